@@ -3,6 +3,7 @@
 import argparse
 import itertools
 import platform
+import random
 import re
 from functools import partial
 from importlib import metadata
@@ -12,7 +13,8 @@ import torch
 
 from bench import chart, loads, native, rows
 from bench.measure import Result, Row, WrongBytesError
-from bench.table import Table
+from bench.series import Series, SeriesResult, all_series
+from bench.table import SeriesTable, Table, case_line
 
 DOCS = Path(__file__).parent.parent / "docs"
 RESULTS_IN_DOCS = re.compile(r"(?<=<!-- results -->\n).*(?=<!-- /results -->)", re.DOTALL)
@@ -24,7 +26,7 @@ def _parser() -> argparse.ArgumentParser:
     choice.add_argument(
         "--rows",
         metavar="REGEX",
-        help="only rows whose name or group (such as targets, python or sweep) matches",
+        help="only rows whose name or group (such as targets, series or sweep) matches",
     )
     choice.add_argument(
         "--load", metavar="FILE", type=Path, help="only the load of this safetensors file"
@@ -35,34 +37,35 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "--turns", type=int, default=7, help="samples of each contender (default 7)"
     )
-    parser.add_argument("--seed", type=int, default=1, help="of the random cases (default 1)")
+    parser.add_argument(
+        "--seed",
+        type=int,
+        default=random.randrange(1_000_000),
+        help="of the series' shapes and sizes (default: a new one, which is printed)",
+    )
+    parser.add_argument("--cases", action="store_true", help="print each case of a series too")
     return parser
 
 
-def _choose_rows(options: argparse.Namespace) -> list[Row]:
+def _choose(options: argparse.Namespace) -> tuple[list[Row], list[Series]]:
     """Raises `ValueError` or `re.error` for options that make no sense."""
     if options.turns < 2:
         raise ValueError("a spread needs at least 2 turns")
     if options.load:
         if not options.load.is_file():
             raise ValueError(f"{options.load} is not a file")
-        return [
-            Row(
-                "file",
-                f"Load {options.load.name}, cached",
-                1,
-                partial(loads.load_file, options.load),
-            )
-        ]
-    wanted = re.compile(options.rows or "", re.IGNORECASE)
-    chosen = [
-        row
-        for row in rows.all_rows(options.seed)
-        if wanted.search(row.name) or wanted.fullmatch(row.group)
-    ]
-    if not chosen:
+        load = partial(loads.load_file, options.load)
+        return [Row("file", f"Load {options.load.name}, cached", 1, load)], []
+    pattern = re.compile(options.rows or "", re.IGNORECASE)
+
+    def is_wanted(name: str, group: str) -> bool:
+        return bool(pattern.search(name) or pattern.fullmatch(group))
+
+    chosen_rows = [row for row in rows.all_rows() if is_wanted(row.name, row.group)]
+    chosen_series = [series for series in all_series() if is_wanted(series.name, "series")]
+    if not chosen_rows and not chosen_series:
         raise ValueError(f"no row matches {options.rows!r}")
-    return chosen
+    return chosen_rows, chosen_series
 
 
 class _Report:
@@ -71,6 +74,7 @@ class _Report:
     def __init__(self) -> None:
         self.text = ""
         self.results: list[Result] = []
+        self.series: list[SeriesResult] = []
 
     def say(self, line: str) -> None:
         print(line, flush=True)
@@ -89,12 +93,28 @@ class _Report:
             for note in result.outcome.notes:
                 self.say(f"\n{note}")
 
+    def measure_series(self, chosen: list[Series], options: argparse.Namespace) -> None:
+        table = SeriesTable(chosen)
+        self.say(f"\n{table.head()}")
+        for series in chosen:
+            if not series.is_available:
+                print(f"skipped: {series.name}, which takes micromamba to install")
+                continue
+            ratios = []
+            for name, outcome in series.run(options.seed, options.turns):
+                ratios.append(outcome.ratio)
+                if options.cases:
+                    print(case_line(name, outcome), flush=True)
+            self.series.append(SeriesResult(series, ratios))
+            self.say(table.line(self.series[-1]))
+        self.say(f"\nThe cases were drawn with `--seed {options.seed}`.")
+
 
 def main() -> None:
     parser = _parser()
     options = parser.parse_args()
     try:
-        chosen = _choose_rows(options)
+        chosen_rows, chosen_series = _choose(options)
     except (ValueError, re.error) as error:
         parser.error(str(error))
 
@@ -104,7 +124,9 @@ def main() -> None:
     versions = ", ".join(f"{name} {metadata.version(package)}" for name, package in peers.items())
     report = _Report()
     report.say(f"{machine}, {platform.system()}. {versions}. Medians of {options.turns} turns.")
-    for _, group in itertools.groupby(chosen, key=lambda row: row.group):
+    if chosen_series:
+        report.measure_series(chosen_series, options)
+    for _, group in itertools.groupby(chosen_rows, key=lambda row: row.group):
         report.measure_group(list(group), options.turns)
 
     if options.update_docs:
@@ -114,7 +136,7 @@ def main() -> None:
         )
     if not options.rows and not options.load:
         path = (DOCS if options.update_docs else native.build_folder()) / "performance.svg"
-        chart.draw(report.results, machine, path)
+        chart.draw(report.results, report.series[0], machine, path)
         print(f"\nThe chart is in {path}")
 
 

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
 from bench.measure import Result
+from bench.series import SeriesResult
 from bench.table import HEADINGS, times
 
 _WIN, _LOSS, _INK = "#2a78b8", "#d9662b", "#333333"
@@ -24,8 +25,12 @@ _STYLE = {
 }
 
 
-def _colours(results: Sequence[Result]) -> list[str]:
-    return [_WIN if result.outcome.ratio >= 1 else _LOSS for result in results]
+def _ratios(results: Sequence[Result]) -> list[float]:
+    return [result.outcome.ratio for result in results]
+
+
+def _colours(ratios: Sequence[float]) -> list[str]:
+    return [_WIN if ratio >= 1 else _LOSS for ratio in ratios]
 
 
 def _mark_ratios(axis: Axis) -> None:
@@ -36,9 +41,8 @@ def _mark_ratios(axis: Axis) -> None:
 
 def _draw_targets(axes: Axes, results: Sequence[Result]) -> None:
     names = [result.row.name for result in results]
-    axes.barh(
-        names, [result.outcome.ratio - 1 for result in results], 0.65, 1, color=_colours(results)
-    )
+    ratios = _ratios(results)
+    axes.barh(names, [ratio - 1 for ratio in ratios], 0.65, 1, color=_colours(ratios))
     targets = [result.target for result in results]
     axes.scatter(targets, names, s=130, marker="|", color=_INK, label="Target", zorder=3)
     for name, result in zip(names, results, strict=True):
@@ -47,7 +51,7 @@ def _draw_targets(axes: Axes, results: Sequence[Result]) -> None:
         axes.annotate(label, end, (6, 0), textcoords="offset points", va="center")
     axes.axvline(1, color=_INK, linewidth=0.8)
     axes.set_xscale("log")
-    axes.set_xlim(right=4 * max(*targets, *(result.outcome.ratio for result in results)))
+    axes.set_xlim(right=4 * max(*targets, *ratios))
     _mark_ratios(axes.xaxis)
     axes.invert_yaxis()
     axes.tick_params(axis="y", length=0)
@@ -55,20 +59,15 @@ def _draw_targets(axes: Axes, results: Sequence[Result]) -> None:
     axes.legend(loc="upper right", frameon=False)
 
 
-def _draw_points(axes: Axes, results: Sequence[Result]) -> None:
-    axes.scatter(
-        range(len(results)),
-        [result.outcome.ratio for result in results],
-        s=16,
-        color=_colours(results),
-    )
+def _draw_points(axes: Axes, title: str, ratios: Sequence[float]) -> None:
+    axes.scatter(range(len(ratios)), ratios, s=16, color=_colours(ratios))
     axes.axhline(1, color=_INK, linewidth=0.8)
     axes.set_yscale("log")
     _mark_ratios(axes.yaxis)
-    axes.set_title(HEADINGS[results[0].row.group])
+    axes.set_title(title)
 
 
-def draw(results: Sequence[Result], machine: str, path: Path) -> None:
+def draw(results: Sequence[Result], series: SeriesResult, machine: str, path: Path) -> None:
     def group(name: str) -> list[Result]:
         return [result for result in results if result.row.group == name]
 
@@ -80,10 +79,10 @@ def draw(results: Sequence[Result], machine: str, path: Path) -> None:
         sweep, random = bottom.subplots(1, 2)
 
         _draw_targets(top.subplots(), group("targets"))
-        _draw_points(sweep, group("sweep"))
+        _draw_points(sweep, HEADINGS["sweep"], _ratios(group("sweep")))
         sizes = [result.row.name.removeprefix("Copy ") for result in group("sweep")]
         sweep.set_xticks(range(0, len(sizes), 2), sizes[::2])
-        _draw_points(random, sorted(group("random"), key=lambda result: result.outcome.ratio))
+        _draw_points(random, series.series.name, sorted(series.ratios))
         random.set_xticks([])
-        random.set_xlabel(f"{len(group('random'))} cases, from worst to best")
+        random.set_xlabel(f"{len(series.ratios)} cases, from worst to best")
         figure.savefig(path, metadata={"Date": None})

@@ -1,5 +1,6 @@
 """Turns, medians and verdicts."""
 
+import math
 import operator
 import statistics
 import time
@@ -105,19 +106,25 @@ def _repeats_for(timer: Timer) -> int:
     """Enough for the clock and the start of a batch not to matter."""
     least_seconds = 0.004
     repeats = 1
-    while timer(repeats) < least_seconds:
+    while (seconds := timer(repeats)) < least_seconds / 2:
         repeats *= 4
-    return repeats
+    return math.ceil(repeats * least_seconds / seconds)
 
 
-def take_turns(timers: Mapping[str, Timer], turns: int) -> dict[str, Timing]:
+def _settle(timer: Timer, repeats: int) -> None:
     # The workers of the contender before spin for a while, and would take a core from this one.
-    settle_seconds = 0.01
+    time.sleep(0.01)
+    timer(max(1, repeats // 2))  # The first touch after a pause is slow.
+
+
+def take_turns(
+    timers: Mapping[str, Timer], turns: int, before_each: Callable[[], None] | None = None
+) -> dict[str, Timing]:
+    """Each sample follows `before_each` at once, or else a pause and an untimed run."""
     repeats = {name: _repeats_for(timer) for name, timer in timers.items()}
     timings = {name: Timing(name, []) for name in timers}
     for _ in range(turns):
         for name, timer in timers.items():
-            time.sleep(settle_seconds)
-            timer(max(1, repeats[name] // 2))  # The first touch after a pause is slow.
+            before_each() if before_each else _settle(timer, repeats[name])
             timings[name].samples.append(timer(repeats[name]) / repeats[name])
     return timings

@@ -1,10 +1,8 @@
 """What is measured, and the ratio to the best peer that each row aims for."""
 
-import math
-import random
 from functools import partial
 
-from bench import loads, overheads, python, scale, tensors, transfers, webgpu
+from bench import loads, overheads, python, scale, transfers, webgpu
 from bench.measure import Row
 from bench.transfers import Copy
 
@@ -20,23 +18,23 @@ def _size_text(size: int) -> str:
 
 def _targets() -> list[Row]:
     row = partial(Row, "targets")
-    copy = partial(Copy, from_python=True)
     square = [8192, 8192]
     model = partial(loads.load_generated, 2 * GIB, 300)
     return [
-        row("Copy 256 MiB", 1.7, copy([64 * MIB], "f32", "f32")),
+        row("Copy 256 MiB", 1.7, Copy([64 * MIB], "f32", "f32")),
         row("Fill 256 MiB", 2.5, partial(transfers.fill, 256 * MIB)),
-        row("Transpose 8192², f32", 7, copy(square, "f32", "f32", [1, 0])),
-        row("Transpose 8192², bf16", 7, copy(square, "bf16", "bf16", [1, 0])),
+        row("Transpose 8192², f32", 7, Copy(square, "f32", "f32", [1, 0])),
+        row("Transpose 8192², bf16", 7, Copy(square, "bf16", "bf16", [1, 0])),
+        row("Transpose 8192², u8", 7, Copy(square, "u8", "u8", [1, 0])),
         row(
             "64 images, u8 to channels-first f32",
             3,
-            copy([64, 224, 224, 3], "u8", "f32", [0, 3, 1, 2]),
+            Copy([64, 224, 224, 3], "u8", "f32", [0, 3, 1, 2]),
         ),
-        row("Cast 64 Mi, f32 to bf16", 1.5, copy([64 * MIB], "f32", "bf16")),
-        row("Cast 64 Mi, bf16 to f32", 1.5, copy([64 * MIB], "bf16", "f32")),
-        row("Cast 64 Mi, f32 to f16", 1.5, copy([64 * MIB], "f32", "f16")),
-        row("Cast 64 Mi, e4m3 to bf16", 25, copy([64 * MIB], "f8e4m3", "bf16")),
+        row("Cast 64 Mi, f32 to bf16", 1.5, Copy([64 * MIB], "f32", "bf16")),
+        row("Cast 64 Mi, bf16 to f32", 1.5, Copy([64 * MIB], "bf16", "f32")),
+        row("Cast 64 Mi, f32 to f16", 1.5, Copy([64 * MIB], "f32", "f16")),
+        row("Cast 64 Mi, e4m3 to bf16", 25, Copy([64 * MIB], "f8e4m3", "bf16")),
         row("Gather 4,096 rows of 16 KiB", 1.4, partial(transfers.gather, 4096, 16 * KIB)),
         row("Load 2 GiB in 300 tensors, cached", 1.5, partial(model, loads.load_file)),
         row("The same, mapped; peers on huge pages", 1.4, partial(model, loads.load_mapped)),
@@ -50,7 +48,7 @@ def _targets() -> list[Row]:
 def _sweep() -> list[Row]:
     sizes = [64 * 4**step for step in range(13)]
     return [
-        Row("sweep", f"Copy {_size_text(size)}", 1, Copy([size // 4], "f32", "f32"))
+        Row("sweep", f"Copy {_size_text(size)}", 1, Copy([size // 4], "f32", "f32", from_cpp=True))
         for size in sizes
     ]
 
@@ -67,30 +65,5 @@ def _gathers() -> list[Row]:
     ]
 
 
-def _next_prime(number: int) -> int:
-    while any(number % factor == 0 for factor in range(2, math.isqrt(number) + 1)):
-        number += 1
-    return number
-
-
-def _random_copy(draw: random.Random) -> Copy:
-    """From a thousand to 16 million elements in 1 to 5 axes, half of whose extents are prime."""
-    rank = draw.randint(1, 5)
-    bits = draw.uniform(10, 24)
-    shares = [draw.uniform(0.2, 1) for _ in range(rank)]
-    extents = [max(2, round(2 ** (bits * share / sum(shares)))) for share in shares]
-    shape = [_next_prime(extent) if draw.random() < 0.5 else extent for extent in extents]
-    src_dtype = draw.choice(list(tensors.DTYPES))
-    dst_dtype = src_dtype if draw.random() < 0.4 else draw.choice(list(tensors.DTYPES))
-    return Copy(shape, src_dtype, dst_dtype, draw.sample(range(rank), rank))
-
-
-def _random(seed: int) -> list[Row]:
-    draw = random.Random(seed)
-    copies = [_random_copy(draw) for _ in range(50)]
-    return [Row("random", str(copy), 1, copy) for copy in copies]
-
-
-def all_rows(seed: int) -> list[Row]:
-    named = _targets() + python.rows() + webgpu.rows() + scale.rows()
-    return named + _sweep() + _gathers() + _random(seed)
+def all_rows() -> list[Row]:
+    return _targets() + python.rows() + webgpu.rows() + scale.rows() + _sweep() + _gathers()

@@ -1,8 +1,9 @@
 """Results as Markdown, which also reads well on a terminal."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from bench.measure import Result, Row, Timing
+from bench.measure import Outcome, Result, Row, Timing
+from bench.series import Series, SeriesResult
 
 HEADINGS = {
     "targets": "Targets",
@@ -10,11 +11,17 @@ HEADINGS = {
     "scale": "Scale",
     "sweep": "Copies of every size",
     "gathers": "Gathers of every row size",
-    "random": "Random shapes, permutations and dtypes",
     "python": "From Python",
     "file": "The given file",
 }
 _COLUMNS = {"Ours": 13, "Best peer": 21, "Ratio": 6, "Target": 14, "Limit": 8, "Verdict": 12}
+_SERIES_COLUMNS = {
+    "Cases": 5,
+    "Under 1\N{MULTIPLICATION SIGN}": 8,
+    "Under 0.9\N{MULTIPLICATION SIGN}": 10,
+    "Worst": 6,
+    "Geometric mean": 14,
+}
 
 
 def _figure(value: float) -> str:
@@ -36,16 +43,28 @@ def _timing(timing: Timing) -> str:
     return f"{_duration(timing.seconds)} ±{timing.spread:.0%}"
 
 
-class Table:
-    """One group of rows, given a line at a time as each is measured."""
+class _Grid:
+    """A table that is given a line at a time, as each is measured."""
 
-    def __init__(self, rows: Sequence[Row]) -> None:
-        self._heading = HEADINGS[rows[0].group]
-        self._widths = [max(len(row.name) for row in rows), *_COLUMNS.values()]
+    def __init__(self, heading: str, names: Sequence[str], columns: Mapping[str, int]) -> None:
+        self._heading = heading
+        self._columns = {"Work": max(map(len, names)), **columns}
 
     def head(self) -> str:
-        rule = self._join(["-" * width for width in self._widths])
-        return f"### {self._heading}\n\n{self._join(['Work', *_COLUMNS])}\n{rule}"
+        rule = self._join(["-" * width for width in self._columns.values()])
+        return f"### {self._heading}\n\n{self._join(list(self._columns))}\n{rule}"
+
+    def _join(self, cells: Sequence[str]) -> str:
+        widths = self._columns.values()
+        padded = (cell.ljust(width) for cell, width in zip(cells, widths, strict=True))
+        return f"| {' | '.join(padded)} |"
+
+
+class Table(_Grid):
+    """One group of rows."""
+
+    def __init__(self, rows: Sequence[Row]) -> None:
+        super().__init__(HEADINGS[rows[0].group], [row.name for row in rows], _COLUMNS)
 
     def line(self, result: Result) -> str:
         outcome = result.outcome
@@ -57,6 +76,19 @@ class Table:
         cells = [_timing(outcome.ours), peer, times(outcome.ratio), target, limit, result.verdict]
         return self._join([result.row.name, *cells])
 
-    def _join(self, cells: Sequence[str]) -> str:
-        padded = (cell.ljust(width) for cell, width in zip(cells, self._widths, strict=True))
-        return f"| {' | '.join(padded)} |"
+
+class SeriesTable(_Grid):
+    def __init__(self, series: Sequence[Series]) -> None:
+        super().__init__("Beside PyTorch", [each.name for each in series], _SERIES_COLUMNS)
+
+    def line(self, result: SeriesResult) -> str:
+        ratios = result.ratios
+        counts = [len(ratios), sum(ratio < 1 for ratio in ratios), sum(r < 0.9 for r in ratios)]
+        cells = [*map(str, counts), times(min(ratios)), times(result.mean)]
+        return self._join([result.series.name, *cells])
+
+
+def case_line(name: str, outcome: Outcome) -> str:
+    """One case of a series, for the terminal."""
+    peer = f"{_timing(outcome.peer)} {outcome.peer.name}"
+    return f"  {times(outcome.ratio):>6} {_timing(outcome.ours):>14} {peer:>22}  {name}"

@@ -1,7 +1,6 @@
 """Copies, fills and gathers, against PyTorch, NumPy and the machine's limit.
 
-The library is called through its Python package, so a result holds for both languages. Only copies
-that may be small enough for that to show are called from C++.
+The library is called through its Python package, unless a copy asks for C++.
 """
 
 from collections.abc import Sequence
@@ -29,10 +28,8 @@ def _limits(dst: torch.Tensor, src: torch.Tensor | None, read: int) -> dict[str,
     return limits
 
 
-def _compete(
-    dst: torch.Tensor, timers: dict[str, Timer], limits: dict[str, Timer], turns: int
-) -> Outcome:
-    """Checks that all contenders write the same bytes over different ones, and then times them."""
+def check_results(dst: torch.Tensor, timers: dict[str, Timer]) -> None:
+    """Raises unless all contenders write the same bytes over different ones."""
     result = tensors.raw_bytes(dst)
     timers["PyTorch"](1)
     expected = result.clone()
@@ -41,7 +38,24 @@ def _compete(
         timer(1)
         if not torch.equal(result, expected):
             raise WrongBytesError(name)
+
+
+def _compete(
+    dst: torch.Tensor, timers: dict[str, Timer], limits: dict[str, Timer], turns: int
+) -> Outcome:
+    check_results(dst, timers)
     return Outcome.of(take_turns(timers | limits, turns), frozenset(limits))
+
+
+def copy_timers(dst: torch.Tensor, src: torch.Tensor) -> dict[str, Timer]:
+    """Every contender that has the dtypes, called from Python."""
+    timers = {
+        OURS: python_timer("copy(dst, src)", copy=ferry.copy, dst=dst, src=src),
+        "PyTorch": python_timer("copy(src)", copy=dst.copy_, src=src),
+    }
+    if arrays := tensors.for_numpy(dst, src):
+        timers["NumPy"] = python_timer("dst[...] = src", dst=arrays[0], src=arrays[1])
+    return timers
 
 
 @dataclass(frozen=True)
@@ -52,23 +66,22 @@ class Copy:
     src_dtype: str
     dst_dtype: str
     axes: Sequence[int] = (0,)
-    from_python: bool = False
+    from_cpp: bool = False
 
     def __str__(self) -> str:
         return f"{self.src_dtype}{list(self.shape)} to {self.dst_dtype}, axes {list(self.axes)}"
 
-    def __call__(self, turns: int) -> Outcome:
+    def tensors(self) -> tuple[torch.Tensor, torch.Tensor]:
+        """A new destination and source."""
         src = tensors.random(self.shape, self.src_dtype).permute(*self.axes)
-        dst = tensors.empty(src.shape, self.dst_dtype)
-        views = (tensors.for_ferry(dst), tensors.for_ferry(src))
-        timers: dict[str, Timer] = {
-            OURS: python_timer("copy(dst, src)", copy=ferry.copy, dst=dst, src=src)
-            if self.from_python
-            else lambda repeats: native.side("ferry").time_copy(repeats, *views),
-            "PyTorch": python_timer("copy(src)", copy=dst.copy_, src=src),
-        }
-        if arrays := tensors.for_numpy(dst, src):
-            timers["NumPy"] = python_timer("dst[...] = src", dst=arrays[0], src=arrays[1])
+        return tensors.empty(src.shape, self.dst_dtype), src
+
+    def __call__(self, turns: int) -> Outcome:
+        dst, src = self.tensors()
+        timers = copy_timers(dst, src)
+        if self.from_cpp:
+            views = (tensors.for_ferry(dst), tensors.for_ferry(src))
+            timers[OURS] = lambda repeats: native.side("ferry").time_copy(repeats, *views)
         return _compete(dst, timers, _limits(dst, src, src.nbytes), turns)
 
 
