@@ -7,7 +7,17 @@ from bench.transfers import Copy
 
 KIB, MIB = 1 << 10, 1 << 20
 # The 8-bit floats are left out: PyTorch casts them so slowly that they would swamp any mean.
-_ITEM_SIZES = {"u8": 1, "i8": 1, "i16": 2, "i32": 4, "i64": 8, "f16": 2, "bf16": 2, "f32": 4, "f64": 8}
+_ITEM_SIZES = {
+    "u8": 1,
+    "i8": 1,
+    "i16": 2,
+    "i32": 4,
+    "i64": 8,
+    "f16": 2,
+    "bf16": 2,
+    "f32": 4,
+    "f64": 8,
+}
 
 
 def _next_prime(number: int) -> int:

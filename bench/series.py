@@ -65,7 +65,11 @@ class SeriesResult:
 def all_series() -> list[Series]:
     builds = ("PyPI", "conda-forge")
     return [
-        *(Series("Random copies", "random", build, pause) for build in builds for pause in (0, 0.03)),
+        *(
+            Series("Random copies", "random", build, pause)
+            for build in builds
+            for pause in (0, 0.03)
+        ),
         *(Series("Plain copies", "plain", build, 0) for build in builds),
         Series("Saturating casts", "saturating", "PyPI", 0, ("PyTorch",)),
         Series("Portable kernels beside NumPy", "random", "PyPI", 0.03, ("NumPy",), "portable"),
