@@ -31,13 +31,12 @@ add_subdirectory(transfer)
 add_subdirectory(checkpoint)
 add_subdirectory(pager)
 
-# In a unity build each layer and each back end is one translation unit. Highway's sources include
-# themselves, so they stay apart.
+# In a unity build each layer and each back end is one translation unit.
 set_target_properties(ferry PROPERTIES UNITY_BUILD_MODE GROUP)
 get_target_property(sources ferry SOURCES)
 foreach(source IN LISTS sources)
   cmake_path(RELATIVE_PATH source OUTPUT_VARIABLE name)
-  if(NOT name MATCHES "/simd/" AND name MATCHES "^(backends/[a-z]+|[a-z]+)/")
+  if(name MATCHES "^(backends/[a-z]+|[a-z]+)/")
     string(MAKE_C_IDENTIFIER ${CMAKE_MATCH_1} group)
     set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
   endif()

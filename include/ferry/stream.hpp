@@ -19,7 +19,7 @@ namespace ferry {
 /// Work on a stream runs in the order of submission, and independently of other streams. Once
 /// something fails, later work is skipped until `recover()`. Copies share one stream.
 ///
-/// Submitting never waits, except on a borrowed stream.
+/// Submitting never waits, except on a borrowed or a synchronous stream.
 class Stream {
  public:
   /// Any callable with no parameters.
@@ -34,6 +34,11 @@ class Stream {
   /// is on that stream, so the caller's next kernel comes after it. Throws `Unsupported` if the
   /// device has no native streams.
   [[nodiscard]] static Stream borrow(const Device& device, void* handle);
+
+  /// A CPU stream for a caller that would wait at once anyway. A copy, fill, gather or scatter in
+  /// host memory runs inside the call, whatever its size, if nothing is ahead of it. Other work is
+  /// queued as on any stream, and failures stay on the event, so wait for that as usual.
+  [[nodiscard]] static Stream synchronous();
 
   /// A number that no other stream of this process has.
   [[nodiscard]] std::uint64_t index() const;

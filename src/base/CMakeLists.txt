@@ -12,6 +12,7 @@ target_sources(ferry PRIVATE
   shape.cpp
   system.cpp
   text.cpp
+  threads.cpp
   trace.cpp
   values.cpp)
 target_compile_definitions(ferry PRIVATE FERRY_VERSION="${PROJECT_VERSION}")

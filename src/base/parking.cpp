@@ -11,9 +11,6 @@
 namespace ferry::detail {
 namespace {
 
-using namespace std::chrono_literals;
-
-constexpr auto spin_time = 50us;
 constexpr int polls_between_yields = 64;
 
 void relax() noexcept {

@@ -10,7 +10,10 @@ namespace ferry::detail {
 
 using Clock = std::chrono::steady_clock;
 
-/// Polls `ready` for about as long as sleeping and waking would take, and says if it came true.
+/// About as long as sleeping and waking take.
+inline constexpr std::chrono::microseconds spin_time(50);
+
+/// Polls `ready` for `spin_time`, and says if it came true.
 bool spin_until(FunctionRef<bool()> ready);
 
 /// Sleeps until `ready` or the deadline, and says if it came true. Whoever makes it true calls

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernels/effort.hpp"
 #include "kernels/kernels.hpp"
 
 namespace ferry::kernels {

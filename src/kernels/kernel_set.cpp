@@ -12,11 +12,9 @@ namespace {
 
 #if defined(FERRY_HAS_HIGHWAY) && defined(__x86_64__)
 
-constexpr std::string_view simd_name = "AVX2";
-
 /// All that Highway's AVX2 target lets the compiler use. The built-in also asks whether the system
 /// saves the wide registers, but older releases of clang do not know F16C by name.
-bool has_simd() noexcept {
+bool has_avx2() noexcept {
   unsigned eax = 0;
   unsigned ebx = 0;
   unsigned ecx = 0;
@@ -28,28 +26,39 @@ bool has_simd() noexcept {
          __builtin_cpu_supports("bmi2");
 }
 
-#elif defined(FERRY_HAS_HIGHWAY)
-
-constexpr std::string_view simd_name = "NEON";
-
-bool has_simd() noexcept { return true; }
+/// The kernels do not use VBMI2. It tells Ice Lake, Zen 4 and later processors from earlier ones,
+/// on which 512-bit instructions lower the clock for all other work as well.
+bool has_avx512() noexcept {
+  return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512cd") &&
+         __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
+         __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vbmi2");
+}
 
 #endif
 
 struct SupportedSets {
   SupportedSets() noexcept {
     sets[count++] = portable::kernel_set();
-#ifdef FERRY_HAS_HIGHWAY
-    if (!has_simd()) return;
-    KernelSet& fast = sets[count++] = sets.front();
-    fast.name = simd_name;
-    simd::add_streams(fast);
-    simd::add_casts(fast);
-    simd::add_shuffles(fast);
+#if defined(FERRY_HAS_HIGHWAY) && defined(__x86_64__)
+    if (!has_avx2()) return;
+    add<32>("AVX2");
+    if (has_avx512()) add<64>("AVX-512");
+#elif defined(FERRY_HAS_HIGHWAY)
+    add<16>("NEON");
 #endif
   }
 
-  std::array<KernelSet, 2> sets;
+  template <std::size_t VectorBytes>
+  void add(std::string_view name) noexcept {
+    KernelSet& set = sets[count++] = sets.front();
+    set.name = name;
+    simd::add_streams<VectorBytes>(set);
+    simd::add_casts<VectorBytes>(set);
+    simd::add_shuffles<VectorBytes>(set);
+    simd::add_transposes<VectorBytes>(set);
+  }
+
+  std::array<KernelSet, 3> sets;
   std::size_t count = 0;
 };
 

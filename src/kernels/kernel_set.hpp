@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -43,6 +44,15 @@ using LinesKernel = void (*)(std::byte* dst, const std::byte* src, std::size_t s
                              ReadAhead next) noexcept;
 using PlaneKernel = void (*)(std::byte* dst, const std::byte* src, const Plane& plane) noexcept;
 
+/// A matrix to be transposed, whose rows may lie anywhere. Element `j` of the source's row `i`
+/// becomes element `i` of the destination's row `j`. Each list has its rows' offsets in bytes.
+struct Transposition {
+  std::span<const std::int64_t> dst_rows;
+  std::span<const std::int64_t> src_rows;
+};
+using TransposeKernel = void (*)(std::byte* dst, const std::byte* src,
+                                 const Transposition& matrix) noexcept;
+
 /// Shuffles for one width of element. In each, the destination is dense along the inner axis. They
 /// may be null, and `copy_elements` stands in for them.
 struct Shuffles {
@@ -50,12 +60,17 @@ struct Shuffles {
 
   /// The source runs backwards along the inner axis.
   PlaneKernel reverse;
-  /// The source is dense along the outer axis.
-  PlaneKernel transpose;
-  /// A transpose into one dense run, with from 2 to `most_channels` along the inner axis.
+  /// A transpose into one dense run, with from 2 to `most_channels` along the inner axis and at
+  /// least a cache line along the outer.
   PlaneKernel interleave;
-  /// A transpose out of one dense run, with from 2 to `most_channels` along the outer axis.
+  /// The same out of one dense run, with the axes swapped.
   PlaneKernel deinterleave;
+  /// The best kernel for a matrix with those numbers of rows, which are at least 2.
+  TransposeKernel (*choose_transpose)(std::size_t dst_rows, std::size_t src_rows) noexcept;
+  /// Transposes with streaming stores, and fetches `next` meanwhile. The source is dense along the
+  /// outer axis for at least a cache line. The destination's runs are whole pairs of cache lines.
+  void (*stream_transposed)(std::byte* dst, const std::byte* src, const Plane& plane,
+                            ReadAhead next) noexcept;
 };
 
 /// Below this, a loop of vectors beats a call of `memcpy` for each run.
@@ -78,6 +93,13 @@ struct KernelSet {
   std::array<Shuffles, 4> shuffles;
   /// For elements of over a cache line and under `short_run_bytes`. It may be null.
   PlaneKernel copy_short_runs;
+
+  /// Null for a width that has none.
+  [[nodiscard]] const Shuffles* shuffles_for(std::int64_t width) const noexcept {
+    const auto bytes = static_cast<std::size_t>(width);
+    const auto index = static_cast<std::size_t>(std::countr_zero(bytes));
+    return std::has_single_bit(bytes) && index < shuffles.size() ? &shuffles[index] : nullptr;
+  }
 };
 
 /// How far an address lies into its cache line.

@@ -1,12 +1,11 @@
 #include "kernels/rearrange.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <optional>
 
-#include "base/checked.hpp"
 #include "kernels/axes.hpp"
 #include "kernels/portable/portable.hpp"
+#include "kernels/transpose.hpp"
 
 namespace ferry::kernels {
 namespace {
@@ -18,33 +17,29 @@ struct Choice {
   std::size_t outer;
 };
 
-const Shuffles* shuffles_for(const KernelSet& kernels, std::int64_t width) noexcept {
-  const std::size_t bytes = detail::as_size(width);
-  const auto index = static_cast<std::size_t>(std::countr_zero(bytes));
-  return std::has_single_bit(bytes) && index < kernels.shuffles.size() ? &kernels.shuffles[index]
-                                                                       : nullptr;
-}
-
-PlaneKernel choose_transpose(const Shuffles& shuffles, const Plane& plane) noexcept {
+PlaneKernel choose_channels(const Shuffles& shuffles, const Plane& plane) noexcept {
   const auto& [outer, inner, width] = plane;
-  if (inner.extent <= Shuffles::most_channels && outer.dst_stride == inner.extent * width) {
+  const auto fills_vectors = [&](const Axis& axis) {
+    return axis.extent * plane.width >= std::int64_t{cache_line};
+  };
+  if (inner.extent <= Shuffles::most_channels && outer.dst_stride == inner.extent * width &&
+      fills_vectors(outer)) {
     return shuffles.interleave;
   }
-  if (outer.extent <= Shuffles::most_channels && inner.src_stride == outer.extent * width) {
+  if (outer.extent <= Shuffles::most_channels && inner.src_stride == outer.extent * width &&
+      fills_vectors(inner)) {
     return shuffles.deinterleave;
   }
-  return std::min(inner.extent, outer.extent) >= Shuffles::most_channels ? shuffles.transpose
-                                                                         : nullptr;
+  return nullptr;
 }
 
-std::optional<Choice> choose_shuffle(const KernelSet& kernels, std::span<const Axis> axes,
+/// The destination is dense along the first axis.
+std::optional<Choice> choose_shuffle(const Shuffles& shuffles, std::span<const Axis> axes,
                                      std::int64_t width) noexcept {
-  const Shuffles* shuffles = shuffles_for(kernels, width);
-  if (shuffles == nullptr || axes.empty() || axes[0].dst_stride != width) return std::nullopt;
-  if (axes[0].src_stride == -width && shuffles->reverse) return Choice{shuffles->reverse, 0, 1};
+  if (axes[0].src_stride == -width && shuffles.reverse) return Choice{shuffles.reverse, 0, 1};
   for (std::size_t outer = 1; outer < axes.size(); ++outer) {
     if (axes[outer].src_stride != width) continue;
-    const PlaneKernel kernel = choose_transpose(*shuffles, {axes[outer], axes[0], width});
+    const PlaneKernel kernel = choose_channels(shuffles, {axes[outer], axes[0], width});
     if (kernel) return Choice{kernel, 0, outer};
   }
   return std::nullopt;
@@ -81,7 +76,12 @@ void rearrange(const KernelSet& kernels, std::byte* dst, const std::byte* src,
     axes = axes.subspan(1);
   }
 
-  const std::optional<Choice> shuffle = choose_shuffle(kernels, axes, width);
+  std::optional<Choice> shuffle;
+  const Shuffles* shuffles = kernels.shuffles_for(width);
+  if (shuffles && !axes.empty() && axes[0].dst_stride == width) {
+    shuffle = choose_shuffle(*shuffles, axes, width);
+    if (!shuffle && try_transpose(*shuffles, dst, src, axes, width)) return;
+  }
   const Choice choice = shuffle ? *shuffle : choose_loops(kernels, axes, width);
   const auto axis_at = [&](std::size_t i) { return i < axes.size() ? axes[i] : Axis{1, 0, 0}; };
   const Plane plane{axis_at(choice.outer), axis_at(choice.inner), width};

@@ -7,6 +7,7 @@
 
 #include "base/checked.hpp"
 #include "kernels/block_copier.hpp"
+#include "kernels/effort.hpp"
 #include "kernels/kernels.hpp"
 #include "kernels/plan.hpp"
 #include "kernels/read_ahead.hpp"

@@ -18,6 +18,12 @@ Stream Stream::borrow(const Device& device, void* handle) {
   return Stream(std::make_shared<Timeline>(open_device(device), handle));
 }
 
+Stream Stream::synchronous() {
+  auto timeline = std::make_shared<Timeline>(host_device());
+  timeline->make_synchronous();
+  return Stream(std::move(timeline));
+}
+
 std::uint64_t Stream::index() const { return Internal::timeline(*this).index(); }
 
 Device Stream::device() const { return Internal::timeline(*this).device().device(); }

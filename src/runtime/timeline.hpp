@@ -25,6 +25,11 @@ class Timeline {
   [[nodiscard]] std::uint64_t index() const noexcept { return index_; }
   [[nodiscard]] const std::shared_ptr<backend::Queue>& queue() const noexcept { return queue_; }
 
+  /// Whether moves in host memory run on the thread that submits them, whatever their size.
+  [[nodiscard]] bool is_synchronous() const noexcept { return synchronous_; }
+  /// Only before it is shared.
+  void make_synchronous() noexcept { synchronous_ = true; }
+
   /// Whether the device works through its queue in its own time.
   [[nodiscard]] bool is_queued() const noexcept;
 
@@ -77,6 +82,7 @@ class Timeline {
   const std::uint64_t index_;
   const std::shared_ptr<backend::Queue> queue_;
   const bool borrowed_;
+  bool synchronous_ = false;
   const Origin origin_;
   std::atomic<bool> shared_;  // Whether the user may have put work of their own on the queue.
 

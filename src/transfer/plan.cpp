@@ -21,7 +21,9 @@ class Transfer final : public Operation {
  public:
   Transfer(const Timeline& timeline, Plan&& plan)
       : Operation(timeline, plan.lane()), work_(std::in_place, std::move(plan), timeline) {
-    if (lane() == Lane::Queue || (lane() == Lane::Compute && work_->plan.is_tiny())) allow_eager();
+    const bool runs_in_call =
+        lane() == Lane::Compute && (timeline.is_synchronous() || work_->plan.is_tiny());
+    if (runs_in_call || lane() == Lane::Queue) allow_eager();
   }
 
  private:

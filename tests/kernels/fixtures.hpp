@@ -31,7 +31,9 @@ inline auto kernel_sets() {
 }
 
 inline std::string kernel_set_name(const testing::TestParamInfo<const KernelSet*>& info) {
-  return std::string(info.param->name);
+  std::string name(info.param->name);
+  std::erase(name, '-');
+  return name;
 }
 
 /// Random bytes that start a given distance past a cache line, between guards of more.

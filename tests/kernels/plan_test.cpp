@@ -6,7 +6,7 @@
 
 #include <gmock/gmock.h>
 
-#include "kernels/machine.hpp"
+#include "kernels/effort.hpp"
 #include "kernels/read_ahead.hpp"
 
 namespace ferry::kernels {

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <concepts>
 #include <cstring>
 
@@ -40,6 +41,10 @@ template <class From>
 HWY_INLINE Doubles decode_doubles(const std::byte* src) noexcept {
   if constexpr (From::dtype == DType::F64) {
     return load_doubles(src);
+  } else if constexpr (From::dtype == DType::I64) {
+    constexpr Tag<std::int64_t> longs;
+    return {hn::ConvertTo(Tag<double>(), load(longs, src)),
+            hn::ConvertTo(Tag<double>(), load(longs, src + vector_bytes))};
   } else if constexpr (IsInteger<From>) {
     return promote<double>(as<std::int32_t>(From::words(src)));
   } else {
@@ -47,9 +52,9 @@ HWY_INLINE Doubles decode_doubles(const std::byte* src) noexcept {
   }
 }
 
-/// AVX2 has no instruction for this, so values that all fit in i32 are spared its emulation.
 template <class From>
 HWY_INLINE Wide<std::int64_t> truncate_to_i64(const std::byte* src) noexcept {
+  // Values that all fit in i32 need no saturation, nor the instruction that AVX2 lacks.
   if (hn::AllTrue(Tag<float>(), hn::Lt(hn::Abs(From::decode(src)), splat(0x1p31F)))) {
     return promote<std::int64_t>(
         as<std::int32_t>(Recoded<IntegerCodec<std::int32_t>, From>::words(src)));
@@ -92,6 +97,9 @@ template <Store Kind, class To, class From>
 void cast_steps(std::byte* dst, const std::byte* src, std::size_t count) noexcept {
 #pragma GCC unroll 2
   for (std::size_t i = 0; i < count; i += step_for(To::size)) {
+    if constexpr (Kind == Store::Streaming) {
+      prefetch_next_page<step_for(To::size) * From::size>(src + i * From::size);
+    }
     cast_step<Kind, To, From>(dst + i * To::size, src + i * From::size);
   }
 }
@@ -123,16 +131,21 @@ struct Loops {
 
   HWY_NOINLINE void run(std::byte* dst, const std::byte* src, std::size_t count,
                         Store kind) const noexcept {
-    if (kind == Store::Cached || reinterpret_cast<std::uintptr_t>(dst) % dst_size != 0) {
-      run_cached(dst, src, count);
-      return;
+    const std::size_t to_boundary = -reinterpret_cast<std::uintptr_t>(dst) % cache_line;
+    const bool is_short = count < (kind == Store::Cached ? 16 * step : 2 * cache_line);
+    if (is_short || (to_boundary & (dst_size - 1)) != 0) return run_cached(dst, src, count);
+
+    // Streaming needs whole cache lines, and a store that straddles two costs as much as two.
+    const std::size_t begin = to_boundary >> std::countr_zero(dst_size);
+    const std::size_t per_line = cache_line >> std::countr_zero(dst_size);
+    const std::size_t end = begin + ((count - begin) & -std::max(step, per_line));
+    if (kind == Store::Cached) {
+      if (begin > 0) run_cached(dst, src, std::max(begin, step));
+      return run_cached(dst + to_boundary, src + begin * src_size, count - begin);
     }
-    const Lines lines(dst, count * dst_size);
-    const std::size_t begin = lines.begin / dst_size;
-    const std::size_t end = lines.end / dst_size;
     run_cached(dst, src, begin);
-    streaming(dst + lines.begin, src + begin * src_size, end - begin);
-    run_cached(dst + lines.end, src + end * src_size, count - end);
+    streaming(dst + to_boundary, src + begin * src_size, end - begin);
+    run_cached(dst + end * dst_size, src + end * src_size, count - end);
   }
 };
 
@@ -179,6 +192,13 @@ void add_narrow_types(KernelSet& kernels) noexcept {
   (add_casts_to<Narrow, F32Codec, F16Codec, Bf16Codec>(kernels), ...);
 }
 
+/// From each of these, which f32 does not hold, to the narrower floats.
+template <class... Odd>
+void add_wide_types(KernelSet& kernels) noexcept {
+  ((kernels.to_odd[index_of(Odd::dtype)] = cast_run<F32Codec, Odd>), ...);
+  (add_casts_from<Odd, F16Codec, Bf16Codec>(kernels), ...);
+}
+
 /// Wrapping gives the same bits with or without a sign, so the two share their kernels.
 template <class Unsigned, class Signed>
 void add_integers_of_one_size(KernelSet& kernels) noexcept {
@@ -193,14 +213,15 @@ void add_integers_of_one_size(KernelSet& kernels) noexcept {
 
 }  // namespace
 
-void add_casts(KernelSet& kernels) noexcept {
+template <>
+void add_casts<vector_bytes>(KernelSet& kernels) noexcept {
   add_narrow_types<BoolCodec, U8, I8, U16, I16, F16Codec, Bf16Codec, Float8Codec<DType::F8E4M3>,
                    Float8Codec<DType::F8E5M2>, Float8Codec<DType::F8E4M3FNUZ>,
                    Float8Codec<DType::F8E5M2FNUZ>, E8M0Codec>(kernels);
-  add_casts_to<F32Codec, I32, F64Codec>(kernels);
-  kernels.to_odd[index_of(DType::I32)] = cast_run<F32Codec, OddI32Codec>;
-  kernels.to_odd[index_of(DType::F64)] = cast_run<F32Codec, OddF64Codec>;
-  add_casts_to<F64Codec, BoolCodec, U8, I8, U16, I16, I32, F32Codec, F16Codec, Bf16Codec>(kernels);
+  add_casts_to<F32Codec, I32, I64Codec, F64Codec>(kernels);
+  add_wide_types<OddI32Codec, OddI64Codec, OddF64Codec>(kernels);
+  add_casts_to<F64Codec, BoolCodec, U8, I8, U16, I16, I32, I64Codec, F32Codec, F16Codec, Bf16Codec>(
+      kernels);
   add_casts_to<I32, F32Codec, F16Codec, Bf16Codec>(kernels);
   add_casts_to<I64, F32Codec, F16Codec, Bf16Codec>(kernels);
   add_casts_from<F64Codec, U8, I8, U16, I16, I32, I64>(kernels);

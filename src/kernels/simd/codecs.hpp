@@ -12,7 +12,7 @@
 HWY_BEFORE_NAMESPACE();
 /// A codec describes a dtype. `decode` reads one element for each lane as f32, and `encode` leaves
 /// each lane's code in its low bits. They mirror portable/narrow_floats.hpp.
-namespace ferry::kernels::simd {
+namespace ferry::kernels::simd::inline HWY_NAMESPACE {
 
 HWY_INLINE Words bits_of(Floats value) noexcept { return as<std::uint32_t>(value); }
 HWY_INLINE Floats float_of(Words bits) noexcept { return as<float>(bits); }
@@ -59,25 +59,75 @@ HWY_INLINE V clamp_for(V value) noexcept {
   return value;
 }
 
+#if HWY_ARCH_X86
+// Highway's own versions of these add work to give other results for NaN and what does not fit.
+// NOLINTBEGIN(portability-simd-intrinsics)
+namespace x86 {
+#if HWY_TARGET <= HWY_AVX3
+#define FERRY_INTRINSIC(name) _mm512_##name
+#else
+#define FERRY_INTRINSIC(name) _mm256_##name
+#endif
+
+/// Towards zero. NaN, and what does not fit, become 0x80000000.
+HWY_INLINE Words truncate(Floats value) noexcept {
+  return {FERRY_INTRINSIC(cvttps_epi32)(value.raw)};
+}
+HWY_INLINE Words truncate(const Doubles& values) noexcept {
+  using Half = hn::Vec<hn::Half<Tag<std::uint32_t>>>;
+  return hn::Combine(Tag<std::uint32_t>(), Half{FERRY_INTRINSIC(cvttpd_epi32)(values.high.raw)},
+                     Half{FERRY_INTRINSIC(cvttpd_epi32)(values.low.raw)});
+}
+
+/// In this order, the operands let NaN through.
+HWY_INLINE Floats clamp(Floats value, float least, float most) noexcept {
+  return {FERRY_INTRINSIC(min_ps)(splat(most).raw,
+                                  FERRY_INTRINSIC(max_ps)(splat(least).raw, value.raw))};
+}
+HWY_INLINE Vector<double> clamp(Vector<double> value, double least, double most) noexcept {
+  return {FERRY_INTRINSIC(min_pd)(splat(most).raw,
+                                  FERRY_INTRINSIC(max_pd)(splat(least).raw, value.raw))};
+}
+
+#undef FERRY_INTRINSIC
+}  // namespace x86
+// NOLINTEND(portability-simd-intrinsics)
+#endif
+
 /// Towards zero and saturating, with NaN as zero. Only as many low bits as `Integer` has count.
 template <class Integer>
 HWY_INLINE Words truncate(Floats value) noexcept {
 #if HWY_ARCH_X86
-  // x86 makes 0x80000000 of what does not fit. Mending that takes half as long as avoiding it.
-  // NOLINTBEGIN(portability-simd-intrinsics)
+  // Mending what x86 makes of NaN and of overflow takes half as long as avoiding them.
   if constexpr (sizeof(Integer) < sizeof(float)) {
-    // In this order the operands let NaN through, and its low bits come out as zero.
     using Limits = std::numeric_limits<Integer>;
-    const __m256 raised = _mm256_max_ps(splat(float{Limits::min()}).raw, value.raw);
-    return {_mm256_cvttps_epi32(_mm256_min_ps(splat(float{Limits::max()}).raw, raised))};
+    return x86::truncate(x86::clamp(value, Limits::min(), Limits::max()));
   } else {
-    const Words too_large = bits_of(hn::VecFromMask(Tag<float>(), hn::Ge(value, splat(0x1p31F))));
-    const Words is_number = bits_of(hn::VecFromMask(Tag<float>(), hn::Eq(value, value)));
-    return hn::And(hn::Xor(Words{_mm256_cvttps_epi32(value.raw)}, too_large), is_number);
+    constexpr Tag<std::uint32_t> words;
+    const Words saturated = hn::IfThenElse(hn::RebindMask(words, hn::Ge(value, splat(0x1p31F))),
+                                           splat(0x7FFF'FFFFU), x86::truncate(value));
+    return hn::IfThenElseZero(hn::RebindMask(words, hn::Eq(value, value)), saturated);
   }
-  // NOLINTEND(portability-simd-intrinsics)
 #else
   return as<std::uint32_t>(hn::ConvertTo(Tag<std::int32_t>(), clamp_for<Integer>(value)));
+#endif
+}
+
+template <class Integer>
+HWY_INLINE Words truncate(const Doubles& values) noexcept {
+#if HWY_ARCH_X86
+  using Limits = std::numeric_limits<Integer>;
+  const auto clamp = [](Vector<double> value) HWY_ATTR {
+    // The low bits of what NaN becomes are zero already.
+    if constexpr (sizeof(Integer) == 4) value = hn::IfThenElseZero(hn::Eq(value, value), value);
+    return x86::clamp(value, Limits::min(), Limits::max());
+  };
+  return x86::truncate(Doubles{clamp(values.low), clamp(values.high)});
+#else
+  constexpr hn::Half<Tag<std::int32_t>> half;
+  return as<std::uint32_t>(hn::Combine(Tag<std::int32_t>(),
+                                       hn::DemoteTo(half, clamp_for<Integer>(values.high)),
+                                       hn::DemoteTo(half, clamp_for<Integer>(values.low))));
 #endif
 }
 
@@ -93,10 +143,7 @@ struct IntegerCodec {
   }
   static HWY_INLINE Words encode(Floats value) noexcept { return truncate<Integer>(value); }
   static HWY_INLINE Words encode(const Doubles& values) noexcept {
-    constexpr hn::Half<Tag<std::int32_t>> half;
-    return as<std::uint32_t>(hn::Combine(Tag<std::int32_t>(),
-                                         hn::DemoteTo(half, clamp_for<Integer>(values.high)),
-                                         hn::DemoteTo(half, clamp_for<Integer>(values.low))));
+    return truncate<Integer>(values);
   }
 };
 
@@ -108,50 +155,80 @@ struct F32Codec {
   static HWY_INLINE Words encode(Floats value) noexcept { return bits_of(value); }
 };
 
+/// Rounds to odd: clears the `Count` low bits, and sets the next if any of them was set. Rounding
+/// that to nearest, two or more bits further up, gives what rounding the original would have.
+template <int Count, class V>
+HWY_INLINE V round_to_odd(V bits) noexcept {
+  using Lane = hn::TFromV<V>;
+  const V low = splat(static_cast<Lane>((Lane{1} << Count) - 1));
+  return hn::AndNot(low, hn::Or(bits, hn::Add(hn::And(bits, low), low)));
+}
+
+/// The same for integers that a float with `Digits` digits could not hold. Others stay as they are.
+template <int Count, int Digits, class V>
+HWY_INLINE V round_large_to_odd(V value) noexcept {
+  using Lane = hn::TFromV<V>;
+  const V excess = hn::ShiftRight<Digits + 1>(hn::Add(value, splat(Lane{1} << Digits)));
+  return hn::IfThenElse(hn::Eq(excess, splat(Lane{0})), value, round_to_odd<Count>(value));
+}
+
+HWY_INLINE Floats demote(const Doubles& values) noexcept {
+  constexpr hn::Half<Tag<float>> half;
+  return hn::Combine(Tag<float>(), hn::DemoteTo(half, values.high), hn::DemoteTo(half, values.low));
+}
+
+/// To f32 as `KernelSet::to_odd` asks. The 13 bits of mantissa that stay are three more than f16
+/// has, and few enough for f32's subnormals to hold whatever bf16 would not round to zero.
+HWY_INLINE Floats demote_to_odd(const Doubles& values) noexcept {
+  constexpr int dropped = 52 - 13;
+  return demote({as<double>(round_to_odd<dropped>(as<std::uint64_t>(values.low))),
+                 as<double>(round_to_odd<dropped>(as<std::uint64_t>(values.high)))});
+}
+
 /// `decode` rounds, so it serves only a cast to f32.
 struct F64Codec {
   static constexpr DType dtype = DType::F64;
   static constexpr std::size_t size = 8;
 
   static HWY_INLINE Floats decode(const std::byte* src) noexcept {
-    constexpr hn::Half<Tag<float>> half;
-    const auto [low, high] = load_doubles(src);
-    return hn::Combine(Tag<float>(), hn::DemoteTo(half, high), hn::DemoteTo(half, low));
+    return demote(load_doubles(src));
   }
 };
 
-/// As sources, these two round to odd: see `KernelSet::to_odd`.
-struct OddF64Codec : F64Codec {
+/// As a source of floats. `decode` rounds, so it serves only a cast to f32.
+struct I64Codec {
+  static constexpr DType dtype = DType::I64;
+  static constexpr std::size_t size = 8;
+
   static HWY_INLINE Floats decode(const std::byte* src) noexcept {
-    constexpr Tag<std::uint32_t> words;
-    const Floats nearest = F64Codec::decode(src);
-    const Doubles given = load_doubles(src);
-    const Doubles rounded = promote<double>(nearest);
-    const Words low = compare(given.low, rounded.low);
-    const Words high = compare(given.high, rounded.high);
-    const Words truncated = hn::Add(bits_of(nearest), hn::ConcatEven(words, high, low));
-    return float_of(hn::Or(truncated, hn::AndNot(hn::ConcatOdd(words, high, low), splat(1U))));
+    return demote(odd_doubles(src));
   }
 
- private:
-  /// Two words for each value: -1 if it was rounded away from zero, and -1 if it was exact.
-  static HWY_INLINE Words compare(Vector<double> value, Vector<double> rounded) noexcept {
-    constexpr Tag<double> doubles;
-    const auto away = hn::VecFromMask(doubles, hn::Gt(hn::Abs(rounded), hn::Abs(value)));
-    const auto exact = hn::VecFromMask(doubles, hn::Eq(rounded, value));
-    return hn::OddEven(as<std::uint32_t>(exact), as<std::uint32_t>(away));
+  static HWY_INLINE Doubles odd_doubles(const std::byte* src) noexcept {
+    const auto convert = [](const std::byte* from) HWY_ATTR {
+      const auto odd = round_large_to_odd<11, 53>(load(Tag<std::uint64_t>(), from));
+      return hn::ConvertTo(Tag<double>(), as<std::int64_t>(odd));
+    };
+    return {convert(src), convert(src + vector_bytes)};
+  }
+};
+
+/// These three are sources for the floats that are narrower than f32: see `KernelSet::to_odd`.
+struct OddF64Codec : F64Codec {
+  static HWY_INLINE Floats decode(const std::byte* src) noexcept {
+    return demote_to_odd(load_doubles(src));
+  }
+};
+
+struct OddI64Codec : I64Codec {
+  static HWY_INLINE Floats decode(const std::byte* src) noexcept {
+    return demote_to_odd(odd_doubles(src));
   }
 };
 
 struct OddI32Codec : IntegerCodec<std::int32_t> {
   static HWY_INLINE Floats decode(const std::byte* src) noexcept {
-    // Where f32 could not hold it, the low byte lies far below any narrower float's last place.
-    const Words value = words(src);
-    const Words low_byte = splat(0xFFU);
-    const Words odd =
-        hn::AndNot(low_byte, hn::Or(value, hn::Add(hn::And(value, low_byte), low_byte)));
-    const auto fits = hn::Eq(hn::ShiftRight<25>(hn::Add(value, splat(1U << 24U))), splat(0U));
-    return hn::ConvertTo(Tag<float>(), as<std::int32_t>(hn::IfThenElse(fits, value, odd)));
+    return hn::ConvertTo(Tag<float>(), as<std::int32_t>(round_large_to_odd<8, 24>(words(src))));
   }
 };
 
@@ -277,5 +354,5 @@ struct E8M0Codec {
   }
 };
 
-}  // namespace ferry::kernels::simd
+}  // namespace ferry::kernels::simd::inline HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -7,7 +7,7 @@
 
 HWY_BEFORE_NAMESPACE();
 /// Elements of any width, to and from the 32-bit lanes in which every cast is done.
-namespace ferry::kernels::simd {
+namespace ferry::kernels::simd::inline HWY_NAMESPACE {
 
 using Words = Vector<std::uint32_t>;
 using Floats = Vector<float>;
@@ -68,5 +68,5 @@ HWY_INLINE void store_wide(std::byte* dst, const Wide<T>& values) noexcept {
   store<Kind>(dst + vector_bytes, values.high);
 }
 
-}  // namespace ferry::kernels::simd
+}  // namespace ferry::kernels::simd::inline HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -10,92 +10,6 @@ HWY_BEFORE_NAMESPACE();
 namespace ferry::kernels::simd {
 namespace {
 
-/// Interleaving instructions work within blocks of this many bytes.
-constexpr std::int64_t block_bytes = 16;
-
-template <class T>
-constexpr std::int64_t width_of = sizeof(T);
-template <class D>
-constexpr auto lanes_of = static_cast<std::int64_t>(hn::MaxLanes(D()));
-
-/// Where the step after the one at `start` starts, or `extent` after the last. The last is moved
-/// back to end at the edge, so there is no remainder: some elements are just written twice.
-HWY_INLINE std::int64_t next_step(std::int64_t start, std::int64_t step,
-                                  std::int64_t extent) noexcept {
-  return start + step == extent ? extent : std::min(start + step, extent - step);
-}
-
-template <class D>
-constexpr std::int64_t side_of = block_bytes / width_of<hn::TFromD<D>>;
-
-/// Loads as many rows as a block has lanes, and transposes the square in each block.
-template <class D>
-HWY_INLINE auto load_transposed(D tag, const std::byte* src, std::int64_t pitch) noexcept {
-  constexpr std::size_t side = side_of<D>;
-  std::array<hn::Vec<D>, side> rows{};
-#pragma GCC unroll 16
-  for (auto& row : rows) {
-    row = load(tag, src);
-    src += pitch;
-  }
-#pragma GCC unroll 4
-  for (std::size_t done = 1; done < side; done *= 2) {
-    const auto before = rows;
-#pragma GCC unroll 8
-    for (std::size_t i = 0; i < side / 2; ++i) {
-      rows[2 * i] = hn::InterleaveLower(tag, before[i], before[i + side / 2]);
-      rows[2 * i + 1] = hn::InterleaveUpper(tag, before[i], before[i + side / 2]);
-    }
-  }
-  return rows;
-}
-
-/// Transposes a square whose side is one vector, of one block or two.
-template <class D>
-HWY_INLINE void transpose_square(D tag, std::byte* dst, std::int64_t dst_pitch,
-                                 const std::byte* src, std::int64_t src_pitch) noexcept {
-  constexpr std::int64_t side = side_of<D>;
-  const auto upper = load_transposed(tag, src, src_pitch);
-  if constexpr (lanes_of<D> == side) {
-#pragma GCC unroll 16
-    for (std::size_t i = 0; i < upper.size(); ++i, dst += dst_pitch) store(dst, upper[i]);
-  } else {
-    static_assert(lanes_of<D> == 2 * side);
-    const auto lower = load_transposed(tag, src + side * src_pitch, src_pitch);
-#pragma GCC unroll 16
-    for (std::size_t i = 0; i < upper.size(); ++i, dst += dst_pitch) {
-      store(dst, hn::ConcatLowerLower(tag, lower[i], upper[i]));
-      store(dst + side * dst_pitch, hn::ConcatUpperUpper(tag, lower[i], upper[i]));
-    }
-  }
-}
-
-/// Goes along a few rows of the source at a time, which the processor can fetch ahead.
-template <class D>
-void transpose_squares(D tag, std::byte* dst, const std::byte* src, const Plane plane) noexcept {
-  constexpr std::int64_t width = width_of<hn::TFromD<D>>;
-  const Axis outer = plane.outer;
-  const Axis inner = plane.inner;
-  for (std::int64_t i = 0; i < inner.extent; i = next_step(i, lanes_of<D>, inner.extent)) {
-    for (std::int64_t j = 0; j < outer.extent; j = next_step(j, lanes_of<D>, outer.extent)) {
-      transpose_square(tag, dst + i * width + j * outer.dst_stride, outer.dst_stride,
-                       src + j * width + i * inner.src_stride, inner.src_stride);
-    }
-  }
-}
-
-template <class T>
-void transpose(std::byte* dst, const std::byte* src, const Plane& plane) noexcept {
-  const std::int64_t shorter = std::min(plane.inner.extent, plane.outer.extent);
-  if (shorter >= lanes_of<Tag<T>>) {
-    transpose_squares(Tag<T>(), dst, src, plane);
-  } else if (shorter >= side_of<Tag<T>>) {
-    transpose_squares(hn::Full128<T>(), dst, src, plane);
-  } else {
-    portable::copy_elements(dst, src, plane);
-  }
-}
-
 template <class T, std::int64_t Channels>
 void interleave_channels(std::byte* dst, const std::byte* src, const Plane plane) noexcept {
   constexpr Tag<T> tag;
@@ -144,22 +58,14 @@ template <class T>
 void interleave(std::byte* dst, const std::byte* src, const Plane& plane) noexcept {
   static constexpr std::array by_channels{interleave_channels<T, 2>, interleave_channels<T, 3>,
                                           interleave_channels<T, 4>};
-  if (plane.outer.extent < lanes_of<Tag<T>>) {
-    portable::copy_elements(dst, src, plane);
-  } else {
-    by_channels[static_cast<std::size_t>(plane.inner.extent - 2)](dst, src, plane);
-  }
+  by_channels[static_cast<std::size_t>(plane.inner.extent - 2)](dst, src, plane);
 }
 
 template <class T>
 void deinterleave(std::byte* dst, const std::byte* src, const Plane& plane) noexcept {
   static constexpr std::array by_channels{deinterleave_channels<T, 2>, deinterleave_channels<T, 3>,
                                           deinterleave_channels<T, 4>};
-  if (plane.inner.extent < lanes_of<Tag<T>>) {
-    portable::copy_elements(dst, src, plane);
-  } else {
-    by_channels[static_cast<std::size_t>(plane.outer.extent - 2)](dst, src, plane);
-  }
+  by_channels[static_cast<std::size_t>(plane.outer.extent - 2)](dst, src, plane);
 }
 
 template <class T>
@@ -201,13 +107,21 @@ void copy_short_runs(std::byte* dst, const std::byte* src, const Plane& plane) n
 }
 
 template <class T>
-constexpr Shuffles shuffles_of{reverse<T>, transpose<T>, interleave<T>, deinterleave<T>};
+void add_shuffles_of(KernelSet& kernels) noexcept {
+  Shuffles& shuffles = kernels.shuffles[std::countr_zero(sizeof(T))];
+  shuffles.reverse = reverse<T>;
+  shuffles.interleave = interleave<T>;
+  shuffles.deinterleave = deinterleave<T>;
+}
 
 }  // namespace
 
-void add_shuffles(KernelSet& kernels) noexcept {
-  kernels.shuffles = {shuffles_of<std::uint8_t>, shuffles_of<std::uint16_t>,
-                      shuffles_of<std::uint32_t>, shuffles_of<std::uint64_t>};
+template <>
+void add_shuffles<vector_bytes>(KernelSet& kernels) noexcept {
+  add_shuffles_of<std::uint8_t>(kernels);
+  add_shuffles_of<std::uint16_t>(kernels);
+  add_shuffles_of<std::uint32_t>(kernels);
+  add_shuffles_of<std::uint64_t>(kernels);
   kernels.copy_short_runs = copy_short_runs;
 }
 

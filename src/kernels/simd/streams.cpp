@@ -28,6 +28,7 @@ void copy_streaming(std::byte* dst, const std::byte* src, std::size_t size) noex
   const Lines lines(dst, size);
   if (lines.begin > 0) std::memcpy(dst, src, lines.begin);
   for (std::size_t line = lines.begin; line < lines.end; line += cache_line) {
+    prefetch_next_page<cache_line>(src + line);
     stream_line(dst + line, src + line);
   }
   if (lines.end < size) std::memcpy(dst + lines.end, src + lines.end, size - lines.end);
@@ -91,7 +92,8 @@ void fence() noexcept { hwy::FlushStream(); }
 
 }  // namespace
 
-void add_streams(KernelSet& kernels) noexcept {
+template <>
+void add_streams<vector_bytes>(KernelSet& kernels) noexcept {
   kernels.copy = copy;
   kernels.fill = fill;
   // On Arm, Highway's streaming stores are ordinary ones, which the processor streams by itself.

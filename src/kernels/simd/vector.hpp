@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 
@@ -8,7 +9,9 @@
 // not do: it would also reach inline functions that are shared with the rest of the program.
 #define HWY_COMPILE_ONLY_STATIC
 #define HWY_IS_DEBUG_BUILD 0  // NOLINT(modernize-macro-to-enum)
-#ifdef __x86_64__
+#ifdef FERRY_COMPILE_AVX512
+#define HWY_BASELINE_TARGETS HWY_AVX3
+#elif defined(__x86_64__)
 #define HWY_BASELINE_TARGETS HWY_AVX2
 #else
 #define HWY_DISABLED_TARGETS (HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128)
@@ -17,9 +20,11 @@
 #include <hwy/highway.h>
 
 #include "kernels/kernel_set.hpp"
+#include "kernels/read_ahead.hpp"
 
 HWY_BEFORE_NAMESPACE();
-namespace ferry::kernels::simd {
+// The inner namespace keeps the linker from mixing up the copies for different targets.
+namespace ferry::kernels::simd::inline HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
@@ -30,6 +35,21 @@ using Vector = hn::Vec<Tag<T>>;
 using Bytes = Vector<std::uint8_t>;
 
 inline constexpr std::size_t vector_bytes = hn::MaxLanes(Tag<std::uint8_t>());
+
+/// Interleaving instructions work within blocks of this many bytes.
+inline constexpr std::int64_t block_bytes = 16;
+
+template <class T>
+inline constexpr std::int64_t width_of = sizeof(T);
+template <class D>
+inline constexpr auto lanes_of = static_cast<std::int64_t>(hn::MaxLanes(D()));
+
+/// Where the step after the one at `start` starts, or `extent` after the last. The last is moved
+/// back to end at the edge, so there is no remainder: some elements are just written twice.
+template <class Index>
+HWY_INLINE Index next_step(Index start, Index step, Index extent) noexcept {
+  return start + step == extent ? extent : std::min(start + step, extent - step);
+}
 
 /// The same bits as lanes of `T`.
 template <class T, class V>
@@ -59,6 +79,17 @@ HWY_INLINE void store(std::byte* dst, V vector) noexcept {
   }
 }
 
+/// Fetches what a loop will read a page after the `Size` bytes at `src`. The processor's own
+/// prefetcher stops at the end of each page.
+template <std::size_t Size>
+HWY_INLINE void prefetch_next_page(const std::byte* src) noexcept {
+  constexpr std::int64_t page = 4096;
+#pragma GCC unroll 8
+  for (std::size_t at = 0; at < Size; at += cache_line) {
+    prefetch(src, page + static_cast<std::int64_t>(at));
+  }
+}
+
 /// A destination, cut where its whole cache lines begin and end. Only those are streamed, because a
 /// line that is streamed in part costs more than one that is not streamed at all.
 struct Lines {
@@ -72,5 +103,5 @@ struct Lines {
   std::size_t end;
 };
 
-}  // namespace ferry::kernels::simd
+}  // namespace ferry::kernels::simd::inline HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

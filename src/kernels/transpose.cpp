@@ -1,0 +1,84 @@
+#include "kernels/transpose.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "base/checked.hpp"
+#include "kernels/axes.hpp"
+#include "kernels/machine.hpp"
+
+namespace ferry::kernels {
+namespace {
+
+/// Elements that are adjacent on one side of a copy, along one axis or several. Each of them lies
+/// in a row of its own on the other side.
+class AdjacentElements {
+ public:
+  using Stride = std::int64_t Axis::*;
+
+  AdjacentElements(Stride here, Stride there, std::int64_t width) noexcept
+      : here_(here), there_(there), width_(width) {
+    rows_[0] = 0;
+  }
+
+  [[nodiscard]] std::int64_t bytes() const noexcept { return detail::as_signed(count_) * width_; }
+
+  /// The offset of each on the other side.
+  [[nodiscard]] std::span<const std::int64_t> rows() const noexcept {
+    return std::span(rows_).first(count_);
+  }
+
+  /// Takes the axis along which the elements go on out of `axes`, and says whether there was one.
+  bool extend(Axes& axes) noexcept {
+    Axis* axis = std::ranges::find(axes, bytes(), here_);
+    if (axis == axes.end() || count_ * detail::as_size(axis->extent) > rows_.size()) return false;
+    const std::size_t period = count_;
+    const std::int64_t stride = (*axis).*there_;
+    count_ *= detail::as_size(axis->extent);
+    if (period == 1) {
+      for (std::size_t i = 1; i < count_; ++i) rows_[i] = detail::as_signed(i) * stride;
+    } else {
+      for (std::size_t i = period; i < count_; ++i) rows_[i] = rows_[i - period] + stride;
+    }
+    axes.truncate(std::move(axis + 1, axes.end(), axis));
+    return true;
+  }
+
+ private:
+  Stride here_;
+  Stride there_;
+  std::int64_t width_;
+  std::size_t count_ = 1;
+  std::array<std::int64_t, largest_tile / 4> rows_;
+};
+
+}  // namespace
+
+bool try_transpose(const Shuffles& shuffles, std::byte* dst, const std::byte* src,
+                   std::span<const Axis> axes, std::int64_t width) noexcept {
+  if (shuffles.choose_transpose == nullptr) return false;
+  Axes others(axes);
+  AdjacentElements written(&Axis::dst_stride, &Axis::src_stride, width);
+  AdjacentElements read(&Axis::src_stride, &Axis::dst_stride, width);
+  if (!written.extend(others) || !read.extend(others)) return false;
+
+  // Short axes would leave vectors partly empty, so each side takes on more while it can. Where
+  // both could take an axis, the shorter gets it.
+  constexpr std::int64_t long_enough = 4 * cache_line;
+  const auto extend = [&](AdjacentElements& side) {
+    return side.bytes() < long_enough && side.extend(others);
+  };
+  while (written.bytes() <= read.bytes() ? extend(written) || extend(read)
+                                         : extend(read) || extend(written)) {
+  }
+
+  const Transposition matrix{.dst_rows = read.rows(), .src_rows = written.rows()};
+  if (matrix.dst_rows.size() < 2 || matrix.src_rows.size() < 2) return false;
+  const TransposeKernel kernel =
+      shuffles.choose_transpose(matrix.dst_rows.size(), matrix.src_rows.size());
+  for_each_point(dst, src, others,
+                 [&](std::byte* to, const std::byte* from) { kernel(to, from, matrix); });
+  return true;
+}
+
+}  // namespace ferry::kernels
