@@ -24,6 +24,7 @@ nanobind_add_module(ferry_python NB_STATIC NB_SUPPRESS_WARNINGS PROTECT_STACK
   bindings/module.cpp
   bindings/pager.cpp
   bindings/pytorch.cpp
+  bindings/small_copy.cpp
   bindings/streams.cpp
   bindings/transfers.cpp
   bindings/typed_buffer.cpp

@@ -70,6 +70,11 @@ void Foreign::take(nb::handle object, const Stream* stream) {
   take_dlpack(object, stream);
 }
 
+bool Foreign::is_untyped(nb::handle object) const {
+  return buffer_.obj != nullptr && tensor_.ndim == 1 && tensor_.strides == nullptr &&
+         from_dlpack(tensor_.dtype) == DType::U8 && !nb::hasattr(object, "__dlpack__");
+}
+
 bool Foreign::take_buffer(nb::handle object) {
   if (!PyObject_CheckBuffer(object.ptr())) return false;
   if (PyObject_GetBuffer(object.ptr(), &buffer_, PyBUF_RECORDS_RO) != 0) {

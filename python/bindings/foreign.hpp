@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include <dlpack/dlpack.h>
@@ -32,6 +34,10 @@ class Foreign {
   [[nodiscard]] const DLTensor& tensor() const noexcept { return tensor_; }
   [[nodiscard]] bool is_read_only() const noexcept { return read_only_; }
 
+  /// Whether `object`, which this was taken from, is plain bytes such as a `bytearray` or an `mmap`
+  /// rather than a tensor of them.
+  [[nodiscard]] bool is_untyped(nb::handle object) const;
+
  private:
   bool take_buffer(nb::handle object);
   bool take_pytorch(nb::handle object);
@@ -49,6 +55,14 @@ class Foreign {
 
   std::vector<std::int64_t> strides_;  // Of a buffer that is not row-major.
 };
+
+inline std::span<const std::int64_t> extents_of(const DLTensor& tensor) noexcept {
+  return {tensor.shape, static_cast<std::size_t>(tensor.ndim)};
+}
+
+inline std::byte* first_element(const DLTensor& tensor) noexcept {
+  return tensor.data ? static_cast<std::byte*>(tensor.data) + tensor.byte_offset : nullptr;
+}
 
 /// The device that holds such memory. Throws `Unsupported` if there is no back end for it.
 [[nodiscard]] Device device_of(DLDevice device);

@@ -1,10 +1,6 @@
 #include "import.hpp"
 
-#include <algorithm>
-#include <cstring>
 #include <string>
-
-#include <ferry/pending.hpp>
 
 #include "element_types.hpp"
 #include "foreign.hpp"
@@ -12,30 +8,6 @@
 
 namespace ferry::python {
 namespace {
-
-/// The GIL is held throughout, for about as long as handing the copy to a worker would take.
-constexpr std::int64_t largest_small_copy = 64 << 10;
-
-std::span<const std::int64_t> extents_of(const DLTensor& tensor) noexcept {
-  return {tensor.shape, static_cast<std::size_t>(tensor.ndim)};
-}
-
-std::byte* first_element(const DLTensor& tensor) noexcept {
-  return tensor.data ? static_cast<std::byte*>(tensor.data) + tensor.byte_offset : nullptr;
-}
-
-/// The bytes of a row-major tensor, or nothing if it has another layout or more than `most`.
-std::span<std::byte> dense_bytes(const DLTensor& tensor, std::int64_t most) noexcept {
-  const std::int64_t width = tensor.dtype.bits * tensor.dtype.lanes / 8;
-  std::int64_t elements = 1;
-  for (int axis = tensor.ndim - 1; axis >= 0; --axis) {
-    const std::int64_t extent = tensor.shape[axis];
-    if (tensor.strides && extent != 1 && tensor.strides[axis] != elements) return {};
-    if (extent <= 0 || __builtin_mul_overflow(elements, extent, &elements)) return {};
-  }
-  if (tensor.data == nullptr || width == 0 || elements > most / width) return {};
-  return {first_element(tensor), static_cast<std::size_t>(elements * width)};
-}
 
 /// How far a tensor reaches on each side of the start of its first element, in bytes.
 struct Reach {
@@ -119,12 +91,6 @@ BufferView view_of(const std::shared_ptr<const Foreign>& foreign) {
   return declared == DType::F4 ? unpack_pairs(view, shape) : view;
 }
 
-/// Whether it is plain bytes, such as a `bytearray` or an `mmap`, rather than a tensor of them.
-bool is_untyped(nb::handle object, const BufferView& view) {
-  return view.dtype() == DType::U8 && view.shape()->rank() == 1 && view.is_contiguous() &&
-         PyObject_CheckBuffer(object.ptr()) && !nb::hasattr(object, "__dlpack__");
-}
-
 }  // namespace
 
 BufferView import_view(const TensorLike& tensor, const Stream* stream) {
@@ -132,7 +98,7 @@ BufferView import_view(const TensorLike& tensor, const Stream* stream) {
   const auto foreign = share<Foreign>();
   foreign->take(tensor.object, stream);
   const BufferView view = view_of(foreign);
-  return is_untyped(tensor.object, view) ? view.buffer() : view;
+  return foreign->is_untyped(tensor.object) ? view.buffer() : view;
 }
 
 std::vector<BufferView> import_views(const std::vector<TensorLike>& tensors, const Stream* stream) {
@@ -140,25 +106,6 @@ std::vector<BufferView> import_views(const std::vector<TensorLike>& tensors, con
   views.reserve(tensors.size());
   for (const TensorLike& tensor : tensors) views.push_back(import_view(tensor, stream));
   return views;
-}
-
-bool try_small_copy(const TensorLike& dst, const TensorLike& src) {
-  if (as_viewable(dst.object) || as_viewable(src.object)) return false;
-  Foreign target;
-  if (!target.peek(dst.object) || target.is_read_only()) return false;
-  const std::span<std::byte> to = dense_bytes(target.tensor(), largest_small_copy);
-  Foreign source;
-  if (to.empty() || !source.peek(src.object)) return false;
-  const std::span<const std::byte> from = dense_bytes(source.tensor(), largest_small_copy);
-
-  const std::optional<DType> dtype = from_dlpack(target.tensor().dtype);
-  if (from.size() != to.size() || !dtype || dtype != from_dlpack(source.tensor().dtype) ||
-      !std::ranges::equal(extents_of(target.tensor()), extents_of(source.tensor())) ||
-      !is_settled(to) || !is_settled(from)) {
-    return false;
-  }
-  std::memmove(to.data(), from.data(), to.size());
-  return true;
 }
 
 }  // namespace ferry::python

@@ -14,8 +14,4 @@ namespace ferry::python {
 [[nodiscard]] std::vector<BufferView> import_views(const std::vector<TensorLike>& tensors,
                                                    const Stream* stream);
 
-/// Copies a few KiB between two dense, alike tensors of other libraries, if nothing is in the way,
-/// and says whether it did. Importing them would cost several times as much.
-[[nodiscard]] bool try_small_copy(const TensorLike& dst, const TensorLike& src);
-
 }  // namespace ferry::python

@@ -7,6 +7,7 @@
 #include "import.hpp"
 #include "loan.hpp"
 #include "module.hpp"
+#include "small_copy.hpp"
 #include "wait.hpp"
 
 namespace ferry::python {
@@ -25,8 +26,9 @@ Event run(const std::optional<Stream>& stream, List<BufferView> views, std::size
   }
   const Device device = device_for(views);
   const Event event = without_gil([&] {
-    Event submitted = submit(Stream(device));
-    if (device == Device::cpu()) submitted.synchronize();  // This thread does its share.
+    if (device != Device::cpu()) return submit(Stream(device));
+    Event submitted = submit(Stream::synchronous());
+    submitted.synchronize();
     return submitted;
   });
   wait(event);

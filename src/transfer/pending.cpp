@@ -1,8 +1,14 @@
 #include <algorithm>
+#include <cstdlib>
 #include <mutex>
+#include <utility>
 
 #include <ferry/pending.hpp>
 
+#include "base/checked.hpp"
+#include "base/dtype.hpp"
+#include "base/trace.hpp"
+#include "kernels/kernels.hpp"
 #include "runtime/address_map.hpp"
 #include "runtime/host_access.hpp"
 #include "runtime/internal.hpp"
@@ -24,6 +30,45 @@ std::vector<Event> conflicts(const BufferView& view, bool writes) {
   return events;
 }
 
+bool are_settled(Range addresses) {
+  return std::ranges::all_of(listed_trackers(host_space, addresses), [&](const auto& tracker) {
+    const std::lock_guard lock(*tracker);
+    return tracker->is_clear(addresses & tracker->extent(), true);
+  });
+}
+
+using backend::Axis;
+
+/// From the lowest byte of one side of a copy to the highest. Empty if no memory has such a range.
+Range addresses_of(const std::byte* first, DType dtype, std::span<const Axis> axes,
+                   std::int64_t Axis::* stride) noexcept {
+  const auto origin = reinterpret_cast<std::uintptr_t>(first);
+  Range range{origin, origin + element_size(dtype)};
+  for (const Axis& axis : axes) {
+    std::uint64_t& edge = axis.*stride < 0 ? range.begin : range.end;
+    std::int64_t reach = 0;
+    if (axis.extent < 1 || __builtin_mul_overflow(axis.extent - 1, axis.*stride, &reach) ||
+        __builtin_add_overflow(edge, reach, &edge)) {
+      return {};
+    }
+  }
+  return first != nullptr && std::in_range<std::int64_t>(range.size()) ? range : Range{};
+}
+
+/// Whether each stride of the destination steps over all the axes whose strides are no longer.
+bool has_nested_destination(const backend::StridedCopy& copy) noexcept {
+  return std::ranges::all_of(copy.axes, [&](const Axis& axis) {
+    if (axis.extent == 1) return true;
+    std::int64_t inside = as_signed(element_size(copy.dst_dtype));
+    for (const Axis& other : copy.axes) {
+      if (&other == &axis || other.extent == 1) continue;
+      const std::int64_t stride = std::abs(other.dst_stride);
+      if (stride <= std::abs(axis.dst_stride)) inside += (other.extent - 1) * stride;
+    }
+    return std::abs(axis.dst_stride) >= inside;
+  });
+}
+
 }  // namespace
 
 std::vector<Event> pending_writes(const BufferView& view) { return conflicts(view, false); }
@@ -33,11 +78,22 @@ std::vector<Event> pending_accesses(const BufferView& view) { return conflicts(v
 bool is_settled(std::span<const std::byte> memory) {
   if (memory.empty()) return true;
   const auto begin = reinterpret_cast<std::uintptr_t>(memory.data());
-  const Range range{begin, begin + memory.size()};
-  return std::ranges::all_of(listed_trackers(host_space, range), [&](const auto& tracker) {
-    const std::lock_guard lock(*tracker);
-    return tracker->is_clear(range & tracker->extent(), true);
-  });
+  return are_settled({begin, begin + memory.size()});
+}
+
+bool copy_if_settled(std::byte* dst, const std::byte* src, const backend::StridedCopy& copy) {
+  if (!is_castable(copy.dst_dtype) || !is_castable(copy.src_dtype) || !copy.rows.empty() ||
+      copy.axes.size() > Shape::max_rank || trace::is_on()) {
+    return false;
+  }
+  const Range to = addresses_of(dst, copy.dst_dtype, copy.axes, &Axis::dst_stride);
+  const Range from = addresses_of(src, copy.src_dtype, copy.axes, &Axis::src_stride);
+  if (to.empty() || from.empty() || !(to & from).empty() || !has_nested_destination(copy) ||
+      !are_settled(to) || !are_settled(from)) {
+    return false;
+  }
+  kernels::copy_strided(dst, src, copy);
+  return true;
 }
 
 }  // namespace ferry
