@@ -18,4 +18,4 @@ cmake -S . -B "$build" -G Ninja --log-level=WARNING \
   -DCMAKE_PROJECT_ferry_INCLUDE="$PWD/tests/project/macos.cmake" \
   -DBUILD_SHARED_LIBS=ON -DFERRY_INSTALL=OFF -DFERRY_WERROR=ON "$@"
 ninja -C "$build" -t targets all | sed -n 's/\.o: .*/.o/p' |
-  xargs cmake --build "$build" --parallel "$(getconf _NPROCESSORS_ONLN)" --target
+  xargs -d '\n' cmake --build "$build" --parallel "$(getconf _NPROCESSORS_ONLN)" --target

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -28,7 +29,8 @@ def run(*command, **options):
 
 def build_with_pkg_config(prefix, folder, *flags):
     [package] = prefix.glob("lib*/**/pkgconfig/ferry.pc")
-    options = run("pkg-config", "--cflags", "--libs", *flags, package).split()
+    environment = os.environ | {"PKG_CONFIG_PATH": str(package.parent)}
+    options = shlex.split(run("pkg-config", "--cflags", "--libs", *flags, "ferry", env=environment))
     (folder / "main.cpp").write_text(PROGRAM)
     rpath = f"-Wl,-rpath,{package.parent.parent}"
     run(os.environ.get("CXX", "c++"), "-std=c++20", "main.cpp", *options, rpath, cwd=folder)
@@ -41,16 +43,17 @@ def test_pkg_config_finds_the_static_library(installed, tmp_path):
 
 @pytest.fixture(scope="module")
 def shared(tmp_path_factory):
-    """A project that has built it with Clang, as a shared library in a subdirectory."""
+    """A project that has built it with Clang, as a shared library, in paths with spaces."""
     name = "clang++" if sys.platform == "darwin" else "clang++-19"
     compiler = shutil.which(name) or cannot_run(f"no {name}")
-    folder = tmp_path_factory.mktemp("shared")
+    folder = tmp_path_factory.mktemp("shared library")
+    (folder / "ferry checkout").symlink_to(TOP)
     (folder / "main.cpp").write_text(PROGRAM)
     (folder / "CMakeLists.txt").write_text(
         "cmake_minimum_required(VERSION 3.25)\nproject(app CXX)\n"
-        f"add_subdirectory({TOP} ferry)\n"
+        'add_subdirectory("ferry checkout" ferry)\n'
         "add_executable(app main.cpp)\n"
-        f"file(GLOB_RECURSE names {TOP}/tests/project/*.cpp)\n"
+        'file(GLOB names "ferry checkout/tests/project/*.cpp")\n'
         "add_executable(names ${names})\n"
         "target_link_libraries(app ferry::ferry)\ntarget_link_libraries(names ferry::ferry)\n"
     )
