@@ -14,7 +14,10 @@ add_executable(ferry_cli
   verify.cpp)
 set_target_properties(ferry_cli PROPERTIES
   OUTPUT_NAME ferry RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-target_include_directories(ferry_cli SYSTEM PRIVATE ${FERRY_XXHASH_INCLUDE_DIR})
+if(FERRY_XXHASH_INCLUDE_DIR)
+  target_include_directories(ferry_cli SYSTEM PRIVATE ${FERRY_XXHASH_INCLUDE_DIR})
+  target_compile_definitions(ferry_cli PRIVATE FERRY_HAS_XXHASH)
+endif()
 target_link_libraries(ferry_cli PRIVATE
   ferry::ferry fmt::fmt-header-only nlohmann_json::nlohmann_json Threads::Threads)
 ferry_enable_warnings(ferry_cli)

@@ -45,9 +45,6 @@ void list_devices(const Options& options) {
   std::vector<Row> notes{
       {"best", Device::best().name()},
       {"kernels", std::string(simd_level()) + " on " + count_text(worker_threads(), "thread")}};
-  if (simd_level() == "portable") {
-    notes.back().back() += "; a build without Highway's headers has no faster ones";
-  }
   for (const auto& [name, working, problem] : statuses) {
     for (const Device& device : working) rows.push_back(to_row(device));
     if (!problem.empty()) notes.push_back({name, "missing: " + problem});

@@ -4,6 +4,7 @@
 #include <iostream>
 #include <string>
 
+#include <ferry/device.hpp>
 #include <ferry/error.hpp>
 #include <ferry/parse.hpp>
 #include <ferry/trace.hpp>
@@ -88,6 +89,7 @@ std::vector<Command> commands_for(Options& options) {
 }
 
 void run(const Command& command, const Options& options) {
+  if (!simd_warning().empty()) std::cerr << "ferry: warning: " << simd_warning() << '\n';
   if (!options.trace.empty()) {
     stop_trace();  // The flag comes before the environment.
     start_trace(options.trace);

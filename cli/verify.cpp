@@ -5,8 +5,10 @@
 #include <fstream>
 #include <stdexcept>
 
+#ifdef FERRY_HAS_XXHASH
 #define XXH_INLINE_ALL
 #include <xxhash.h>
+#endif
 
 #include <ferry/copy.hpp>
 #include <ferry/host_transfer.hpp>
@@ -15,6 +17,25 @@ namespace ferry::cli {
 namespace {
 
 constexpr std::size_t piece = std::size_t{4} << 20U;
+
+#ifdef FERRY_HAS_XXHASH
+class Hasher {
+ public:
+  Hasher() { XXH3_64bits_reset(&state_); }
+  void add(std::span<const std::byte> bytes) {
+    XXH3_64bits_update(&state_, bytes.data(), bytes.size());
+  }
+  [[nodiscard]] std::optional<std::uint64_t> digest() const { return XXH3_64bits_digest(&state_); }
+
+ private:
+  XXH3_state_t state_{};
+};
+#else
+struct Hasher {
+  void add(std::span<const std::byte> /*bytes*/) {}
+  [[nodiscard]] std::optional<std::uint64_t> digest() const { return std::nullopt; }
+};
+#endif
 
 BufferView piece_for(const Device& device) {
   return HostTransferBuffer({piece}, DType::U8, HostTransferPolicy::Transfer, device);
@@ -30,10 +51,13 @@ Verifier::Verifier(Checkpoint checkpoint, Stream stream)
       cast_(piece_for(Device::cpu())) {}
 
 void Verifier::check(const NamedViews& tensors) {
-  for (const auto& [name, view] : tensors) checksums_[name] = check(checkpoint_.tensor(name), view);
+  for (const auto& [name, view] : tensors) {
+    if (const auto checksum = check(checkpoint_.tensor(name), view)) checksums_[name] = *checksum;
+  }
 }
 
-std::uint64_t Verifier::check(const TensorInfo& tensor, const BufferView& loaded) const {
+std::optional<std::uint64_t> Verifier::check(const TensorInfo& tensor,
+                                             const BufferView& loaded) const {
   const std::filesystem::path& path = checkpoint_.files()[tensor.file];
   const auto refuse = [&](const std::string& reason) {
     throw std::runtime_error("verify: " + path.string() + ": tensor \"" + tensor.name + "\" " +
@@ -48,8 +72,7 @@ std::uint64_t Verifier::check(const TensorInfo& tensor, const BufferView& loaded
 
   std::ifstream file(path, std::ios::binary);
   file.seekg(static_cast<std::streamoff>(tensor.offset));
-  XXH3_state_t hash{};
-  XXH3_64bits_reset(&hash);
+  Hasher hasher;
   for (std::size_t at = 0; at < count;) {
     const std::size_t taken = std::min(piece / std::max(width, stored_width), count - at);
     const BufferView window(returned_, 0, taken * width);
@@ -73,10 +96,10 @@ std::uint64_t Verifier::check(const TensorInfo& tensor, const BufferView& loaded
       refuse("differs from the file at its byte " +
              std::to_string(at * width + static_cast<std::size_t>(differs)));
     }
-    XXH3_64bits_update(&hash, found.data(), found.size());
+    hasher.add(found);
     at += taken;
   }
-  return XXH3_64bits_digest(&hash);
+  return hasher.digest();
 }
 
 }  // namespace ferry::cli

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -18,11 +19,11 @@ class Verifier {
   /// Throws, naming the tensor and the byte, if any differ.
   void check(const NamedViews& tensors);
 
-  /// The XXH3-64 of the bytes read back.
+  /// The XXH3-64 of the bytes read back. A build without xxHash has none.
   [[nodiscard]] const Checksums& checksums() const { return checksums_; }
 
  private:
-  std::uint64_t check(const TensorInfo& tensor, const BufferView& loaded) const;
+  std::optional<std::uint64_t> check(const TensorInfo& tensor, const BufferView& loaded) const;
 
   Checkpoint checkpoint_;
   Stream stream_;

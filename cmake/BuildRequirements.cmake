@@ -1,6 +1,6 @@
-# For `pip install`, which may have nothing but a compiler: shows CMake the headers that the build
-# requirements in pyproject.toml carry.
-block(PROPAGATE CMAKE_PREFIX_PATH CMAKE_INCLUDE_PATH)
+# For `pip install`, which may have nothing but a compiler: shows CMake the headers, and any nvcc,
+# that the build requirements carry.
+block(PROPAGATE CMAKE_PREFIX_PATH CMAKE_INCLUDE_PATH CMAKE_PROGRAM_PATH)
   ferry_python_package(json nlohmann_json)
   if(json)
     add_library(nlohmann_json::nlohmann_json INTERFACE IMPORTED)
@@ -12,15 +12,11 @@ block(PROPAGATE CMAKE_PREFIX_PATH CMAKE_INCLUDE_PATH)
     list(APPEND CMAKE_PREFIX_PATH ${fmt}.prefix)
   endif()
 
-  ferry_python_package(arrow pyarrow)
-  if(arrow)
-    list(APPEND CMAKE_INCLUDE_PATH ${arrow}/include/arrow/vendored/xxhash)
-  endif()
-
   ferry_python_package(cuda nvidia.cu13)
-  if(cuda)
-    list(APPEND CMAKE_INCLUDE_PATH ${cuda}/include)
-  endif()
+  foreach(folder IN LISTS cuda)
+    list(APPEND CMAKE_INCLUDE_PATH ${folder}/include)
+    list(APPEND CMAKE_PROGRAM_PATH ${folder}/bin)
+  endforeach()
 
   ferry_python_package(wgpu wgpu)
   if(wgpu)

@@ -1,4 +1,5 @@
 include(FetchContent)
+include(${CMAKE_CURRENT_LIST_DIR}/HeaderLibraries.cmake)
 
 # Makes a package's targets available: the installed one if there is one, else a pinned release.
 macro(ferry_require package version repository tag)
@@ -11,6 +12,7 @@ macro(ferry_require package version repository tag)
   endif()
 endmacro()
 
+include(${CMAKE_CURRENT_LIST_DIR}/Highway.cmake)
 find_package(Threads REQUIRED)
 if(NOT TARGET nlohmann_json::nlohmann_json)
   ferry_require(nlohmann_json 3.11 nlohmann/json v3.11.3)
@@ -20,12 +22,11 @@ if(FERRY_BUILD_CLI)
   set(FMT_INSTALL OFF)
   ferry_require(fmt 9 fmtlib/fmt 9.1.0)
 
-  # Distributions ship no CMake package for xxHash, and only its header is used.
-  find_path(FERRY_XXHASH_INCLUDE_DIR xxhash.h)
+  ferry_find_xxhash()
   if(NOT FERRY_XXHASH_INCLUDE_DIR)
-    FetchContent_Declare(xxhash GIT_REPOSITORY https://github.com/Cyan4973/xxHash.git GIT_TAG v0.8.2)
-    FetchContent_MakeAvailable(xxhash)
-    set(FERRY_XXHASH_INCLUDE_DIR ${xxhash_SOURCE_DIR})
+    ferry_warn("The ferry command is built without xxHash, so --verify compares every byte but "
+      "prints no checksums. Install it (apt install libxxhash-dev, or brew install xxhash) and build "
+      "again")
   endif()
 endif()
 

@@ -4,7 +4,7 @@ set(ferry_package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/ferry)
 
 install(TARGETS ferry EXPORT ferry-targets)
 install(DIRECTORY include/ferry TYPE INCLUDE)
-install(FILES LICENSE TYPE DOC)
+install(FILES LICENSE THIRD_PARTY_LICENSES TYPE DOC)
 install(EXPORT ferry-targets NAMESPACE ferry:: DESTINATION ${ferry_package_dir})
 
 # A program written against one release works with every later one.

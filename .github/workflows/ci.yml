@@ -31,3 +31,33 @@ jobs:
       - run: ./run
       # The simulated CUDA driver needs Linux, so its tests are skipped, which CI=true would forbid.
       - run: CI=false ./run test
+
+  sdist:
+    runs-on: ubuntu-latest
+    timeout-minutes: 10
+    steps:
+      - uses: actions/checkout@v4
+      - run: pipx run build --sdist
+      - uses: actions/upload-artifact@v4
+        with:
+          name: sdist
+          path: dist/*.tar.gz
+
+  # They are built from the sdist, as pyproject.toml's [tool.cibuildwheel] says.
+  wheels:
+    needs: sdist
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [ubuntu-latest, ubuntu-24.04-arm, macos-latest]
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 60
+    steps:
+      - uses: actions/download-artifact@v4
+        with:
+          name: sdist
+      - run: pipx run --spec 'cibuildwheel==4.4.*' cibuildwheel ./*.tar.gz
+      - uses: actions/upload-artifact@v4
+        with:
+          name: wheels-${{ matrix.os }}
+          path: wheelhouse/*.whl

@@ -96,6 +96,10 @@ struct BackendStatus {
 /// The instruction set of the CPU's kernels, such as "AVX2" or "portable".
 [[nodiscard]] std::string_view simd_level() noexcept;
 
+/// If the kernels are portable only because the build could not get Highway, a message for the user
+/// that says so, with the remedy. Otherwise it is empty. The library itself never prints it.
+[[nodiscard]] std::string_view simd_warning() noexcept;
+
 /// How many threads share a large copy on the CPU.
 [[nodiscard]] std::size_t worker_threads();
 

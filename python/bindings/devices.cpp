@@ -50,6 +50,8 @@ void bind_devices(nb::module_& module) {
              "Opens every device and reports on each back end.");
   module.def("simd_level", &simd_level,
              "The instruction set of the CPU's kernels, such as 'AVX2' or 'portable'.");
+  module.def("simd_warning", &simd_warning,
+             "Why this build lacks its SIMD kernels, and the remedy, or ''.");
   module.def("worker_threads", &worker_threads, "How many threads share a large copy on the CPU.");
 }
 

@@ -4,6 +4,8 @@ Wherever a tensor is taken, any object with DLPack or the buffer protocol will d
 `stream=` has finished when it returns. `tensorferry.torch` has what is for PyTorch alone.
 """
 
+import warnings as _warnings
+
 from tensorferry import _core
 from tensorferry._core import *  # noqa: F403
 from tensorferry._trace import trace as trace
@@ -15,3 +17,6 @@ from tensorferry._types import TensorLike as TensorLike
 CudaBuffer = _core.TypedBuffer
 
 __version__ = _core.version()
+
+if _core.simd_warning():
+    _warnings.warn(_core.simd_warning(), RuntimeWarning, stacklevel=2)

@@ -418,6 +418,9 @@ def simd_level() -> str:
     The instruction set of the CPU's kernels, such as 'AVX2' or 'portable'.
     """
 
+def simd_warning() -> str:
+    """Why this build lacks its SIMD kernels, and the remedy, or ''."""
+
 def worker_threads() -> int:
     """How many threads share a large copy on the CPU."""
 

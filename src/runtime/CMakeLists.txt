@@ -16,3 +16,4 @@ target_sources(ferry PRIVATE
   trace_span.cpp
   tracker.cpp
   wait_graph.cpp)
+target_compile_definitions(ferry PRIVATE "FERRY_SIMD_WARNING=\"${FERRY_SIMD_WARNING}\"")

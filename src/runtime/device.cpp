@@ -2,6 +2,8 @@
 #include <cstdlib>
 #include <optional>
 
+#include <strings.h>
+
 #include <ferry/device.hpp>
 
 #include "base/system.hpp"
@@ -134,6 +136,16 @@ std::vector<Device> devices() {
 }
 
 std::string_view simd_level() noexcept { return kernels::simd_level(); }
+
+std::string_view simd_warning() noexcept {
+#ifdef __x86_64__
+  __builtin_cpu_init();
+  if (!__builtin_cpu_supports("avx2")) return {};  // No build would be faster here.
+#endif
+  const char* chosen = std::getenv("FERRY_SIMD");
+  if (chosen != nullptr && strcasecmp(chosen, "portable") == 0) return {};
+  return FERRY_SIMD_WARNING;
+}
 
 std::size_t worker_threads() { return worker_count(); }
 
