@@ -4,7 +4,7 @@ find_package(nanobind 3 CONFIG REQUIRED PATHS ${nanobind_folder}/cmake NO_DEFAUL
 # Distributions' DLPack is older than the 1.3 that has the C interface.
 ferry_python_package(tvm_ffi_folder tvm_ffi REQUIRED)
 
-nanobind_add_module(ferry_python NB_STATIC NB_SUPPRESS_WARNINGS PROTECT_STACK
+nanobind_add_module(ferry_python NB_STATIC NOMINSIZE NB_SUPPRESS_WARNINGS PROTECT_STACK NOSTRIP
   bindings/arguments.cpp
   bindings/arrays.cpp
   bindings/buffers.cpp
@@ -32,7 +32,7 @@ nanobind_add_module(ferry_python NB_STATIC NB_SUPPRESS_WARNINGS PROTECT_STACK
   bindings/views.cpp
   bindings/wait.cpp)
 target_include_directories(ferry_python SYSTEM PRIVATE ${tvm_ffi_folder}/include)
-target_link_libraries(ferry_python PRIVATE ferry::ferry Threads::Threads)
+target_link_libraries(ferry_python PRIVATE ferry::ferry Threads::Threads ${CMAKE_DL_LIBS})
 # Another copy of the library in the process must not take the place of this one's functions.
 target_link_options(ferry_python PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--exclude-libs,ALL>)
 set_target_properties(ferry_python PROPERTIES UNITY_BUILD OFF)  # Its files reuse local names.

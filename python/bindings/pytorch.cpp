@@ -1,5 +1,9 @@
 #include "pytorch.hpp"
 
+#include <optional>
+
+#include <dlfcn.h>
+
 #include <ferry/error.hpp>
 
 #include "gil.hpp"
@@ -7,12 +11,47 @@
 namespace ferry::python::pytorch {
 namespace {
 
+/// Functions of PyTorch's stable C interface, which it has from 2.16. Each returns 0 on success.
+struct StableAbi {
+  static std::optional<StableAbi> find() {
+    StableAbi abi{};
+    void* library = dlopen("libtorch_cpu.so", RTLD_LAZY | RTLD_NOLOAD);
+    const auto bind = [library]<class Function>(Function*& function, const char* name) {
+      function = reinterpret_cast<Function*>(dlsym(library, name));
+      return function != nullptr;
+    };
+    const bool found = library && bind(abi.handle_of, "torch_tensor_from_pyobject") &&
+                       bind(abi.is_neg, "torch_is_neg") &&
+                       bind(abi.release, "aoti_torch_delete_tensor_object");
+    return found ? std::optional(abi) : std::nullopt;
+  }
+
+  std::int32_t (*handle_of)(void* object, void** handle);
+  std::int32_t (*is_neg)(void* handle, bool* result);
+  std::int32_t (*release)(void* handle);
+};
+
 /// What is used of `torch.Tensor`. The references are never given back.
 struct TensorType {
+  /// Fails for a lazily negated tensor, of which DLPack would give the values before the negation.
+  bool describe_unless_negated(nb::handle object, DLTensor& tensor) const {
+    if (!abi) return !is_neg(object).is(Py_True) && describe(object.ptr(), &tensor) == 0;
+    // This takes half the time: the method lets go of the GIL, and a handle speeds up `describe`.
+    void* handle = nullptr;
+    if (abi->handle_of(object.ptr(), &handle) != 0) return false;
+    bool negated = true;
+    abi->is_neg(handle, &negated);
+    const bool described = !negated && describe(object.ptr(), &tensor) == 0;
+    abi->release(handle);
+    return described;
+  }
+
   PyTypeObject* type = nullptr;
+  nb::handle parameter;
   nb::handle is_neg;
   nb::handle is_conj;
   DLPackDLTensorFromPyObjectNoSync describe = nullptr;
+  std::optional<StableAbi> abi;
 };
 
 DLPackDLTensorFromPyObjectNoSync find_describer(nb::handle type) {
@@ -29,10 +68,16 @@ const TensorType* tensor_type() {
   static constinit TensorType found;  // The GIL guards it.
   if (found.type != nullptr) return &found;
   const nb::handle torch = PyDict_GetItemString(PyImport_GetModuleDict(), "torch");
-  nb::object type = torch.is_valid() ? nb::getattr(torch, "Tensor", nb::none()) : nb::none();
-  if (!type.is_type()) return nullptr;
-  found = {reinterpret_cast<PyTypeObject*>(type.ptr()), nb::getattr(type, "is_neg").release(),
-           nb::getattr(type, "is_conj").release(), find_describer(type)};
+  const nb::object layers = torch.is_valid() ? nb::getattr(torch, "nn", nb::none()) : nb::none();
+  nb::object parameter = nb::getattr(layers, "Parameter", nb::none());
+  if (!parameter.is_type()) return nullptr;
+  nb::object type = torch.attr("Tensor");
+  found = {.type = reinterpret_cast<PyTypeObject*>(type.ptr()),
+           .parameter = parameter.release(),
+           .is_neg = nb::getattr(type, "is_neg").release(),
+           .is_conj = nb::getattr(type, "is_conj").release(),
+           .describe = find_describer(type),
+           .abi = StableAbi::find()};
   type.release();
   return &found;
 }
@@ -41,10 +86,10 @@ const TensorType* tensor_type() {
 
 bool describe(nb::handle object, DLTensor& tensor) {
   const TensorType* torch = tensor_type();
-  // A subclass may keep its values anywhere.
-  if (!torch || !torch->describe || Py_TYPE(object.ptr()) != torch->type) return false;
-  if (torch->is_neg(object).is(Py_True)) return false;
-  if (torch->describe(object.ptr(), &tensor) != 0) {
+  if (!torch || !torch->describe) return false;
+  // Any other subclass may keep its values anywhere.
+  if (Py_TYPE(object.ptr()) != torch->type && !object.type().is(torch->parameter)) return false;
+  if (!torch->describe_unless_negated(object, tensor)) {
     PyErr_Clear();  // `__dlpack__` has the better message.
     return false;
   }

@@ -12,9 +12,20 @@
 namespace ferry::python {
 namespace {
 
-/// The GIL is held throughout, which keeps other Python threads from submitting work on the same
-/// bytes. This many take a small part of the interval at which Python switches threads.
-constexpr std::int64_t largest_small_copy = 2 << 20;
+// The GIL is held throughout, which keeps other Python threads from submitting work on the same
+// bytes. It also holds them up, so the limit is lower if there are any.
+constexpr std::int64_t largest_among_threads = 1 << 20;
+constexpr std::int64_t largest_small_copy = 16 << 20;
+
+bool is_only_python_thread() noexcept {
+  PyThreadState* own = PyThreadState_Get();
+  return PyInterpreterState_ThreadHead(PyThreadState_GetInterpreter(own)) == own &&
+         PyThreadState_Next(own) == nullptr;
+}
+
+bool is_small(std::int64_t bytes) noexcept {
+  return bytes <= largest_among_threads || (bytes <= largest_small_copy && is_only_python_thread());
+}
 
 }  // namespace
 
@@ -41,21 +52,32 @@ bool try_small_copy(const TensorLike& dst, const TensorLike& src) {
   const auto dst_width = static_cast<std::int64_t>(dtype_bits(*dst_dtype) / 8);
   const auto src_width = static_cast<std::int64_t>(dtype_bits(*src_dtype) / 8);
   std::array<backend::Axis, Shape::max_rank> axes;
+  std::size_t rank = 0;
   std::int64_t elements = 1;
   for (std::size_t i = extents.size(); i-- > 0;) {
-    backend::Axis& axis = axes[i];
-    axis.extent = extents[i];
-    if (__builtin_mul_overflow(to.strides ? to.strides[i] : elements, dst_width,
-                               &axis.dst_stride) ||
-        __builtin_mul_overflow(from.strides ? from.strides[i] : elements, src_width,
-                               &axis.src_stride) ||
-        __builtin_mul_overflow(elements, axis.extent, &elements) || elements > largest_small_copy) {
+    backend::Axis axis{.extent = extents[i]};
+    const auto in_bytes = [&](const DLTensor& side, std::int64_t width, std::int64_t& stride) {
+      return !__builtin_mul_overflow(side.strides ? side.strides[i] : elements, width, &stride);
+    };
+    if (!in_bytes(to, dst_width, axis.dst_stride) || !in_bytes(from, src_width, axis.src_stride)) {
       return false;
     }
+    // Axes that are dense on both sides count as one, which saves checking and planning each.
+    const bool is_dense =
+        rank == 1 && axes[0].dst_stride == dst_width && axes[0].src_stride == src_width &&
+        axis.dst_stride == elements * dst_width && axis.src_stride == elements * src_width;
+    if (__builtin_mul_overflow(elements, axis.extent, &elements) || elements > largest_small_copy) {
+      return false;
+    }
+    if (is_dense) {
+      axes[0].extent = elements;
+    } else {
+      axes[rank++] = axis;
+    }
   }
-  return elements * std::max(dst_width, src_width) <= largest_small_copy &&
+  return is_small(elements * std::max(dst_width, src_width)) &&
          copy_if_settled(first_element(to), first_element(from),
-                         {*dst_dtype, *src_dtype, std::span(axes).first(extents.size())});
+                         {*dst_dtype, *src_dtype, std::span(axes).first(rank)});
 }
 
 }  // namespace ferry::python

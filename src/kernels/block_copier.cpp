@@ -17,6 +17,8 @@ using detail::as_size;
 /// In bytes. Shorter runs cost more in calls, or in cache lines that are only partly streamed.
 constexpr std::int64_t shortest_call = 128;
 constexpr std::int64_t shortest_streamed_call = 1024;
+constexpr std::int64_t short_streamed_run = 4096;
+constexpr std::int64_t shortest_cast_source = 512;
 
 struct alignas(cache_line) Tile {
   std::array<std::byte, largest_tile> bytes;
@@ -50,6 +52,15 @@ bool thrashes_cache(std::span<const Axis> axes, std::int64_t size) noexcept {
   });
 }
 
+/// The cache lines at the ends of a run are written only in part, so they have to be read first.
+void prefetch_ends(std::byte* dst, std::span<const Axis> axes) noexcept {
+  const std::int64_t last = axes[0].extent * axes[0].dst_stride - 1;
+  for_each_point(dst, std::int64_t{0}, axes.subspan(1), [last](std::byte* run, std::int64_t) {
+    if (skew_of(run) != 0) prefetch(run, 0);
+    if (skew_of(run + last) != cache_line - 1) prefetch(run, last);
+  });
+}
+
 }  // namespace
 
 BlockCopier::BlockCopier(const KernelSet& kernels, const Cast& cast, Store store,
@@ -61,7 +72,13 @@ BlockCopier::Method BlockCopier::choose_method(std::span<const Axis> axes) const
   const Axis& run = axes[0];
   const bool is_dense = run.dst_stride == cast_.dst_size();
   if (is_dense && (axes.size() == 1 || run.extent * run.dst_stride >= shortest)) {
-    if (run.src_stride == cast_.src_size()) return Method::CastRuns;
+    if (run.src_stride == cast_.src_size()) {
+      // Short runs that follow each other in the destination are gathered, and cast as one.
+      const bool gathers = cast_.changes_bits() && axes.size() > 1 &&
+                           run.extent * run.src_stride < shortest_cast_source &&
+                           axes[1].dst_stride == run.extent * run.dst_stride;
+      return gathers ? Method::ThroughTile : Method::CastRuns;
+    }
     if (run.src_stride == 0) return Method::FillRuns;
   }
   const bool tile_pays =
@@ -123,17 +140,20 @@ bool BlockCopier::try_stream_transposed(std::byte* dst, const std::byte* src,
 void BlockCopier::copy_through_tile(std::byte* dst, const std::byte* src,
                                     std::span<const Axis> axes, ReadAhead next) const noexcept {
   if (try_stream_transposed(dst, src, axes, next)) return;
-  Tile tile;
   const std::int64_t size = cast_.src_size();
+  const Axes out = with_dense(&Axis::src_stride, axes, size);
+  const bool has_runs = !out.empty() && out[0].dst_stride == cast_.dst_size();
+  const bool streams_short_runs = store_ == Store::Streaming && has_runs && out.size() > 1 &&
+                                  out[0].extent * out[0].dst_stride < short_streamed_run;
+  if (streams_short_runs && !streams_lines(dst, out)) prefetch_ends(dst, out);
+
+  Tile tile;
   rearrange(kernels_, tile.bytes.data(), src, with_dense(&Axis::dst_stride, axes, size), size);
 
   constexpr std::int64_t shortest_run = 16;
-  const Axes out = with_dense(&Axis::src_stride, axes, size);
-  if (cast_.dst_size() > size && out.size() == 2 && streams_lines(dst, out) &&
-      out[0].extent * out[0].dst_stride < shortest_streamed_call) {
-    cast_and_stream(dst, tile.bytes.data(), out, next);
-  } else if (!out.empty() && out[0].dst_stride == cast_.dst_size() &&
-             (out.size() == 1 || out[0].extent >= shortest_run)) {
+  if (streams_short_runs) {
+    cast_and_stream(dst, tile.bytes.data(), axes, next);
+  } else if (has_runs && (out.size() == 1 || out[0].extent >= shortest_run)) {
     cast_runs(dst, tile.bytes.data(), out, next);
   } else {
     cast_and_scatter(dst, tile.bytes.data(), axes);
@@ -146,7 +166,7 @@ void BlockCopier::cast_runs(std::byte* dst, const std::byte* src, std::span<cons
   const std::span<const Axis> others = axes.subspan(1);
   if (!cast_.changes_bits() && axes.size() <= 2 && streams_lines(dst, axes)) {
     const Axis runs = others.empty() ? Axis{1, 0, 0} : others[0];
-    return kernels_.stream_lines(dst, src, as_size(run.extent * run.dst_stride), runs, next);
+    return kernels_.stream_runs(dst, src, as_size(run.extent * run.dst_stride), runs, next);
   }
   if (next.lines_left() == 0) {
     if (!cast_.changes_bits() && store_ == Store::Cached && !others.empty() &&
@@ -178,14 +198,21 @@ void BlockCopier::cast_runs(std::byte* dst, const std::byte* src, std::span<cons
   });
 }
 
-// A call to widen each short run would cost more than this pass through the cache.
+// A call to cast each short run would cost more than this pass through the cache.
 void BlockCopier::cast_and_stream(std::byte* dst, const std::byte* tile, std::span<const Axis> axes,
                                   ReadAhead next) const noexcept {
   Tile converted;
-  cast_(converted.bytes.data(), tile, as_signed(count_elements(axes)), Store::Cached);
-  const std::int64_t size = axes[0].extent * axes[0].dst_stride;
-  kernels_.stream_lines(dst, converted.bytes.data(), as_size(size),
-                        {axes[1].extent, axes[1].dst_stride, size}, next);
+  if (cast_.changes_bits()) {
+    cast_(converted.bytes.data(), tile, as_signed(count_elements(axes)), Store::Cached);
+    tile = converted.bytes.data();
+  }
+  const Axes out = with_dense(&Axis::src_stride, axes, cast_.dst_size());
+  const std::span others = std::span<const Axis>(out).subspan(2);
+  const std::size_t share = next.lines_left() / count_elements(others) + 1;
+  for_each_point(dst, tile, others, [&](std::byte* to, const std::byte* from) {
+    kernels_.stream_runs(to, from, as_size(out[0].extent * out[0].dst_stride), out[1],
+                         next.take(share));
+  });
 }
 
 void BlockCopier::cast_and_scatter(std::byte* dst, const std::byte* tile,

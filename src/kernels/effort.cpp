@@ -1,65 +1,23 @@
 #include "kernels/effort.hpp"
 
 #include <algorithm>
-#include <array>
 #include <atomic>
 #include <cmath>
+#include <thread>
 
 #include <sched.h>
 
 #include "base/error.hpp"
 #include "kernels/openmp_team.hpp"
+#include "kernels/pieces.hpp"
+#include "kernels/sharing_model.hpp"
 #include "kernels/thread_pool.hpp"
 
 namespace ferry::kernels {
 namespace {
 
 using detail::Clock;
-using detail::FunctionRef;
-
-/// Numbered pieces of work, dealt into one queue for each thread. A thread empties its own queue
-/// and then the others', so one that comes late or not at all holds up nobody.
-class Pieces {
- public:
-  Pieces(std::size_t threads, std::size_t pieces_each) noexcept
-      : queues_(std::min(threads, most_queues)), length_(threads * pieces_each / queues_) {
-    for (std::size_t queue = 0; queue < queues_; ++queue) counters_[queue].taken = 0;
-  }
-
-  [[nodiscard]] std::size_t count() const noexcept { return queues_ * length_; }
-
-  /// Runs pieces until none is left. A thread that gives the same `preferred` number for each copy
-  /// gets the same part of the buffers, which its cache may still hold.
-  void take_part(std::size_t preferred, FunctionRef<void(std::size_t)> run) noexcept {
-    std::size_t own = preferred % queues_;
-    for (std::size_t tries = 1; tries < queues_ && taken(own) > 0; ++tries) own = after(own);
-    for (std::size_t i = 0, queue = own; i < queues_; ++i, queue = after(queue)) {
-      while (taken(queue) < length_) {
-        const std::size_t piece = __atomic_fetch_add(&counters_[queue].taken, 1, __ATOMIC_RELAXED);
-        if (piece < length_) run(queue * length_ + piece);
-      }
-    }
-  }
-
- private:
-  static constexpr std::size_t most_queues = 64;
-
-  // Not a `std::atomic`, whose constructor would write all 64 cache lines for every copy.
-  struct alignas(cache_line) Counter {
-    std::size_t taken;
-  };
-
-  std::size_t after(std::size_t queue) const noexcept {
-    return queue + 1 < queues_ ? queue + 1 : 0;
-  }
-  std::size_t taken(std::size_t queue) const noexcept {
-    return __atomic_load_n(&counters_[queue].taken, __ATOMIC_RELAXED);
-  }
-
-  const std::size_t queues_;
-  const std::size_t length_;
-  std::array<Counter, most_queues> counters_;
-};
+using Fence = void (*)() noexcept;
 
 /// Workers change roles from one copy to the next, so a part belongs to a core, not to a thread.
 std::size_t current_core() noexcept {
@@ -73,52 +31,106 @@ std::size_t current_core() noexcept {
 /// When work that was worth sharing last ended. Workers stay awake for `spin_time` after that.
 constinit std::atomic<Clock::time_point> last_end;
 
+double nanoseconds(Clock::duration duration) noexcept {
+  return std::chrono::duration<double, std::nano>(duration).count();
+}
+
+/// One copy while threads share it. All that they read of it lies together, because each cache line
+/// that they fetch from the caller's core delays their start.
+class alignas(cache_line) SharedWork {
+ public:
+  SharedWork(Effort::Body body, std::size_t count, Fence fence, std::size_t threads,
+             std::size_t pieces_each) noexcept
+      : body_(body),
+        count_(count),
+        fence_(fence),
+        threads_(threads),
+        pieces_(threads, pieces_each) {}
+
+  /// Returns false, having done nothing, if no other thread is to be had in time.
+  bool try_run(std::size_t most_threads, bool may_wake) noexcept {
+    const auto as_member = [this](std::size_t member) {
+      if (member < threads_) take_part(member);
+    };
+    if (run_on_openmp_team(most_threads, as_member)) return true;
+    detail::ThreadPool* pool = nullptr;
+    if (may_wake) detail::attempt([&] { pool = &detail::ThreadPool::workers(); });
+    if (!pool) return false;
+    pool->parallel_for(threads_, threads_,
+                       [this](std::size_t /*call*/) { take_part(current_core()); });
+    return true;
+  }
+
+  /// What the calling thread has done, as a fraction of the whole, and the time that it took.
+  [[nodiscard]] double own_share() const noexcept {
+    return static_cast<double>(own_pieces_) / static_cast<double>(pieces_.count());
+  }
+  [[nodiscard]] Clock::duration own_time() const noexcept { return own_time_; }
+
+ private:
+  void take_part(std::size_t preferred) noexcept {
+    const bool is_caller = std::this_thread::get_id() == caller_;
+    const Clock::time_point start = is_caller ? Clock::now() : Clock::time_point();
+    const auto start_of = [this, total = pieces_.count()](std::size_t piece) {
+      return piece * (count_ / total) + std::min(piece, count_ % total);
+    };
+    pieces_.take_part(preferred, [&](std::size_t first, std::size_t last) {
+      body_(start_of(first), start_of(last));
+      if (!is_caller) return;
+      own_pieces_ += last - first;
+      own_time_ = Clock::now() - start;
+    });
+    if (fence_) fence_();
+  }
+
+  const Effort::Body body_;
+  const std::size_t count_;
+  const Fence fence_;
+  const std::size_t threads_;
+  const std::thread::id caller_ = std::this_thread::get_id();
+  Pieces pieces_;
+  std::size_t own_pieces_ = 0;
+  Clock::duration own_time_{};
+};
+
 }  // namespace
 
-void Effort::share(std::size_t count,
-                   FunctionRef<void(std::size_t, std::size_t)> body) const noexcept {
-  const auto fence = [this] {
-    if (store() == Store::Streaming) machine_.kernels->fence();
+void Effort::share(std::size_t count, Body body) const noexcept {
+  const Fence fence = store() == Store::Streaming ? machine_.kernels->fence : nullptr;
+  const auto run_alone = [&] {
+    body(0, count);
+    if (fence) fence();
   };
   const std::size_t worthwhile = std::max<std::size_t>(work_ / machine_.thread_bytes, 1);
   // Threads join one by one, so each costs as much as the last and saves less.
   const auto best = static_cast<std::size_t>(std::sqrt(2 * static_cast<double>(worthwhile)));
   const std::size_t threads = std::min({machine_.threads, best, count});
-  if (threads <= 1) {
-    body(0, count);
-    return fence();
-  }
+  if (threads <= 1) return run_alone();
 
-  constexpr std::size_t most_pieces_each = 32;
-  Pieces pieces(threads, std::min({worthwhile / threads, count / threads, most_pieces_each}));
-  const auto start_of = [count, total = pieces.count()](std::size_t piece) {
-    return piece * (count / total) + std::min(piece, count % total);
-  };
-  const auto take_part = [&](std::size_t preferred) {
-    pieces.take_part(preferred,
-                     [&](std::size_t piece) { body(start_of(piece), start_of(piece + 1)); });
-    fence();
-  };
-
-  const auto as_member = [&](std::size_t member) {
-    if (member < threads) take_part(member);
-  };
-  if (run_on_openmp_team(machine_.threads, as_member)) return;
-
+  static constinit thread_local SharingModel model;
+  const auto work = static_cast<double>(work_);
+  const Clock::time_point start = Clock::now();
   // Waking a worker costs the caller microseconds, and short work is over before it arrives. That
   // pays only in a run of copies, whose later ones find it awake.
   constexpr std::size_t least_to_wake = 16;
-  const bool wants_workers =
-      worthwhile >= least_to_wake ||
-      Clock::now() - last_end.load(std::memory_order_relaxed) < detail::spin_time;
-  detail::ThreadPool* pool = nullptr;  // With no memory to make it, this thread does it all.
-  if (wants_workers) detail::attempt([&] { pool = &detail::ThreadPool::workers(); });
-  if (pool) {
-    pool->parallel_for(threads, threads, [&](std::size_t /*call*/) { take_part(current_core()); });
+  const bool may_wake = worthwhile >= least_to_wake ||
+                        start - last_end.load(std::memory_order_relaxed) < detail::spin_time;
+  constexpr std::size_t most_pieces_each = 64;
+  SharedWork shared(body, count, fence, threads,
+                    std::min({worthwhile / threads, count / threads, most_pieces_each}));
+  const bool is_shared =
+      (!fits_core_ || model.sharing_pays(work)) && shared.try_run(machine_.threads, may_wake);
+  if (!is_shared) run_alone();
+
+  const Clock::time_point end = Clock::now();
+  last_end.store(end, std::memory_order_relaxed);
+  if (!fits_core_) return;
+  if (is_shared) {
+    model.record_shared(work, nanoseconds(end - start), threads, work * shared.own_share(),
+                        nanoseconds(shared.own_time()));
   } else {
-    take_part(0);
+    model.record_alone(work, nanoseconds(end - start));
   }
-  last_end.store(Clock::now(), std::memory_order_relaxed);
 }
 
 }  // namespace ferry::kernels

@@ -10,6 +10,8 @@ namespace ferry::kernels {
 /// How one copy is spread over a machine.
 class Effort {
  public:
+  using Body = detail::FunctionRef<void(std::size_t first, std::size_t last)>;
+
   /// What makes a copy dearer than a plain one of as many bytes.
   struct Burden {
     bool casts;
@@ -20,6 +22,7 @@ class Effort {
   Effort(const Machine& machine, std::size_t read, std::size_t written, Burden burden = {}) noexcept
       : machine_(machine),
         work_((read + written) * (1U + (burden.casts ? 2U : 0U) + (burden.scatters ? 2U : 0U))),
+        fits_core_(read + written < machine.core_bytes),
         // Scattered accesses suffer from the first misses, long before the cache is full.
         exceeds_cache_(read + written > machine.cache_bytes / (burden.scatters ? 2 : 1)) {}
 
@@ -36,12 +39,12 @@ class Effort {
 
   /// Calls `body(first, last)` for ranges that cover `count` equal pieces of the work, on as many
   /// threads as pay. All stores are visible when it returns.
-  void share(std::size_t count,
-             detail::FunctionRef<void(std::size_t, std::size_t)> body) const noexcept;
+  void share(std::size_t count, Body body) const noexcept;
 
  private:
   const Machine& machine_;
   std::size_t work_;  // A rough guess, in bytes of a plain copy.
+  bool fits_core_;
   bool exceeds_cache_;
 };
 

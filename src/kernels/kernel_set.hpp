@@ -38,10 +38,9 @@ using RunKernel = void (*)(std::byte* dst, const std::byte* src, std::size_t cou
                            Store store) noexcept;
 using FillKernel = void (*)(std::byte* dst, std::size_t size, const Pattern& pattern,
                             Store store) noexcept;
-/// Streams runs of `size` bytes, which are whole cache lines of the destination, and fetches `next`
-/// between the lines.
-using LinesKernel = void (*)(std::byte* dst, const std::byte* src, std::size_t size, Axis runs,
-                             ReadAhead next) noexcept;
+/// Streams runs of `size` bytes, and fetches `next` between their cache lines.
+using RunsKernel = void (*)(std::byte* dst, const std::byte* src, std::size_t size, Axis runs,
+                            ReadAhead next) noexcept;
 using PlaneKernel = void (*)(std::byte* dst, const std::byte* src, const Plane& plane) noexcept;
 
 /// A matrix to be transposed, whose rows may lie anywhere. Element `j` of the source's row `i`
@@ -82,12 +81,12 @@ struct KernelSet {
   RunKernel copy;
   FillKernel fill;
   /// These two are null where there are no streaming stores.
-  LinesKernel stream_lines;
+  RunsKernel stream_runs;
   void (*fence)() noexcept;
   /// By source and then destination. A null one is done in two steps: `to_odd`, and on from f32.
   std::array<std::array<RunKernel, castable_dtypes>, castable_dtypes> casts;
-  /// To f32 by rounding to odd, so that a second rounding gives what a single one would have. Null
-  /// for a source that f32 holds exactly.
+  /// To f32 by rounding to odd, with at least 13 bits of mantissa, so that a second rounding to a
+  /// narrower float gives what a single one would have. Null for a source that f32 holds exactly.
   std::array<RunKernel, castable_dtypes> to_odd;
   /// For elements of 1, 2, 4 and 8 bytes.
   std::array<Shuffles, 4> shuffles;

@@ -35,7 +35,8 @@ Machine probe() noexcept {
           .threads = threads,
           .thread_bytes = 128 * KiB,
           .cache_bytes = usable_cache(),
-          .tile_bytes = largest_tile};
+          .tile_bytes = largest_tile,
+          .core_bytes = 768 * KiB};
 }
 
 }  // namespace

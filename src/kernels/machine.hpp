@@ -12,12 +12,14 @@ namespace ferry::kernels {
 struct Machine {
   const KernelSet* kernels;
   std::size_t threads;
-  /// The least traffic, in bytes read and written, that pays for bringing in another thread.
+  /// The least traffic, in bytes read and written, that may pay for bringing in another thread.
   std::size_t thread_bytes;
   /// The most traffic after which the destination may still be in the cache.
   std::size_t cache_bytes;
   /// The most that a block of a strided copy takes on either side. At most `largest_tile`.
   std::size_t tile_bytes;
+  /// The most traffic that one core's own cache holds. Beyond it, a second thread always pays.
+  std::size_t core_bytes = 0;
 
   static const Machine& host() noexcept;
 };

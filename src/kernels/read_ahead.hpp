@@ -43,10 +43,15 @@ class ReadAhead {
 
   [[nodiscard]] std::size_t lines_left() const noexcept { return lines_.size(); }
 
+  /// Splits off up to `count` lines, for someone else to fetch.
+  [[nodiscard]] ReadAhead take(std::size_t count) noexcept {
+    const std::span taken = lines_.first(std::min(count, lines_.size()));
+    lines_ = lines_.subspan(taken.size());
+    return {block_, taken};
+  }
+
   void fetch(std::size_t count) noexcept {
-    count = std::min(count, lines_.size());
-    for (const std::int64_t line : lines_.first(count)) prefetch(block_, line);
-    lines_ = lines_.subspan(count);
+    for (const std::int64_t line : take(count).lines_) prefetch(block_, line);
   }
 
  private:

@@ -69,6 +69,12 @@ bool has_nested_destination(const backend::StridedCopy& copy) noexcept {
   });
 }
 
+bool is_plain(const backend::StridedCopy& copy) noexcept {
+  const std::int64_t width = as_signed(element_size(copy.dst_dtype));
+  return copy.dst_dtype == copy.src_dtype && copy.axes.size() == 1 &&
+         copy.axes[0].dst_stride == width && copy.axes[0].src_stride == width;
+}
+
 }  // namespace
 
 std::vector<Event> pending_writes(const BufferView& view) { return conflicts(view, false); }
@@ -92,7 +98,11 @@ bool copy_if_settled(std::byte* dst, const std::byte* src, const backend::Stride
       !are_settled(to) || !are_settled(from)) {
     return false;
   }
-  kernels::copy_strided(dst, src, copy);
+  if (is_plain(copy)) {
+    kernels::copy_bytes(dst, src, to.size());
+  } else {
+    kernels::copy_strided(dst, src, copy);
+  }
   return true;
 }
 

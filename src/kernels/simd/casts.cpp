@@ -86,6 +86,8 @@ HWY_INLINE void cast_step(std::byte* dst, const std::byte* src) noexcept {
     store<Kind>(dst, hn::Combine(Tag<std::uint8_t>(), high, low));
   } else if constexpr (To::dtype == DType::BF16 && requires { From::decode_to_bf16(src); }) {
     store<Kind>(dst, From::decode_to_bf16(src));
+  } else if constexpr (IsInteger<To> && To::size == 2 && requires { From::shorts(src); }) {
+    store<Kind>(dst, From::shorts(src));
   } else if constexpr (To::size == 8) {
     store_wide<Kind>(dst, widen<To, From>(src));
   } else {
@@ -129,10 +131,29 @@ struct Loops {
     }
   }
 
+  /// From the last cache, the processor by itself fetches too late to keep two streams going.
+  void run_prefetching(std::byte* dst, const std::byte* src, std::size_t count) const noexcept {
+    constexpr std::size_t part = 128;
+    constexpr std::size_t parts_ahead = 4;
+    const auto fetch = [](const std::byte* side, std::size_t size) {
+      for (std::size_t at = 0; at < part * size; at += cache_line) {
+        __builtin_prefetch(side + parts_ahead * part * size + at);
+      }
+    };
+    for (; count >= (parts_ahead + 1) * part; count -= part) {
+      fetch(src, src_size);
+      fetch(dst, dst_size);
+      cached(dst, src, part);
+      dst += part * dst_size;
+      src += part * src_size;
+    }
+    run_cached(dst, src, count);
+  }
+
   HWY_NOINLINE void run(std::byte* dst, const std::byte* src, std::size_t count,
                         Store kind) const noexcept {
     const std::size_t to_boundary = -reinterpret_cast<std::uintptr_t>(dst) % cache_line;
-    const bool is_short = count < (kind == Store::Cached ? 16 * step : 2 * cache_line);
+    const bool is_short = count < (kind == Store::Cached ? 4 * step : 2 * cache_line);
     if (is_short || (to_boundary & (dst_size - 1)) != 0) return run_cached(dst, src, count);
 
     // Streaming needs whole cache lines, and a store that straddles two costs as much as two.
@@ -141,7 +162,10 @@ struct Loops {
     const std::size_t end = begin + ((count - begin) & -std::max(step, per_line));
     if (kind == Store::Cached) {
       if (begin > 0) run_cached(dst, src, std::max(begin, step));
-      return run_cached(dst + to_boundary, src + begin * src_size, count - begin);
+      constexpr std::size_t least_to_prefetch = std::size_t{256} << 10U;
+      return count * (dst_size + src_size) < least_to_prefetch
+                 ? run_cached(dst + to_boundary, src + begin * src_size, count - begin)
+                 : run_prefetching(dst + to_boundary, src + begin * src_size, count - begin);
     }
     run_cached(dst, src, begin);
     streaming(dst + to_boundary, src + begin * src_size, end - begin);

@@ -138,6 +138,13 @@ struct IntegerCodec {
   static constexpr std::size_t size = sizeof(Integer);
 
   static HWY_INLINE Words words(const std::byte* src) noexcept { return load_words<Integer>(src); }
+  /// A whole vector of 16-bit integers, in one step where `words` would take three.
+  static HWY_INLINE auto shorts(const std::byte* src) noexcept
+    requires(size == 1)
+  {
+    constexpr Tag<std::int16_t> tag;
+    return hn::PromoteTo(tag, load(hn::Rebind<Integer, Tag<std::int16_t>>(), src));
+  }
   static HWY_INLINE Floats decode(const std::byte* src) noexcept {
     return hn::ConvertTo(Tag<float>(), as<std::int32_t>(words(src)));
   }

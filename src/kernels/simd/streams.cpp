@@ -38,17 +38,20 @@ void copy(std::byte* dst, const std::byte* src, std::size_t size, Store kind) no
   kind == Store::Streaming ? copy_streaming(dst, src, size) : copy_cached(dst, src, size);
 }
 
-void stream_lines(std::byte* dst, const std::byte* src, std::size_t size, const Axis runs,
-                  ReadAhead next) noexcept {
-  const std::size_t lines = static_cast<std::size_t>(runs.extent) * size / cache_line;
-  const std::size_t share = std::max<std::size_t>(next.lines_left() / lines, 1);
+void stream_runs(std::byte* dst, const std::byte* src, std::size_t size, const Axis runs,
+                 ReadAhead next) noexcept {
+  const std::size_t total = static_cast<std::size_t>(runs.extent) * size / cache_line;
+  const std::size_t share = next.lines_left() / (total + 1) + 1;
   for (std::int64_t run = 0; run < runs.extent; ++run) {
     std::byte* to = dst + run * runs.dst_stride;
     const std::byte* from = src + run * runs.src_stride;
-    for (std::size_t line = 0; line < size; line += cache_line) {
+    const Lines lines(to, size);
+    if (lines.begin > 0) std::memcpy(to, from, lines.begin);
+    for (std::size_t line = lines.begin; line < lines.end; line += cache_line) {
       next.fetch(share);
       stream_line(to + line, from + line);
     }
+    if (lines.end < size) std::memcpy(to + lines.end, from + lines.end, size - lines.end);
   }
   next.fetch(next.lines_left());
 }
@@ -97,7 +100,7 @@ void add_streams<vector_bytes>(KernelSet& kernels) noexcept {
   kernels.copy = copy;
   kernels.fill = fill;
   // On Arm, Highway's streaming stores are ordinary ones, which the processor streams by itself.
-  kernels.stream_lines = HWY_ARCH_X86 ? stream_lines : nullptr;
+  kernels.stream_runs = HWY_ARCH_X86 ? stream_runs : nullptr;
   kernels.fence = HWY_ARCH_X86 ? fence : nullptr;
 }
 

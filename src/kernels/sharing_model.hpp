@@ -1,0 +1,50 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+
+namespace ferry::kernels {
+
+/// Predicts from recent copies whether a second thread would shorten one of a few microseconds.
+///
+/// No fixed size can say. One core's speed differs threefold between processors, and so does the
+/// time to reach another core, which in a virtual machine also changes from second to second.
+/// Times are in nanoseconds.
+class SharingModel {
+ public:
+  [[nodiscard]] bool sharing_pays(double work) const noexcept {
+    return time_alone(work) / 2 > overhead_;
+  }
+
+  void record_alone(double work, double time) noexcept {
+    record_rate(work, time);
+    overhead_ *= 1 - 0x1p-12;  // So that sharing is tried again, once in some hundreds of copies.
+  }
+
+  /// `own_work` and `own_time` are the caller's part of the copy.
+  void record_shared(double work, double time, std::size_t threads, double own_work,
+                     double own_time) noexcept {
+    if (own_work > 0) record_rate(own_work, own_time);
+    const double overhead = time - time_alone(work) / static_cast<double>(threads);
+    // Bounded steps follow the median, and pass over a thread that was woken or interrupted.
+    overhead_ = std::clamp(overhead, overhead_ * 0.875, overhead_ * 1.125);
+    overhead_ = std::clamp(overhead_, least_overhead, most_overhead);
+  }
+
+ private:
+  static constexpr double least_overhead = 250;
+  static constexpr double most_overhead = 8000;
+
+  void record_rate(double work, double time) noexcept { rates_ = {time / work, rates_[0]}; }
+
+  /// Goes by the faster of two copies, for one may have had to fetch from another core's cache.
+  [[nodiscard]] double time_alone(double work) const noexcept {
+    return work * std::min(rates_[0], rates_[1]);
+  }
+
+  std::array<double, 2> rates_{};  // Time for each unit of work.
+  double overhead_ = 1000;         // What sharing adds to a copy's ideal time.
+};
+
+}  // namespace ferry::kernels
