@@ -4,6 +4,7 @@ target_sources(ferry PRIVATE
   descriptor.cpp
   dtype.cpp
   error.cpp
+  file_lock.cpp
   layout.cpp
   pages.cpp
   parking.cpp

@@ -6,6 +6,7 @@
 #include <system_error>
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/checked.hpp"
@@ -57,6 +58,13 @@ Descriptor& Descriptor::operator=(Descriptor&& other) noexcept {
 
 Descriptor::~Descriptor() {
   if (number_ >= 0) ::close(number_);
+}
+
+bool Descriptor::is_at(const std::filesystem::path& path) const noexcept {
+  struct stat opened{};
+  struct stat named{};
+  return ::fstat(number_, &opened) == 0 && ::stat(path.c_str(), &named) == 0 &&
+         opened.st_dev == named.st_dev && opened.st_ino == named.st_ino;
 }
 
 std::int64_t Descriptor::try_read(std::uint64_t offset, std::span<std::byte> bytes,

@@ -39,6 +39,9 @@ class Descriptor {
   explicit operator bool() const noexcept { return number_ >= 0; }
   [[nodiscard]] int number() const noexcept { return number_; }
 
+  /// Whether `path` leads to this file now. While it is open, no other can be taken for it.
+  [[nodiscard]] bool is_at(const std::filesystem::path& path) const noexcept;
+
   /// Reads at least `needed` of `bytes`, unless the file ends first, and says how many. Returns -1,
   /// with `errno` set, if the system refuses.
   [[nodiscard]] std::int64_t try_read(std::uint64_t offset, std::span<std::byte> bytes,

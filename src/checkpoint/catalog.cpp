@@ -1,7 +1,10 @@
 #include "checkpoint/catalog.hpp"
 
 #include <algorithm>
+#include <cerrno>
 #include <iterator>
+
+#include <fcntl.h>
 
 #include "base/checked.hpp"
 #include "checkpoint/gguf.hpp"
@@ -129,7 +132,32 @@ void add_splits(Catalog& catalog, const std::string& count) {
 
 }  // namespace
 
-Catalog::Catalog(const fs::path& given) : path(locate_checkpoint(given)) {
+// A save changes none of the shards that an index names until it has replaced or removed the index.
+// So they are those of one save if the index is still in place once they are all open.
+std::shared_ptr<Catalog> Catalog::open(const fs::path& given) {
+  constexpr int most_tries = 100;
+  for (int tries = 0; tries < most_tries; ++tries) {
+    const fs::path path = locate_checkpoint(given);
+    const Descriptor located = Descriptor::try_open(path, O_RDONLY | O_NONBLOCK);
+    const bool was_absent = !located && errno == ENOENT;
+    const auto was_replaced = [&] {
+      std::error_code absent;
+      return located ? !located.is_at(path)
+                     : was_absent && fs::exists(locate_checkpoint(given), absent);
+    };
+    try {
+      auto catalog = std::make_shared<Catalog>(path);
+      const bool is_one_file = catalog->paths.size() == 1 && catalog->paths.front() == path;
+      if (is_one_file || located.is_at(path)) return catalog;
+    } catch (const Error&) {
+      if (!was_replaced()) throw;
+    }
+  }
+  fail_on(given, ErrorCode::Io, "replaced ", most_tries,
+          " times in a row while it was being opened; open it between saves");
+}
+
+Catalog::Catalog(fs::path located) : path(std::move(located)) {
   auto file = std::make_unique<File>(path);
   if (const std::optional<Index> index = read_index(*file)) {
     add_indexed(*this, *index);

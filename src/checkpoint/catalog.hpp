@@ -13,8 +13,12 @@ namespace ferry::detail {
 
 /// An open checkpoint.
 struct Catalog {
-  /// Reads every header, and checks that the files belong together. Throws `Io` or `BadFormat`.
-  explicit Catalog(const std::filesystem::path& given);
+  /// The checkpoint at a file or a folder, as one save left it, even while others replace it.
+  /// Throws `Io` or `BadFormat`.
+  static std::shared_ptr<Catalog> open(const std::filesystem::path& given);
+
+  /// Reads the header of this file and of those that it leads to, and checks that they agree.
+  explicit Catalog(std::filesystem::path located);
 
   /// Throws `InvalidArgument` if there is none.
   [[nodiscard]] const TensorInfo& tensor(std::string_view name) const;

@@ -15,7 +15,7 @@ const std::shared_ptr<const Catalog>& Internal::catalog(const Checkpoint& checkp
 }
 
 Checkpoint Checkpoint::open(const std::filesystem::path& path) {
-  return Checkpoint(std::make_shared<Catalog>(path));
+  return Checkpoint(Catalog::open(path));
 }
 
 const std::vector<TensorInfo>& Checkpoint::tensors() const {

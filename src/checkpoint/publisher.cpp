@@ -5,7 +5,6 @@
 #include <cstdio>
 
 #include <fcntl.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -29,49 +28,29 @@ std::set<std::string> shards_in_use(const fs::path& index_path) {
   return {};
 }
 
-bool is_still_at(const fs::path& path, const Descriptor& descriptor) {
-  struct stat opened{};
-  struct stat named{};
-  return ::fstat(descriptor.number(), &opened) == 0 && ::stat(path.c_str(), &named) == 0 &&
-         opened.st_dev == named.st_dev && opened.st_ino == named.st_ino;
+fs::path replaceable(fs::path target) {
+  if (std::error_code absent; fs::exists(target, absent) && !fs::is_regular_file(target)) {
+    fail_on(target, ErrorCode::Io, "not a regular file, so it is not replaced");
+  }
+  return target;
 }
 
 }  // namespace
 
 Publisher::Publisher(fs::path target, std::size_t file_count, bool indexed)
-    : target_(std::move(target)),
+    : target_(replaceable(std::move(target))),
       index_path_(target_.native() + std::string(index_suffix)),
       partial_path_(hidden(".partial")),
-      lock_path_(hidden(".lock")) {
-  if (std::error_code absent; fs::exists(target_, absent) && !fs::is_regular_file(target_)) {
-    fail_on(target_, ErrorCode::Io, "not a regular file, so it is not replaced");
-  }
-  lock();
-  try {
-    old_shards_ = shards_in_use(index_path_);
-    if (indexed || file_count > 1 || old_shards_.contains(target_.filename()))
-      name_shards(file_count);
-  } catch (...) {
-    ::unlink(lock_path_.c_str());
-    throw;
-  }
+      lock_(hidden(".lock")) {
+  if (!lock_) fail_to("create files beside it", target_);
+  old_shards_ = shards_in_use(index_path_);
+  if (indexed || file_count > 1 || old_shards_.contains(target_.filename()))
+    name_shards(file_count);
 }
 
 Publisher::~Publisher() {
   for (const fs::path& path : uncommitted_) ::unlink(path.c_str());
   ::unlink(partial_path_.c_str());
-  ::unlink(lock_path_.c_str());
-}
-
-/// Saves that take turns can share the hidden name, so each clears up after one that was killed.
-void Publisher::lock() {
-  do {
-    lock_ = Descriptor::try_open(lock_path_, O_RDWR | O_CREAT | O_NOFOLLOW, 0666);
-    if (!lock_) fail_to("create files beside it", target_);
-    while (::flock(lock_.number(), LOCK_EX) != 0) {
-      if (errno != EINTR) return;  // The file system has no locks.
-    }
-  } while (!is_still_at(lock_path_, lock_));  // The last holder has removed it.
 }
 
 void Publisher::name_shards(std::size_t file_count) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/descriptor.hpp"
+#include "base/file_lock.hpp"
 #include "base/function_ref.hpp"
 #include "checkpoint/index.hpp"
 
@@ -37,7 +38,6 @@ class Publisher {
   void commit(Index index, std::size_t total_size);
 
  private:
-  void lock();
   void name_shards(std::size_t file_count);
   void write_hidden(Contents contents) const;
   void reveal_as(const std::filesystem::path& path) const;
@@ -49,8 +49,8 @@ class Publisher {
   const std::filesystem::path target_;
   const std::filesystem::path index_path_;
   const std::filesystem::path partial_path_;
-  const std::filesystem::path lock_path_;
-  Descriptor lock_;
+  /// Saves that take turns can share `partial_path_`, so each clears up after one that was killed.
+  const FileLock lock_;
 
   std::set<std::string> old_shards_;
   std::vector<std::string> new_shards_;  // None, for a checkpoint of one file.

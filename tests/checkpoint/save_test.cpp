@@ -1,6 +1,10 @@
+#include <array>
 #include <atomic>
+#include <chrono>
 #include <csignal>
 #include <fstream>
+#include <future>
+#include <optional>
 #include <set>
 #include <sstream>
 
@@ -31,8 +35,8 @@ void save_version(const fs::path& path, unsigned version, std::size_t shards) {
 }
 
 /// 0 for a mixture.
-unsigned version_at(const fs::path& path) {
-  const Checkpoint::Arrays arrays = Checkpoint::open(path).load(Stream(Device::cpu()));
+unsigned version_of(const Checkpoint& checkpoint) {
+  const Checkpoint::Arrays arrays = checkpoint.load(Stream(Device::cpu()));
   for (unsigned version = 1; version < 10; ++version) {
     unsigned matches = 0;
     for (unsigned i = 0; i < 3; ++i) {
@@ -42,6 +46,8 @@ unsigned version_at(const fs::path& path) {
   }
   return 0;
 }
+
+unsigned version_at(const fs::path& path) { return version_of(Checkpoint::open(path)); }
 
 std::string contents_of(const fs::path& path) {
   return (std::ostringstream() << std::ifstream(path, std::ios::binary).rdbuf()).str();
@@ -206,6 +212,97 @@ TEST_F(Saves, SeveralAtOnceTakeTurns) {
   });
   EXPECT_NE(version_at(folder.path()), 0);
   EXPECT_EQ(names_in(folder.path()).size(), 4);
+}
+
+/// Opens `path` with `saves` made just before the `step`th call to the system, if it gets that far.
+std::optional<Checkpoint> open_with_saves_at(int step, const fs::path& path,
+                                             const std::function<void()>& saves) {
+  std::atomic<int> calls = 0;
+  const SystemCallHook hook([&](SystemCall&) {
+    if (++calls == step) saves();
+    return 0;
+  });
+  Checkpoint checkpoint = Checkpoint::open(path);
+  return calls >= step ? std::optional(std::move(checkpoint)) : std::nullopt;
+}
+
+// Shards take the same names again at every second save.
+TEST_F(Saves, SavesAtAnyStepOfAnOpenLeaveItWithOneVersion) {
+  const std::vector<std::vector<std::size_t>> histories{{3, 3},    {3, 1},    {1, 3},   {3, 3, 3},
+                                                        {3, 1, 3}, {1, 3, 1}, {3, 2, 3}};
+  for (const fs::path& path : {file, folder.path()}) {
+    for (const std::vector<std::size_t>& shards : histories) {
+      const auto later_saves = [&] {
+        for (unsigned i = 1; i < shards.size(); ++i) save_version(file, i + 1, shards[i]);
+      };
+      for (int step = 1;; ++step) {
+        SCOPED_TRACE(path.string() + ::testing::PrintToString(std::pair(shards, step)));
+        save_version(file, 1, shards.front());
+        const std::optional<Checkpoint> opened = open_with_saves_at(step, path, later_saves);
+        ASSERT_TRUE(opened || step > 2);
+        if (!opened) break;
+        const unsigned version = version_of(*opened);
+        EXPECT_TRUE(version == 1 || version == shards.size()) << version;
+      }
+    }
+  }
+}
+
+TEST_F(Saves, AnOpenThatSavesAlwaysOvertakeSaysSo) {
+  save_version(file, 1, 3);
+  std::atomic<bool> saving = false;
+  const SystemCallHook hook([&](SystemCall& call) {
+    if (call.name == "pread" && !saving.exchange(true)) {
+      save_version(file, 2, 3);
+      saving = false;
+    }
+    return 0;
+  });
+  EXPECT_TRUE(throws(Io, [&] { (void)Checkpoint::open(file); }, {"100 times in a row"}));
+}
+
+// As a data loader's workers do, the child is forked during a save and lives on.
+TEST_F(Saves, AChildForkedDuringASaveHoldsUpNoLaterOne) {
+  std::array<int, 2> lifeline{};
+  ASSERT_EQ(pipe(lifeline.data()), 0);
+  const pid_t saver = fork();
+  if (saver == 0) {
+    close(lifeline[1]);
+    const SystemCallHook hook([&](SystemCall& call) {
+      if (call.name != "rename") return 0;
+      if (char byte = 0; fork() == 0) _exit(static_cast<int>(::read(lifeline[0], &byte, 1)));
+      return raise(SIGKILL);
+    });
+    save_version(file, 1, 3);
+    _exit(0);
+  }
+  int status = 0;
+  waitpid(saver, &status, 0);
+  EXPECT_EQ(WTERMSIG(status), SIGKILL);
+
+  auto next = std::async(std::launch::async, [&] { save_version(file, 2, 3); });
+  EXPECT_EQ(next.wait_for(std::chrono::seconds(20)), std::future_status::ready);
+  for (const int end : lifeline) close(end);
+  next.get();
+  EXPECT_EQ(version_at(file), 2);
+}
+
+TEST_F(Saves, ALockThatAnotherUserLeftIsTakenOver) {
+  const fs::path lock = folder.path() / ".model.safetensors.lock";
+  std::ofstream(lock).close();
+  fs::permissions(lock, fs::perms(0444));
+  fs::permissions(folder.path(), fs::perms::all);
+  const pid_t saver = fork();
+  if (saver == 0) {
+    constexpr uid_t nobody = 65534;
+    if (geteuid() == 0 && setuid(nobody) != 0) _exit(1);
+    save_version(file, 1, 1);
+    _exit(0);
+  }
+  int status = 0;
+  waitpid(saver, &status, 0);
+  EXPECT_EQ(status, 0);
+  EXPECT_EQ(names_in(folder.path()), Names{"model.safetensors"});
 }
 
 TEST_F(Saves, FilesRespectTheUmaskAndStayPrivate) {

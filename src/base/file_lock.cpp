@@ -1,0 +1,76 @@
+#include "base/file_lock.hpp"
+
+#include <cerrno>
+#include <mutex>
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+namespace ferry::detail {
+namespace {
+
+/// An `flock` lasts until every copy of its descriptor is closed, so a forked child closes its own.
+/// The mutex keeps a fork from coming between opening a descriptor and listing it.
+struct LockFiles {
+  std::mutex mutex;
+  std::list<Descriptor> descriptors;
+};
+
+/// Never destroyed, because a thread may hold a lock while the process exits.
+LockFiles& lock_files() {
+  static auto* const files = new LockFiles;
+  return *files;
+}
+
+[[maybe_unused]] const int lock_files_fork_hook =
+    pthread_atfork([] { lock_files().mutex.lock(); }, [] { lock_files().mutex.unlock(); },
+                   [] {
+                     for (Descriptor& descriptor : lock_files().descriptors) descriptor = {};
+                     lock_files().mutex.unlock();
+                   });
+
+/// NFS locks only what is open for writing. Elsewhere, reading will do for another user's file.
+Descriptor open_or_create(const std::filesystem::path& path) {
+  constexpr int plainly = O_NOFOLLOW | O_NONBLOCK;
+  for (;;) {
+    Descriptor file = Descriptor::try_open(path, O_RDWR | plainly);
+    if (!file && errno == EACCES) file = Descriptor::try_open(path, O_RDONLY | plainly);
+    if (!file && errno == ENOENT)
+      file = Descriptor::try_open(path, O_RDWR | O_CREAT | O_EXCL, 0666);
+    if (file || errno != EEXIST) return file;
+  }
+}
+
+}  // namespace
+
+FileLock::Unshared::Unshared() {
+  const std::scoped_lock no_fork(lock_files().mutex);
+  entry = lock_files().descriptors.emplace(lock_files().descriptors.end());
+}
+
+FileLock::Unshared::~Unshared() {
+  const std::scoped_lock no_fork(lock_files().mutex);
+  lock_files().descriptors.erase(entry);
+}
+
+FileLock::FileLock(std::filesystem::path path) : path_(std::move(path)) {
+  Descriptor& file = *file_.entry;
+  do {
+    {
+      const std::scoped_lock no_fork(lock_files().mutex);
+      file = open_or_create(path_);
+    }
+    if (!file) return;
+    while (::flock(file.number(), LOCK_EX) != 0) {
+      if (errno != EINTR) return;  // The file system has no locks.
+    }
+  } while (!file.is_at(path_));  // The last holder has removed it.
+}
+
+FileLock::~FileLock() {
+  if (*this) ::unlink(path_.c_str());
+}
+
+}  // namespace ferry::detail
