@@ -11,6 +11,7 @@ target_sources(ferry PRIVATE
   portable/moves.cpp
   read_ahead.cpp
   rearrange.cpp
+  streamed_transpose.cpp
   strided.cpp
   thread_pool.cpp
   transpose.cpp)
@@ -24,7 +25,8 @@ target_compile_definitions(ferry PRIVATE FERRY_HAS_HIGHWAY)
 
 # Compiles the SIMD kernels for one instruction set. Further arguments are definitions.
 function(ferry_add_simd_kernels target)
-  add_library(${target} OBJECT simd/casts.cpp simd/shuffles.cpp simd/streams.cpp simd/transposes.cpp)
+  add_library(${target} OBJECT
+    simd/casts.cpp simd/shuffles.cpp simd/streamed_transposes.cpp simd/streams.cpp simd/transposes.cpp)
   target_compile_features(${target} PRIVATE cxx_std_20)
   target_compile_definitions(${target} PRIVATE ${ARGN})
   target_compile_options(${target} PRIVATE $<TARGET_PROPERTY:ferry,COMPILE_OPTIONS>)

@@ -121,25 +121,10 @@ void BlockCopier::fill_run(std::byte* dst, const std::byte* element,
   kernels_.fill(dst, as_size(count * cast_.dst_size()), pattern, store_);
 }
 
-bool BlockCopier::try_stream_transposed(std::byte* dst, const std::byte* src,
-                                        std::span<const Axis> axes, ReadAhead next) const noexcept {
-  constexpr std::int64_t line = cache_line;
-  const std::int64_t width = cast_.src_size();
-  const Shuffles* shuffles = kernels_.shuffles_for(width);
-  if (cast_.changes_bits() || !shuffles || !shuffles->stream_transposed || axes.size() != 2 ||
-      !streams_lines(dst, axes) || axes[0].extent * width % (2 * line) != 0 ||
-      axes[1].src_stride != width || axes[1].extent * width < line) {
-    return false;
-  }
-  shuffles->stream_transposed(dst, src, {axes[1], axes[0], width}, next);
-  return true;
-}
-
 // The tile stays in the cache, so memory is still read once and written once, while any shuffle
 // combines with any cast and the destination is written in whole runs.
 void BlockCopier::copy_through_tile(std::byte* dst, const std::byte* src,
                                     std::span<const Axis> axes, ReadAhead next) const noexcept {
-  if (try_stream_transposed(dst, src, axes, next)) return;
   const std::int64_t size = cast_.src_size();
   const Axes out = with_dense(&Axis::src_stride, axes, size);
   const bool has_runs = !out.empty() && out[0].dst_stride == cast_.dst_size();

@@ -43,8 +43,6 @@ class BlockCopier {
   void copy_axes(std::byte* dst, const std::byte* src, std::span<const Axis> axes,
                  ReadAhead next) const noexcept;
   void fill_run(std::byte* dst, const std::byte* element, std::int64_t count) const noexcept;
-  bool try_stream_transposed(std::byte* dst, const std::byte* src, std::span<const Axis> axes,
-                             ReadAhead next) const noexcept;
   void copy_through_tile(std::byte* dst, const std::byte* src, std::span<const Axis> axes,
                          ReadAhead next) const noexcept;
   void cast_runs(std::byte* dst, const std::byte* src, std::span<const Axis> axes,

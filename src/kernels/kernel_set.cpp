@@ -56,6 +56,7 @@ struct SupportedSets {
     simd::add_casts<VectorBytes>(set);
     simd::add_shuffles<VectorBytes>(set);
     simd::add_transposes<VectorBytes>(set);
+    simd::add_streamed_transposes<VectorBytes>(set);
   }
 
   std::array<KernelSet, 3> sets;

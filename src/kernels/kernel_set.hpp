@@ -66,10 +66,9 @@ struct Shuffles {
   PlaneKernel deinterleave;
   /// The best kernel for a matrix with those numbers of rows, which are at least 2.
   TransposeKernel (*choose_transpose)(std::size_t dst_rows, std::size_t src_rows) noexcept;
-  /// Transposes with streaming stores, and fetches `next` meanwhile. The source is dense along the
-  /// outer axis for at least a cache line. The destination's runs are whole pairs of cache lines.
-  void (*stream_transposed)(std::byte* dst, const std::byte* src, const Plane& plane,
-                            ReadAhead next) noexcept;
+  /// Transposes with streaming stores. The source is dense along the outer axis for at least a
+  /// cache line, and the inner axis has at least three lines.
+  PlaneKernel stream_transposed;
 };
 
 /// Below this, a loop of vectors beats a call of `memcpy` for each run.

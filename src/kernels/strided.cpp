@@ -11,6 +11,7 @@
 #include "kernels/kernels.hpp"
 #include "kernels/plan.hpp"
 #include "kernels/read_ahead.hpp"
+#include "kernels/streamed_transpose.hpp"
 
 namespace ferry::kernels {
 namespace {
@@ -45,7 +46,7 @@ class Walk {
       copy_long_rows();
     } else if (fits_tile) {
       copy_rows_reading_ahead();
-    } else {
+    } else if (!stream_transposed()) {
       copy_in_blocks();
     }
   }
@@ -124,6 +125,12 @@ class Walk {
         copier_.copy(dst_at(rows_[i]), src_at(rows_[i]), layout_.axes, ahead);
       }
     });
+  }
+
+  bool stream_transposed() const noexcept {
+    return effort_.store() == Store::Streaming && !cast_.changes_bits() && rows_.size() == 1 &&
+           try_streamed_transpose(*machine_.kernels, effort_, dst_at(rows_[0]), src_at(rows_[0]),
+                                  layout_.axes, cast_.src_size());
   }
 
   /// How many of a block's elements should lie in order in the source.

@@ -57,6 +57,34 @@ TEST_P(Layouts, TransposeIntoWholeCacheLines) {
   check(transposed(BF16, F32, 160, 263));
 }
 
+// Rows of 1 KiB in the destination and 256 bytes in the source are the least for that kernel.
+TEST_P(Layouts, LargeTransposesAtAnyAlignment) {
+  for (const DType dtype : {U8, BF16, F32, F64}) {
+    const std::int64_t line = 64 / size_of(dtype);
+    for (const std::int64_t height : {16 * line, 16 * line + 1, 19 * line - 1, 34 * line + 3}) {
+      LayoutCase layout =
+          transposed(dtype, dtype, height, height % 2 == 0 ? 4 * line : 5 * line + 3);
+      for (const std::size_t skew : {0U, 1U, 56U}) {
+        layout.dst_skew = skew;
+        layout.src_skew = 3 * skew;
+        EXPECT_TRUE(matches_plain_loop(cramped(), layout));
+      }
+    }
+  }
+}
+
+TEST_P(Layouts, LargeTransposesInBatchesWithGapsAndReversed) {
+  constexpr std::int64_t height = 531;
+  constexpr std::int64_t width = 263;
+  for (const std::int64_t dst_pitch : {4 * height + 2, -4 * (height + 13)}) {
+    for (const std::int64_t src_pitch : {4 * width + 1, -4 * width, std::int64_t{0}}) {
+      const std::vector<Axis> axes{
+          {2, 1 << 20, -(1 << 20)}, {height, 4, src_pitch}, {width, dst_pitch, 4}};
+      EXPECT_TRUE(matches_plain_loop(cramped(), {F32, F32, axes}));
+    }
+  }
+}
+
 TEST_P(Layouts, ChannelsMoveBothWaysWithACast) {
   for (const int channels : {2, 3, 4}) {
     check(transposed(F32, U8, 9001, channels));

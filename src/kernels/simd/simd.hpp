@@ -17,5 +17,7 @@ template <std::size_t VectorBytes>
 void add_shuffles(KernelSet& kernels) noexcept;
 template <std::size_t VectorBytes>
 void add_transposes(KernelSet& kernels) noexcept;
+template <std::size_t VectorBytes>
+void add_streamed_transposes(KernelSet& kernels) noexcept;
 
 }  // namespace ferry::kernels::simd

@@ -18,20 +18,9 @@ void copy_cached(std::byte* dst, const std::byte* src, std::size_t size) noexcep
   std::memcpy(dst, src, size);
 }
 
-HWY_INLINE void stream_line(std::byte* dst, const std::byte* src) noexcept {
-  for (std::size_t at = 0; at < cache_line; at += vector_bytes) {
-    store<Store::Streaming>(dst + at, load(bytes, src + at));
-  }
-}
-
 void copy_streaming(std::byte* dst, const std::byte* src, std::size_t size) noexcept {
-  const Lines lines(dst, size);
-  if (lines.begin > 0) std::memcpy(dst, src, lines.begin);
-  for (std::size_t line = lines.begin; line < lines.end; line += cache_line) {
-    prefetch_next_page<cache_line>(src + line);
-    stream_line(dst + line, src + line);
-  }
-  if (lines.end < size) std::memcpy(dst + lines.end, src + lines.end, size - lines.end);
+  stream_bytes(dst, src, size,
+               [](const std::byte* line) HWY_ATTR { prefetch_next_page<cache_line>(line); });
 }
 
 void copy(std::byte* dst, const std::byte* src, std::size_t size, Store kind) noexcept {
@@ -43,15 +32,8 @@ void stream_runs(std::byte* dst, const std::byte* src, std::size_t size, const A
   const std::size_t total = static_cast<std::size_t>(runs.extent) * size / cache_line;
   const std::size_t share = next.lines_left() / (total + 1) + 1;
   for (std::int64_t run = 0; run < runs.extent; ++run) {
-    std::byte* to = dst + run * runs.dst_stride;
-    const std::byte* from = src + run * runs.src_stride;
-    const Lines lines(to, size);
-    if (lines.begin > 0) std::memcpy(to, from, lines.begin);
-    for (std::size_t line = lines.begin; line < lines.end; line += cache_line) {
-      next.fetch(share);
-      stream_line(to + line, from + line);
-    }
-    if (lines.end < size) std::memcpy(to + lines.end, from + lines.end, size - lines.end);
+    stream_bytes(dst + run * runs.dst_stride, src + run * runs.src_stride, size,
+                 [&](const std::byte* /*line*/) { next.fetch(share); });
   }
   next.fetch(next.lines_left());
 }

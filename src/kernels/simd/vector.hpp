@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 
 // Highway's own dispatch and its assertions would both need its library. Instead, the code between
 // HWY_BEFORE_NAMESPACE and HWY_AFTER_NAMESPACE is compiled for one target. A compiler flag would
@@ -102,6 +103,25 @@ struct Lines {
   std::size_t begin;
   std::size_t end;
 };
+
+HWY_INLINE void stream_line(std::byte* dst, const std::byte* src) noexcept {
+  for (std::size_t at = 0; at < cache_line; at += vector_bytes) {
+    store<Store::Streaming>(dst + at, load(Tag<std::uint8_t>(), src + at));
+  }
+}
+
+/// Copies at any alignment, and calls `before_line` with the source of each line that it streams.
+template <class BeforeLine>
+HWY_INLINE void stream_bytes(std::byte* dst, const std::byte* src, std::size_t size,
+                             BeforeLine before_line) noexcept {
+  const Lines lines(dst, size);
+  if (lines.begin > 0) std::memcpy(dst, src, lines.begin);
+  for (std::size_t line = lines.begin; line < lines.end; line += cache_line) {
+    before_line(src + line);
+    stream_line(dst + line, src + line);
+  }
+  if (lines.end < size) std::memcpy(dst + lines.end, src + lines.end, size - lines.end);
+}
 
 }  // namespace ferry::kernels::simd::inline HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "kernels/effort.hpp"
+#include "kernels/kernel_set.hpp"
+
+namespace ferry::kernels {
+
+/// Makes a copy that exceeds the cache and changes no dtype, if it is one or more transposes of
+/// large matrices, and says whether it did. Axes are in order of the destination's rising strides.
+bool try_streamed_transpose(const KernelSet& kernels, const Effort& effort, std::byte* dst,
+                            const std::byte* src, std::span<const Axis> axes,
+                            std::int64_t width) noexcept;
+
+}  // namespace ferry::kernels
