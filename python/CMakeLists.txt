@@ -4,7 +4,7 @@ find_package(nanobind 3 CONFIG REQUIRED PATHS ${nanobind_folder}/cmake NO_DEFAUL
 # Distributions' DLPack is older than the 1.3 that has the C interface.
 ferry_python_package(tvm_ffi_folder tvm_ffi REQUIRED)
 
-nanobind_add_module(ferry_python NB_STATIC NOMINSIZE NB_SUPPRESS_WARNINGS PROTECT_STACK NOSTRIP
+nanobind_add_module(ferry_python NB_STATIC NOMINSIZE NB_SUPPRESS_WARNINGS PROTECT_STACK
   bindings/arguments.cpp
   bindings/arrays.cpp
   bindings/buffers.cpp

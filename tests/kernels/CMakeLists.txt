@@ -6,12 +6,17 @@ ferry_add_test(kernel_tests
   plan_test.cpp
   random_layout.cpp
   reference_cast.cpp
+  sharing_test.cpp
   thread_pool_test.cpp)
 
 if(NOT CMAKE_CROSSCOMPILING)
   ferry_require(rapidcheck "" emil-e/rapidcheck 08b5058)
   target_sources(kernel_tests PRIVATE layout_property_test.cpp no_workers_test.cpp)
   target_link_libraries(kernel_tests PRIVATE rapidcheck)
+  if(CMAKE_SYSTEM_NAME STREQUAL Linux)
+    target_sources(kernel_tests PRIVATE openmp_team_test.cpp)
+    target_link_libraries(kernel_tests PRIVATE ${CMAKE_DL_LIBS})
+  endif()
 endif()
 
 add_executable(cast_filter cast_filter.cpp)

@@ -165,5 +165,21 @@ TEST_P(Casts, RunsOfAnyLengthAndAlignment) {
   });
 }
 
+TEST_P(Casts, RunsLongEnoughToBeFetchedAhead) {
+  using enum DType;
+  for (const auto& [to, from] : {std::pair{BF16, F32}, {F64, U8}, {I8, F64}, {F32, F16}}) {
+    expect_exact_run(Cast(*GetParam(), to, from), 70'001, 8, Store::Cached);
+  }
+}
+
+// The suites that take a kernel set run on those that the processor has. This says what they miss.
+TEST(KernelSets, Avx512IsTested) {
+  if (supported_kernel_sets().back().name != "AVX-512") {
+    GTEST_SKIP() << "the AVX-512 kernels need a processor that has it, with VBMI2";
+  }
+  EXPECT_EQ(choose_kernel_set(supported_kernel_sets(), "").name, "AVX-512");
+  EXPECT_EQ(choose_kernel_set(supported_kernel_sets(), "avx2").name, "AVX2");
+}
+
 }  // namespace
 }  // namespace ferry::kernels

@@ -179,6 +179,12 @@ def test_a_pool_has_a_limit():
     assert not ferry.pin(np.zeros(4), "cpu").is_pinned
 
 
+def test_a_trace_holds_a_small_copy_with_no_stream(tmp_path):
+    with ferry.trace(tmp_path / "trace.json"):
+        ferry.copy(np.empty((3, 2)), np.ones((2, 3)).T)
+    assert "copy" in json.dumps(json.loads((tmp_path / "trace.json").read_text()))
+
+
 def test_a_trace_holds_the_work_of_its_block(tmp_path):
     with ferry.trace(tmp_path / "trace.json"):
         ferry.fill(np.zeros(1 << 20), 1)

@@ -2,6 +2,7 @@
 
 import array
 import gc
+import threading
 import weakref
 
 import numpy as np
@@ -59,6 +60,27 @@ def test_overlapping_sides_act_as_if_the_source_were_read_first():
     values = numbers(8)
     ferry.copy(values[1:], values[:-1])
     assert values.tolist() == [0, 0, 1, 2, 3, 4, 5, 6]
+
+
+def test_a_destination_that_overlaps_itself_is_refused():
+    dst = torch.zeros(3)
+    with pytest.raises(ValueError, match="overlap"):
+        ferry.copy(dst.expand(2, 3), torch.ones(2, 3))
+    assert dst.tolist() == [0, 0, 0]
+
+
+@pytest.mark.parametrize("rows", [1 << 10, (1 << 10) + 1, 1 << 14, (1 << 14) + 1])
+@pytest.mark.parametrize("threads", [0, 1])
+def test_copies_on_each_side_of_the_sizes_that_keep_the_gil(rows, threads):
+    done = threading.Event()
+    for _ in range(threads):
+        threading.Thread(target=done.wait).start()
+    src, dst = numbers(256, rows).T, np.zeros((rows, 256), np.float32)
+    try:
+        ferry.copy(dst, src)
+    finally:
+        done.set()
+    assert np.array_equal(dst, src)
 
 
 def test_plain_bytes_take_the_other_sides_dtype():
