@@ -80,12 +80,12 @@ class _Report:
         print(line, flush=True)
         self.text += line + "\n"
 
-    def measure_group(self, group: list[Row], turns: int) -> None:
-        table = Table(group)
+    def measure_group(self, group: list[Row], options: argparse.Namespace) -> None:
+        table = Table(group, shows_targets=not options.update_docs)
         self.say(f"\n{table.head()}")
         for row in group:
             try:
-                self.results.append(Result(row, row.run(turns)))
+                self.results.append(Result(row, row.run(options.turns)))
             except WrongBytesError as error:
                 raise SystemExit(f"bench: {row.name}: {error}") from error
             self.say(table.line(self.results[-1]))
@@ -127,7 +127,7 @@ def main() -> None:
     if chosen_series:
         report.measure_series(chosen_series, options)
     for _, group in itertools.groupby(chosen_rows, key=lambda row: row.group):
-        report.measure_group(list(group), options.turns)
+        report.measure_group(list(group), options)
 
     if options.update_docs:
         page = DOCS / "performance.md"

@@ -39,24 +39,21 @@ def _mark_ratios(axis: Axis) -> None:
     axis.set_major_formatter(FuncFormatter(lambda ratio, _: f"{ratio:g}\N{MULTIPLICATION SIGN}"))
 
 
-def _draw_targets(axes: Axes, results: Sequence[Result]) -> None:
+def _draw_bars(axes: Axes, results: Sequence[Result]) -> None:
     names = [result.row.name for result in results]
     ratios = _ratios(results)
     axes.barh(names, [ratio - 1 for ratio in ratios], 0.65, 1, color=_colours(ratios))
-    targets = [result.target for result in results]
-    axes.scatter(targets, names, s=130, marker="|", color=_INK, label="Target", zorder=3)
     for name, result in zip(names, results, strict=True):
         label = f"{times(result.outcome.ratio)} {result.outcome.peer.name}"
-        end = (max(result.outcome.ratio, result.target), name)
+        end = (max(result.outcome.ratio, 1), name)
         axes.annotate(label, end, (6, 0), textcoords="offset points", va="center")
     axes.axvline(1, color=_INK, linewidth=0.8)
     axes.set_xscale("log")
-    axes.set_xlim(right=4 * max(*targets, *ratios))
+    axes.set_xlim(right=4 * max(ratios))
     _mark_ratios(axes.xaxis)
     axes.invert_yaxis()
     axes.tick_params(axis="y", length=0)
     axes.spines["left"].set_visible(False)
-    axes.legend(loc="upper right", frameon=False)
 
 
 def _draw_points(axes: Axes, title: str, ratios: Sequence[float]) -> None:
@@ -78,7 +75,7 @@ def draw(results: Sequence[Result], series: SeriesResult, machine: str, path: Pa
         top, bottom = figure.add_subfigure(grid[0]), figure.add_subfigure(grid[1])
         sweep, random = bottom.subplots(1, 2)
 
-        _draw_targets(top.subplots(), group("targets"))
+        _draw_bars(top.subplots(), group("targets"))
         _draw_points(sweep, HEADINGS["sweep"], _ratios(group("sweep")))
         sizes = [result.row.name.removeprefix("Copy ") for result in group("sweep")]
         sweep.set_xticks(range(0, len(sizes), 2), sizes[::2])

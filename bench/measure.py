@@ -11,6 +11,7 @@ from functools import cache
 
 OURS = "ferry"
 SHARE_OF_LIMIT = 0.9
+MOST_NOISE = 0.25  # However wide the spreads, less than 0.8 of a target misses it.
 
 # Does the work a given number of times, and returns the seconds that took.
 Timer = Callable[[int], float]
@@ -81,7 +82,7 @@ class Result:
     def verdict(self) -> str:
         if self.outcome.ratio >= self.target:
             return "met"
-        noise = self.outcome.ours.spread + self.outcome.peer.spread
+        noise = min(self.outcome.ours.spread + self.outcome.peer.spread, MOST_NOISE)
         return "within noise" if self.outcome.ratio * (1 + noise) >= self.target else "missed"
 
 

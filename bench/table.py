@@ -6,7 +6,7 @@ from bench.measure import Outcome, Result, Row, Timing
 from bench.series import Series, SeriesResult
 
 HEADINGS = {
-    "targets": "Targets",
+    "targets": "Large transfers, loads and overheads",
     "webgpu": "WebGPU",
     "scale": "Scale",
     "sweep": "Copies of every size",
@@ -14,7 +14,8 @@ HEADINGS = {
     "python": "From Python",
     "file": "The given file",
 }
-_COLUMNS = {"Ours": 13, "Best peer": 21, "Ratio": 6, "Target": 14, "Limit": 8, "Verdict": 12}
+_COLUMNS = {"Ours": 13, "Best peer": 21, "Ratio": 6, "Limit": 8}
+_TARGET_COLUMNS = {"Target": 14, "Verdict": 12}
 _SERIES_COLUMNS = {
     "Cases": 5,
     "Under 1\N{MULTIPLICATION SIGN}": 8,
@@ -61,20 +62,22 @@ class _Grid:
 
 
 class Table(_Grid):
-    """One group of rows."""
+    """One group of rows. Targets are for those who tune the library, so the docs have none."""
 
-    def __init__(self, rows: Sequence[Row]) -> None:
-        super().__init__(HEADINGS[rows[0].group], [row.name for row in rows], _COLUMNS)
+    def __init__(self, rows: Sequence[Row], shows_targets: bool) -> None:
+        columns = _COLUMNS | (_TARGET_COLUMNS if shows_targets else {})
+        super().__init__(HEADINGS[rows[0].group], [row.name for row in rows], columns)
+        self._shows_targets = shows_targets
 
     def line(self, result: Result) -> str:
         outcome = result.outcome
-        target = times(result.target)
-        if result.target != result.row.target:
-            target += f" of {result.row.target:.3g}"
         peer = f"{_timing(outcome.peer)} {outcome.peer.name}"
         limit = _duration(outcome.limit.seconds) if outcome.limit else ""
-        cells = [_timing(outcome.ours), peer, times(outcome.ratio), target, limit, result.verdict]
-        return self._join([result.row.name, *cells])
+        cells = [result.row.name, _timing(outcome.ours), peer, times(outcome.ratio), limit]
+        if self._shows_targets:
+            own = "" if result.target == result.row.target else f" of {result.row.target:.3g}"
+            cells += [times(result.target) + own, result.verdict]
+        return self._join(cells)
 
 
 class SeriesTable(_Grid):

@@ -22,7 +22,7 @@ def _limits(dst: torch.Tensor, src: torch.Tensor | None, read: int) -> dict[str,
     def timer(method: int) -> Timer:
         return lambda repeats: float(native.side("machine").time_traffic(repeats, method, *traffic))
 
-    limits = {"vector stores": timer(1), "streaming stores": timer(2)}
+    limits = {"vector stores": timer(1), "streaming stores": timer(2), "prefetching": timer(3)}
     if read in (0, dst.nbytes):
         limits["libc"] = timer(0)
     return limits

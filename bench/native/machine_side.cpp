@@ -17,7 +17,7 @@
 
 namespace {
 
-enum class Method : std::uint8_t { Libc, VectorStores, StreamingStores };
+enum class Method : std::uint8_t { Libc, VectorStores, StreamingStores, PrefetchAndStream };
 
 constexpr std::size_t line = 64;
 
@@ -54,15 +54,17 @@ void move_lines(const Traffic traffic) {
   constexpr std::size_t vectors = line / sizeof(Vector);
   auto* dst = reinterpret_cast<Vector*>(traffic.dst);
   const auto* src = reinterpret_cast<const Vector*>(traffic.src);
+  constexpr std::size_t ahead = 2048 / sizeof(Vector);
   // Not zeros, which some processors write faster than anything else.
   Vector value = Vector{} + 0x0123'4567'89AB'CDEF;
   for (std::size_t done = 0; done < smaller; done += line) {
     for (std::size_t i = 0; i < lines_read; ++i) {
+      if (How == Method::PrefetchAndStream) __builtin_prefetch(src + ahead, 0, 2);
       for (std::size_t j = 0; j < vectors; ++j) value ^= *src++;
     }
     for (std::size_t i = 0; i < lines_written; ++i) {
       for (std::size_t j = 0; j < vectors; ++j, ++dst) {
-        How == Method::StreamingStores ? stream(dst, value) : void(*dst = value);
+        How == Method::VectorStores ? void(*dst = value) : stream(dst, value);
       }
     }
   }
@@ -73,6 +75,8 @@ void move(Method method, const Traffic& traffic) {
     move_lines<Method::VectorStores>(traffic);
   } else if (method == Method::StreamingStores) {
     move_lines<Method::StreamingStores>(traffic);
+  } else if (method == Method::PrefetchAndStream) {
+    move_lines<Method::PrefetchAndStream>(traffic);
   } else if (traffic.read == 0) {
     std::memset(traffic.dst, 1, traffic.written);
   } else {
