@@ -16,6 +16,8 @@ inline void prefetch(const std::byte* base, std::int64_t offset) noexcept {
       reinterpret_cast<std::uintptr_t>(base) + static_cast<std::uintptr_t>(offset);
   // NOLINTNEXTLINE(performance-no-int-to-ptr): a pointer may not be moved out of its array
   __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
+  // GCC takes a function that only prefetches to have no effect, and drops the calls to it.
+  asm volatile("");
 }
 
 /// The cache lines that a block reads, as offsets from its first element, in the order of memory.
