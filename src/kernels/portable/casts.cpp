@@ -1,5 +1,7 @@
+#include <cmath>
 #include <concepts>
 #include <cstring>
+#include <limits>
 #include <type_traits>
 
 #include "kernels/portable/convert.hpp"
@@ -36,6 +38,36 @@ void cast_run(std::byte* __restrict dst, const std::byte* __restrict src, std::s
   }
 }
 
+/// Hides a constant from the compiler.
+template <class T>
+T opaque(T value) noexcept {
+  const volatile T stored = value;
+  return stored;
+}
+
+/// As `saturate`, in a form that compilers turn into vector code. GCC would turn it back into
+/// branches if it knew the bounds.
+template <std::integral To, std::floating_point From>
+void saturate_run(std::byte* __restrict dst, const std::byte* __restrict src, std::size_t count,
+                  Store /*store*/) noexcept {
+  using Limits = std::numeric_limits<To>;
+  using Floats = std::numeric_limits<From>;
+  constexpr bool holds_max = Limits::digits <= Floats::digits;
+  constexpr auto too_large = static_cast<From>(std::uint64_t{1} << Limits::digits);
+  const From zero = opaque(From{0});
+  const From least = opaque(static_cast<From>(Limits::min()));
+  const From most = opaque(holds_max ? too_large - 1 : too_large * (1 - Floats::epsilon() / 2));
+  for (std::size_t i = 0; i < count; ++i) {
+    From from;
+    std::memcpy(&from, src + i * sizeof from, sizeof from);
+    const From raised = from < least ? least : from;
+    const From clamped = raised > most ? most : raised;
+    auto to = static_cast<To>(std::isnan(from) ? zero : clamped);
+    if constexpr (!holds_max) to |= from >= too_large ? Limits::max() : To{0};
+    std::memcpy(dst + i * sizeof to, &to, sizeof to);
+  }
+}
+
 template <class To, class From>
 constexpr RunKernel native_cast() noexcept {
   if constexpr (std::same_as<To, From>) {
@@ -44,6 +76,8 @@ constexpr RunKernel native_cast() noexcept {
     // Wrapping gives the same bits with or without a sign.
     using Bits = std::make_unsigned_t<To>;
     return cast_run<Bits, From, convert<Bits, From>>;
+  } else if constexpr (std::integral<To> && std::floating_point<From> && sizeof(To) < 8) {
+    return saturate_run<To, From>;
   } else {
     return cast_run<To, From, convert<To, From>>;
   }
