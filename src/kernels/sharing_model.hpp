@@ -14,11 +14,13 @@ namespace ferry::kernels {
 class SharingModel {
  public:
   [[nodiscard]] bool sharing_pays(double work) const noexcept {
-    return time_alone(work) / 2 > overhead_;
+    return trials_alone_ == 0 && time_alone(work) / 2 > overhead_;
   }
 
   void record_alone(double work, double time) noexcept {
     record_rate(work, time);
+    rate_alone_ = std::min(rates_[0], rates_[1]);
+    if (trials_alone_ > 0) --trials_alone_;
     overhead_ *= 1 - 0x1p-12;  // So that sharing is tried again, once in some hundreds of copies.
   }
 
@@ -30,11 +32,19 @@ class SharingModel {
     // Bounded steps follow the median, and pass over a thread that was woken or interrupted.
     overhead_ = std::clamp(overhead, overhead_ * 0.875, overhead_ * 1.125);
     overhead_ = std::clamp(overhead_, least_overhead, most_overhead);
+
+    // Sharing can slow the caller's own part, as when the data passes between distant cores. That
+    // would pass for work that is worth sharing, so after a run of losses it is tried alone.
+    losses_ = time > work * rate_alone_ ? losses_ + 1 : 0;
+    if (losses_ < most_losses) return;
+    losses_ = 0;
+    trials_alone_ = rates_.size();
   }
 
  private:
   static constexpr double least_overhead = 250;
   static constexpr double most_overhead = 8000;
+  static constexpr std::size_t most_losses = 4;
 
   void record_rate(double work, double time) noexcept { rates_ = {time / work, rates_[0]}; }
 
@@ -45,6 +55,9 @@ class SharingModel {
 
   std::array<double, 2> rates_{};  // Time for each unit of work.
   double overhead_ = 1000;         // What sharing adds to a copy's ideal time.
+  double rate_alone_ = 0;          // As last seen with no sharing.
+  std::size_t losses_ = 0;         // Shared copies in a row that were slower than that.
+  std::size_t trials_alone_ = 0;
 };
 
 }  // namespace ferry::kernels

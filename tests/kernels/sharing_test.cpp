@@ -109,6 +109,17 @@ TEST(SharingModel, FollowsTheCostOfReachingAnotherCore) {
   EXPECT_GT(count_shared(model, 10'000, 4000, 600), 9000);
 }
 
+TEST(SharingModel, StopsWhenSharingSlowsTheCallersOwnPart) {
+  constexpr double work = 500'000;
+  SharingModel model;
+  count_shared(model, 100, 4000, 600);
+  int shared = 0;
+  for (; shared < 1000 && model.sharing_pays(work); ++shared) {
+    model.record_shared(work, 28'000, 2, work / 2, 25'000);
+  }
+  EXPECT_LT(shared, 10);
+}
+
 TEST(SharingModel, PassesOverOneInterruptedCopy) {
   SharingModel model;
   count_shared(model, 100, 4000, 600);
