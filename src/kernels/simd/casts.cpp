@@ -100,7 +100,8 @@ void cast_steps(std::byte* dst, const std::byte* src, std::size_t count) noexcep
 #pragma GCC unroll 2
   for (std::size_t i = 0; i < count; i += step_for(To::size)) {
     if constexpr (Kind == Store::Streaming) {
-      prefetch_next_page<step_for(To::size) * From::size>(src + i * From::size);
+      prefetch_next_page<step_for(To::size) * From::size>(src + i * From::size,
+                                                          src + count * From::size);
     }
     cast_step<Kind, To, From>(dst + i * To::size, src + i * From::size);
   }

@@ -19,8 +19,9 @@ void copy_cached(std::byte* dst, const std::byte* src, std::size_t size) noexcep
 }
 
 void copy_streaming(std::byte* dst, const std::byte* src, std::size_t size) noexcept {
-  stream_bytes(dst, src, size,
-               [](const std::byte* line) HWY_ATTR { prefetch_next_page<cache_line>(line); });
+  stream_bytes(dst, src, size, [end = src + size](const std::byte* line) HWY_ATTR {
+    prefetch_next_page<cache_line>(line, end);
+  });
 }
 
 void copy(std::byte* dst, const std::byte* src, std::size_t size, Store kind) noexcept {

@@ -80,11 +80,12 @@ HWY_INLINE void store(std::byte* dst, V vector) noexcept {
   }
 }
 
-/// Fetches what a loop will read a page after the `Size` bytes at `src`. The processor's own
-/// prefetcher stops at the end of each page.
+/// Fetches what a loop will read a page after the `Size` bytes at `src`, if that is before `end`.
+/// The processor's own prefetcher stops at the end of each page.
 template <std::size_t Size>
-HWY_INLINE void prefetch_next_page(const std::byte* src) noexcept {
+HWY_INLINE void prefetch_next_page(const std::byte* src, const std::byte* end) noexcept {
   constexpr std::int64_t page = 4096;
+  if (end - src <= page) return;
 #pragma GCC unroll 8
   for (std::size_t at = 0; at < Size; at += cache_line) {
     prefetch(src, page + static_cast<std::int64_t>(at));
