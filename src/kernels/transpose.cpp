@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <memory>
+#include <new>
 
 #include "base/checked.hpp"
 #include "kernels/axes.hpp"
@@ -20,18 +22,18 @@ class AdjacentElements {
       : here_(here), there_(there), width_(width) {
     rows_[0] = 0;
   }
+  AdjacentElements(const AdjacentElements&) = delete;
+  AdjacentElements& operator=(const AdjacentElements&) = delete;
 
   [[nodiscard]] std::int64_t bytes() const noexcept { return detail::as_signed(count_) * width_; }
 
   /// The offset of each on the other side.
-  [[nodiscard]] std::span<const std::int64_t> rows() const noexcept {
-    return std::span(rows_).first(count_);
-  }
+  [[nodiscard]] std::span<const std::int64_t> rows() const noexcept { return {rows_, count_}; }
 
   /// Takes the axis along which the elements go on out of `axes`, and says whether there was one.
   bool extend(Axes& axes) noexcept {
     Axis* axis = std::ranges::find(axes, bytes(), here_);
-    if (axis == axes.end() || count_ * detail::as_size(axis->extent) > rows_.size()) return false;
+    if (axis == axes.end() || !reserve(count_ * detail::as_size(axis->extent))) return false;
     const std::size_t period = count_;
     const std::int64_t stride = (*axis).*there_;
     count_ *= detail::as_size(axis->extent);
@@ -45,11 +47,27 @@ class AdjacentElements {
   }
 
  private:
+  /// Longer lists go on the heap, because the caller's stack may be small.
+  bool reserve(std::size_t count) noexcept {
+    if (count <= few_.size()) return true;
+    if (count > largest_tile / 4) return false;
+    List many(new (std::nothrow) std::int64_t[count]);
+    if (!many) return false;
+    std::copy_n(rows_, count_, many.get());
+    many_ = std::move(many);
+    rows_ = many_.get();
+    return true;
+  }
+
+  using List = std::unique_ptr<std::int64_t[]>;  // NOLINT(*-avoid-c-arrays)
+
   Stride here_;
   Stride there_;
   std::int64_t width_;
   std::size_t count_ = 1;
-  std::array<std::int64_t, largest_tile / 4> rows_;
+  std::array<std::int64_t, 512> few_;
+  List many_;
+  std::int64_t* rows_ = few_.data();
 };
 
 }  // namespace

@@ -207,6 +207,26 @@ def test_a_program_may_exit_with_work_in_flight(in_flight):
     assert run(preamble, in_flight, "print('bye')") == "bye\n"
 
 
+def test_copies_fit_a_thread_with_a_stack_as_small_as_musls():
+    program = """
+        import threading
+        import numpy as np
+
+        def copy_all():
+            for shape in [(16, 16), (3000, 3), (4, 9000), (1024, 1024), (4096, 4096)]:
+                for narrow, wide in [(np.uint8, np.uint8), (np.uint8, np.float32)]:
+                    src = np.random.default_rng(0).integers(256, size=shape, dtype=narrow).T
+                    dst = np.empty(src.shape, wide)
+                    ferry.copy(dst, src)
+                    assert np.array_equal(dst, src)
+            print("done")
+
+        threading.stack_size(128 << 10)
+        threading.Thread(target=copy_all).start()
+    """
+    assert run(program) == "done\n"
+
+
 def test_a_forked_child_makes_its_own_streams():
     program = """
         import os, threading, warnings
