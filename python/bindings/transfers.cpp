@@ -39,7 +39,7 @@ nb::object copy_objects(const TensorLike& dst, const TensorLike& src,
                         const std::optional<Stream>& stream) {
   if (!stream && try_small_copy(dst, src)) {
     static constinit nb::handle complete;  // The GIL guards it.
-    if (!complete.is_valid()) complete = nb::cast(Event()).release();
+    if (!complete.is_valid()) complete = nb::cast(Stream(Device::cpu()).record()).release();
     return nb::borrow(complete);
   }
   const BufferView to = import_view(dst, pointer_to(stream));

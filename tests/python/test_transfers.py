@@ -71,16 +71,17 @@ def test_a_destination_that_overlaps_itself_is_refused():
 
 @pytest.mark.parametrize("rows", [1 << 10, (1 << 10) + 1, 1 << 14, (1 << 14) + 1])
 @pytest.mark.parametrize("threads", [0, 1])
-def test_copies_on_each_side_of_the_sizes_that_keep_the_gil(rows, threads):
+def test_a_copy_gives_the_same_on_each_side_of_the_short_paths_limits(rows, threads):
     done = threading.Event()
     for _ in range(threads):
         threading.Thread(target=done.wait).start()
     src, dst = numbers(256, rows).T, np.zeros((rows, 256), np.float32)
     try:
-        ferry.copy(dst, src)
+        event = ferry.copy(dst, src)
     finally:
         done.set()
     assert np.array_equal(dst, src)
+    assert (event.device, event.is_complete()) == (ferry.Device("cpu"), True)
 
 
 def test_plain_bytes_take_the_other_sides_dtype():
