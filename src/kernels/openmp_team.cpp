@@ -72,7 +72,7 @@ class MainTeam {
  private:
   // A search takes tens of microseconds, so searches are spread over many calls.
   static constexpr unsigned most_calls_between_searches = 256;
-  static constexpr unsigned calls_after_a_false_alarm = 1U << 16U;
+  static constexpr auto pause_after_a_false_alarm = std::chrono::seconds(1);
   /// Far less than any runtime spins for, and enough to spare a run of copies the system calls.
   static constexpr auto sighting_lasts = std::chrono::microseconds(250);
 
@@ -95,6 +95,7 @@ class MainTeam {
   /// Learns the team's last member, by running a region if enough threads are busy to be a team.
   void search(std::size_t most_threads) {
     last_member_.reset();
+    if (Clock::now() < next_search_) return;
     if (!runtime_) runtime_ = OpenMp::find();
     size_ = runtime_ ? runtime_->team_size() : 1;
     if (size_ < 2 || size_ > most_threads) return;
@@ -107,17 +108,19 @@ class MainTeam {
     // In a forked child, GCC's runtime would wait for ever for the parent's threads.
     if (detail::as_size(busy) < size_ - 1 || detail::is_forked_child()) return;
 
+    ThreadId second{};
     ThreadId last{};
     runtime_->run([&](std::size_t member) {
+      if (member == 1) second = detail::this_thread_id();
       if (member == size_ - 1) last = detail::this_thread_id();
     });
-    if (std::ranges::find(others, last) != others.end()) {
+    if (std::ranges::find(others, second) != others.end()) {
       last_member_ = last;
       return;
     }
     // The region has started a team. Left alive, it would hang OpenMP in children forked later.
     runtime_->end_team();
-    calls_until_search_ = calls_after_a_false_alarm;
+    next_search_ = Clock::now() + pause_after_a_false_alarm;
   }
 
   detail::Origin origin_;
@@ -125,6 +128,7 @@ class MainTeam {
   std::size_t size_ = 1;
   std::optional<ThreadId> last_member_;
   Clock::time_point last_sighting_;
+  Clock::time_point next_search_;
   unsigned calls_until_search_ = 0;
   unsigned search_interval_ = 1;
 };

@@ -15,7 +15,8 @@ namespace ferry::kernels {
 ///
 /// It does nothing and returns false unless this is the main thread, its team has at most
 /// `most_threads`, and that team is spinning now. Waking a team would mean waiting for its slowest
-/// member. A new team is noticed within a few hundred calls.
+/// member. A new team is noticed within a few hundred calls, or a second after other busy threads
+/// were taken for one.
 bool run_on_openmp_team(std::size_t most_threads,
                         detail::FunctionRef<void(std::size_t)> body) noexcept;
 

@@ -55,13 +55,21 @@ bool runs_on_team(std::size_t most_threads, int calls = 2000) {
 
 /// On a busy machine, a spinning thread may long be waiting for a core.
 template <class Condition>
-bool comes_true(const Condition& condition) {
+bool comes_true(Condition condition) {
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(30);
   while (std::chrono::steady_clock::now() < deadline) {
     if (condition()) return true;
     std::this_thread::sleep_for(std::chrono::microseconds(100));
   }
   return false;
+}
+
+void start_busy_thread() {
+  static std::atomic<unsigned> spins;
+  std::thread([] {
+    for (;;) ++spins;
+  }).detach();
+  require(comes_true([] { return spins > 0; }), "the thread starts");
 }
 
 void start_spinning_team() {
@@ -89,14 +97,23 @@ class OpenMpDeathTest : public testing::Test {
 TEST_F(OpenMpDeathTest, ASpinningTeamMakesTheCopy) {
   in_new_process([] {
     start_spinning_team();
-    constexpr std::size_t size = 1'000'003;
-    const Machine machine{&supported_kernel_sets().back(), 2, 2048, 0, 2048};
-    for (unsigned seed = 0; seed < 5; ++seed) {
-      GuardedBytes src(size, 3, seed);
-      GuardedBytes dst(size, 5, 99);
-      copy_bytes(machine, dst.data(), src.data(), size);
+    static const KernelSet& real = supported_kernel_sets().back();
+    static const detail::ThreadId member = detail::other_threads().at(0);
+    static std::atomic<bool> member_has_copied;
+    KernelSet watched = real;
+    watched.copy = [](auto... arguments) noexcept {
+      if (detail::this_thread_id() == member) member_has_copied = true;
+      real.copy(arguments...);
+    };
+    const auto copy_with_the_member = [&, seed = 0U]() mutable {
+      constexpr std::size_t size = 1'000'003;
+      GuardedBytes src(size, 3, ++seed);
+      GuardedBytes dst(size, 5, 0);
+      copy_bytes({&watched, 2, 2048, 0, 2048}, dst.data(), src.data(), size);
       require(std::equal(src.data(), src.data() + size, dst.data()), "the bytes arrive");
-    }
+      return member_has_copied.load();
+    };
+    require(comes_true(copy_with_the_member), "the team's other member takes a part");
   });
 }
 
@@ -122,13 +139,11 @@ TEST_F(OpenMpDeathTest, ASleepingTeamIsLeftAlone) {
 TEST_F(OpenMpDeathTest, ABusyThreadThatIsNoMemberLeavesNoTeamBehind) {
   in_new_process([] {
     load_openmp("active");
-    static std::atomic<unsigned> spins;
-    std::thread([] {
-      for (;;) ++spins;
-    }).detach();
-    require(comes_true([] { return spins > 0; }), "the thread starts");
+    start_busy_thread();
     require(!runs_on_team(2), "nothing runs");
     require(comes_true([] { return detail::other_threads().size() == 1; }), "no member lives");
+    start_team();
+    require(comes_true([] { return runs_on_team(2, 1); }), "a later team is found all the same");
   });
 }
 
