@@ -88,6 +88,9 @@ HWY_INLINE void cast_step(std::byte* dst, const std::byte* src) noexcept {
     store<Kind>(dst, From::decode_to_bf16(src));
   } else if constexpr (IsInteger<To> && To::size == 2 && requires { From::shorts(src); }) {
     store<Kind>(dst, From::shorts(src));
+  } else if constexpr (IsInteger<To> && IsInteger<From> && To::size == 1 && From::size == 2) {
+    constexpr Tag<std::uint8_t> bytes;
+    store<Kind>(dst, hn::ConcatEven(bytes, load(bytes, src + vector_bytes), load(bytes, src)));
   } else if constexpr (To::size == 8) {
     store_wide<Kind>(dst, widen<To, From>(src));
   } else {
@@ -105,6 +108,17 @@ void cast_steps(std::byte* dst, const std::byte* src, std::size_t count) noexcep
     }
     cast_step<Kind, To, From>(dst + i * To::size, src + i * From::size);
   }
+}
+
+/// From the last cache, Intel's processors by themselves fetch too late to keep two streams going.
+/// AMD's keep up, and take half as long again if they are given prefetches too.
+bool prefetching_pays([[maybe_unused]] std::size_t bytes) noexcept {
+#if HWY_ARCH_X86
+  constexpr std::size_t least = std::size_t{256} << 10U;
+  return bytes >= least && __builtin_cpu_is("intel");
+#else
+  return false;
+#endif
 }
 
 /// Loops over whole steps, and the handling of edges that all casts share.
@@ -132,7 +146,6 @@ struct Loops {
     }
   }
 
-  /// From the last cache, the processor by itself fetches too late to keep two streams going.
   void run_prefetching(std::byte* dst, const std::byte* src, std::size_t count) const noexcept {
     constexpr std::size_t part = 128;
     constexpr std::size_t parts_ahead = 4;
@@ -163,10 +176,9 @@ struct Loops {
     const std::size_t end = begin + ((count - begin) & -std::max(step, per_line));
     if (kind == Store::Cached) {
       if (begin > 0) run_cached(dst, src, std::max(begin, step));
-      constexpr std::size_t least_to_prefetch = std::size_t{256} << 10U;
-      return count * (dst_size + src_size) < least_to_prefetch
-                 ? run_cached(dst + to_boundary, src + begin * src_size, count - begin)
-                 : run_prefetching(dst + to_boundary, src + begin * src_size, count - begin);
+      return prefetching_pays(count * (dst_size + src_size))
+                 ? run_prefetching(dst + to_boundary, src + begin * src_size, count - begin)
+                 : run_cached(dst + to_boundary, src + begin * src_size, count - begin);
     }
     run_cached(dst, src, begin);
     streaming(dst + to_boundary, src + begin * src_size, end - begin);

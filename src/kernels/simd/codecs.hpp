@@ -104,8 +104,8 @@ HWY_INLINE Words truncate(Floats value) noexcept {
     return x86::truncate(x86::clamp(value, Limits::min(), Limits::max()));
   } else {
     constexpr Tag<std::uint32_t> words;
-    const Words saturated = hn::IfThenElse(hn::RebindMask(words, hn::Ge(value, splat(0x1p31F))),
-                                           splat(0x7FFF'FFFFU), x86::truncate(value));
+    const auto too_large = hn::RebindMask(words, hn::Ge(value, splat(0x1p31F)));
+    const Words saturated = hn::Xor(x86::truncate(value), hn::VecFromMask(words, too_large));
     return hn::IfThenElseZero(hn::RebindMask(words, hn::Eq(value, value)), saturated);
   }
 #else

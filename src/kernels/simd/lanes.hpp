@@ -34,6 +34,18 @@ template <std::size_t Size, class Source>
 HWY_INLINE Bytes pack_words(const std::byte* src) noexcept {
   if constexpr (Size == 4) {
     return as<std::uint8_t>(Source::words(src));
+#if HWY_TARGET == HWY_AVX2
+  } else if constexpr (Size == 1) {
+    // Packing works within blocks, and one shuffle across them at the end is enough.
+    // NOLINTBEGIN(portability-simd-intrinsics)
+    const auto part = [src](std::size_t index) HWY_ATTR {
+      return hn::And(Source::words(src + index * lanes * Source::size), splat(0xFFU)).raw;
+    };
+    const auto blocks = _mm256_packus_epi16(_mm256_packus_epi32(part(0), part(1)),
+                                            _mm256_packus_epi32(part(2), part(3)));
+    return {_mm256_permutevar8x32_epi32(blocks, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7))};
+    // NOLINTEND(portability-simd-intrinsics)
+#endif
   } else {
     using Narrow = hwy::UnsignedFromSize<Size>;
     constexpr std::size_t half = vector_bytes / (2 * Size) * Source::size;
