@@ -5,10 +5,12 @@ find_package(nanobind 3 CONFIG REQUIRED PATHS ${nanobind_folder}/cmake NO_DEFAUL
 ferry_python_package(tvm_ffi_folder tvm_ffi REQUIRED)
 
 nanobind_add_module(ferry_python NB_STATIC NOMINSIZE NB_SUPPRESS_WARNINGS PROTECT_STACK
+  bindings/allocator.cpp
   bindings/arguments.cpp
   bindings/arrays.cpp
   bindings/buffers.cpp
   bindings/checkpoints.cpp
+  bindings/deferred_release.cpp
   bindings/devices.cpp
   bindings/element_types.cpp
   bindings/enums.cpp

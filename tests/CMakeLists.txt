@@ -54,6 +54,7 @@ ferry_add_test(unit_tests
   checkpoint/save_test.cpp
   checkpoint/shards_test.cpp
   checkpoint/system_calls.cpp
+  memory/allocator_test.cpp
   memory/pool_test.cpp
   pager/forecast_test.cpp
   pager/pager_test.cpp

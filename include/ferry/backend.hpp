@@ -143,6 +143,11 @@ struct Description {
   std::size_t nonblocking_depth = 32;
   /// A `Buffer` that asks for any of these gets an allocation to itself.
   BufferUsage exclusive_usage;
+  /// What the driver rounds an allocation of `Device` memory up to. If it is above 1, the library
+  /// asks for multiples of it and fills them with buffers, and a pager sets its budget aside.
+  std::size_t allocation_granularity = 1;
+  /// A copy with more rows than this comes with `StridedCopy::row_table`, if it can.
+  std::size_t most_rows_without_table = SIZE_MAX;
 };
 
 /// One open device. It is called from many threads at once, and never in a forked child.
@@ -180,6 +185,20 @@ class Backend {
   virtual bool can_copy(Region dst, Region src, const StridedCopy& copy) const;
   /// Whether `Queue::copy` takes another device's regions.
   virtual bool reaches(const Backend& peer) const;
+
+  /// How much more `Device` memory could be allocated now. Empty, as by default, if it is unknown.
+  virtual std::optional<std::size_t> free_memory() const;
+
+  /// Describes host memory that its owner has pinned already, for use in `Queue::copy`. Empty, as
+  /// by default, for any other. It is asked for every transfer of the user's memory.
+  virtual std::optional<Allocation> find_pinned(std::span<std::byte> bytes, bool to_write) const;
+
+  /// Does now what it would otherwise leave until the first use. The default does nothing.
+  virtual void prepare();
+
+  /// Blocks until all that anyone in the process has queued on the device so far has run. The
+  /// default throws `Unsupported`.
+  virtual void synchronize_context();
 };
 
 /// Finds and opens the devices of one kind.

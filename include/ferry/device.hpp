@@ -33,7 +33,7 @@ struct DeviceInfo {
   std::string description;  ///< The make and model.
   EventBackend backend = EventBackend::Custom;
   bool hardware = true;            ///< False for a software renderer or a simulation.
-  std::size_t total_memory = 0;    ///< In bytes. Also the first limit of its pool.
+  std::size_t total_memory = 0;    ///< In bytes.
   std::size_t max_allocation = 0;  ///< The largest buffer, in bytes.
   std::size_t alignment = 64;      ///< Of every buffer, in bytes.
   TimingClock clock = TimingClock::Host;
@@ -80,7 +80,16 @@ class Device {
   int index_;
 };
 
-/// Opens every device and lists those that work, the CPU first.
+/// Does now what the device's first uses would: on CUDA, makes the context and compiles the kernels,
+/// which may wait for all of the GPU's work. Throws `Unsupported`, with the reason, if the kernels
+/// cannot be had. The device works without them.
+void prepare(const Device& device);
+
+/// Blocks until all that anyone in the process has queued on a CUDA device so far has run, on any
+/// stream. CUDA forbids this while a graph is being captured. Throws `Unsupported` for others.
+void synchronize_context(const Device& device);
+
+/// Opens every device and lists those that work, the CPU first. That takes no memory on a CUDA GPU.
 [[nodiscard]] std::vector<Device> devices();
 
 /// What one back end found.

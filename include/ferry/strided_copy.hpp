@@ -33,6 +33,8 @@ struct StridedCopy {
   std::span<const Axis> axes;
   /// If there are any, the copy is made once for each row instead of once at the origins.
   std::span<const Row> rows;
+  /// If not null, where the device's kernels can read `rows` for as long as the copy runs.
+  const void* row_table = nullptr;
 };
 
 }  // namespace ferry::backend

@@ -3,6 +3,7 @@
 
 #include "arguments.hpp"
 #include "module.hpp"
+#include "wait.hpp"
 
 namespace ferry::python {
 
@@ -48,6 +49,17 @@ void bind_devices(nb::module_& module) {
              "Opens every device and lists those that work, the CPU first.");
   module.def("backends", &backends, ReleasesGil(),
              "Opens every device and reports on each back end.");
+  module.def(
+      "prepare",
+      [](const Like<Device>& device) { without_gil([named = device.get()] { prepare(named); }); },
+      "device"_a,
+      "Makes a CUDA device's context and compiles its kernels now, instead of at their first use.");
+  module.def(
+      "synchronize_context",
+      [](const Like<Device>& device) {
+        call_interruptibly([named = device.get()] { synchronize_context(named); });
+      },
+      "device"_a, "Blocks until all that any library has queued on a CUDA device has run.");
   module.def("simd_level", &simd_level,
              "The instruction set of the CPU's kernels, such as 'AVX2' or 'portable'.");
   module.def("simd_warning", &simd_warning,

@@ -1,6 +1,7 @@
 #include "gil.hpp"
 
 #include <atomic>
+#include <exception>
 #include <stdexcept>
 #include <string>
 #include <thread>
@@ -16,6 +17,7 @@ namespace {
 constinit std::atomic<unsigned long> main_thread = 0;
 constinit std::atomic<Disposable*> undeleted = nullptr;
 constinit thread_local int callbacks_running = 0;
+constinit thread_local bool is_isolated = false;
 
 /// Lets a thread without the GIL touch the interpreter, which does not begin to shut down while one
 /// is being admitted. Once it has begun, none is.
@@ -50,6 +52,23 @@ auto surviving_shutdown(Function may_take_gil) noexcept {
     for (;;) pause();
   }
 }
+
+/// Holds off the collection of cycles while any of these exists. The GIL guards it.
+class PausedCollection {
+ public:
+  PausedCollection() noexcept {
+    if (pauses++ == 0) was_enabled = PyGC_Disable() != 0;
+  }
+  PausedCollection(const PausedCollection&) = delete;
+  PausedCollection& operator=(const PausedCollection&) = delete;
+  ~PausedCollection() {
+    if (--pauses == 0 && was_enabled) PyGC_Enable();
+  }
+
+ private:
+  static inline constinit int pauses = 0;
+  static inline constinit bool was_enabled = false;
+};
 
 std::string describe(const nb::python_error& error) {
   std::string text = nb::type_name(error.type()).c_str();
@@ -113,11 +132,38 @@ void Disposable::dispose(Disposable* object) noexcept {
 }
 
 void Disposable::collect() noexcept {
-  if (undeleted.load(std::memory_order_relaxed) == nullptr) return;
+  if (undeleted.load(std::memory_order_relaxed) == nullptr || is_isolated) return;
   const nb::error_scope pending_error;
   for (Disposable* object = undeleted.exchange(nullptr); object != nullptr;) {
     delete std::exchange(object, object->next_);
   }
+}
+
+void Callback::run_isolated(const std::function<void()>& function) {
+  if (is_isolated) throw Error(ErrorCode::InvalidState, "an allocator may not call an allocator");
+  const auto call = [&function] {
+    try {
+      function();
+    } catch (const nb::python_error& error) {
+      return std::make_exception_ptr(std::runtime_error(describe(error)));
+    } catch (const std::exception&) {
+      return std::current_exception();
+    }
+    return std::exception_ptr();
+  };
+  std::exception_ptr thrown;
+  const WithoutGil released;
+  std::thread([&] {
+    is_isolated = true;
+    try {
+      const Entry entry;
+      const PausedCollection paused;
+      thrown = surviving_shutdown(call);
+    } catch (const Error&) {
+      thrown = std::current_exception();
+    }
+  }).join();
+  if (thrown) std::rethrow_exception(thrown);
 }
 
 bool Callback::is_running() noexcept { return callbacks_running > 0; }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <utility>
 
@@ -85,6 +86,11 @@ class Callback {
     const Entry entry;
     call(nb::make_tuple(std::forward<Args>(args)...));
   }
+
+  /// Calls `function` with the GIL, for a caller that may hold one of the library's locks. It gets a
+  /// thread of its own, on which no signal handler, collection or disposal can come back into the
+  /// library. Throws as a callback does.
+  static void run_isolated(const std::function<void()>& function);
 
   /// Whether this thread is inside one.
   [[nodiscard]] static bool is_running() noexcept;

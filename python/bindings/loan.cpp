@@ -2,6 +2,7 @@
 
 #include <ferry/pending.hpp>
 
+#include "deferred_release.hpp"
 #include "wait.hpp"
 
 namespace ferry::python {
@@ -18,13 +19,12 @@ Loan::Loan(const Viewable& lender) : view_(lender.view()) {
   }
 }
 
-// The borrower's kernels may still be running, and DLPack has no way to say so. The memory stays
-// out of its pool until their stream has passed this point.
+// The borrower's kernels may still be running, and DLPack has no way to say so.
 Loan::~Loan() {
-  if (!borrower_) return;
+  if (!borrowers_stream_) return;
   const WithoutGil released;
   try {
-    borrower_->launch({}, {}, [view = view_, lease = std::move(lease_)](void* /*native*/) {});
+    release_after_stream(*borrowers_stream_, {view_, std::move(lease_)});
   } catch (const std::exception&) {
     return;  // The device is lost or inherited, so nothing of ours runs on it.
   }
@@ -47,7 +47,7 @@ void* Loan::lend_to_device(std::optional<void*> native_stream, bool writes) {
     const std::span<const BufferView> used(&view_, 1);
     const Event joined = stream.launch(used, used.first(writes ? 1 : 0), [](void* /*native*/) {});
     static_cast<void>(joined.is_complete());  // Throws if the memory is known to be bad.
-    borrower_ = stream;
+    borrowers_stream_ = native_stream;
   }
   return view_.device_ptr();
 }

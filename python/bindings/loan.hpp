@@ -23,7 +23,7 @@ class Loan {
   [[nodiscard]] void* lend_to_host(bool writes);
 
   /// Puts pending work on the memory ahead of a CUDA stream, if there is one, and gives the
-  /// address.
+  /// address. That stream may be destroyed as soon as this returns.
   [[nodiscard]] void* lend_to_device(std::optional<void*> native_stream, bool writes);
 
   /// Whether the borrower can be allowed to write.
@@ -39,7 +39,7 @@ class Loan {
  private:
   BufferView view_;
   std::shared_ptr<const void> lease_;
-  std::optional<Stream> borrower_;
+  std::optional<void*> borrowers_stream_;
 };
 
 /// Waits for a view's bytes, and views them afresh with just that access. It may be more than the

@@ -1,5 +1,6 @@
 #include <ferry/memory.hpp>
 
+#include "allocator.hpp"
 #include "arguments.hpp"
 #include "module.hpp"
 
@@ -33,6 +34,23 @@ void bind_pools(nb::module_& module) {
       },
       "device"_a, "limit"_a, "location"_a = MemoryLocation::Device,
       "Bounds that pool. Memory in use is never taken away.");
+  module.def(
+      "set_allocator",
+      [](const Like<Device>& device, const std::optional<nb::callable>& allocate,
+         const std::optional<nb::callable>& free_bytes) {
+        const Device named = device.get();
+        std::shared_ptr<DeviceAllocator> allocator;
+        if (allocate) {
+          allocator = make_allocator(named, *allocate, free_bytes ? *free_bytes : nb::none());
+        }
+        without_gil([&] { set_allocator(named, std::move(allocator)); });
+      },
+      "device"_a, "allocate"_a.none(), "free_bytes"_a = nb::none(),
+      nb::sig("def set_allocator(device: tensorferry._types.DeviceLike, "
+              "allocate: collections.abc.Callable[[int], tensorferry._types.TensorLike] | None, "
+              "free_bytes: collections.abc.Callable[[], int] | None = None) -> None"),
+      "Has buffers, loads and pagers take the device's memory from `allocate(nbytes)`, which "
+      "returns a tensor there. None goes back to the device's own.");
   module.def(
       "trim",
       [](const Like<Device>& device) { without_gil([named = device.get()] { trim(named); }); },

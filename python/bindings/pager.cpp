@@ -42,6 +42,18 @@ class SharedLease {
   std::shared_ptr<Tenancy> tenancy_;
 };
 
+/// Dropping a pager waits for its thread, which may be waiting for the GIL to call an allocator.
+class BoundPager : public Pager {
+ public:
+  explicit BoundPager(Pager pager) noexcept : Pager(std::move(pager)) {}
+  BoundPager(const BoundPager&) = delete;
+  BoundPager& operator=(const BoundPager&) = delete;
+  ~BoundPager() {
+    const WithoutGil released;
+    const Pager dropped(std::move(*this));
+  }
+};
+
 void bind_stats(nb::module_& module) {
   with_equality(bind_class<PagerStats>(module, "PagerStats", "What a pager has done, and holds."))
       .def_ro("hits", &PagerStats::hits, "Acquisitions of what was on the device, or on its way.")
@@ -100,18 +112,18 @@ void bind_lease(nb::module_& module) {
           nb::sig("def __exit__(self, *exception: object) -> None"));
 }
 
-void construct(Pager* self, const std::optional<Like<Device>>& device,
+void construct(BoundPager* self, const std::optional<Like<Device>>& device,
                const std::optional<Like<ByteCount>>& device_budget,
                const Like<ByteCount>& host_budget,
                const std::optional<std::filesystem::path>& spill_directory) {
   PagerOptions options{.host_budget = host_budget.get().bytes,
                        .spill_directory = spill_directory.value_or("")};
   if (device_budget) options.device_budget = device_budget->get().bytes;
-  new (self) Pager(without_gil(
+  new (self) BoundPager(without_gil(
       [&, named = get(device)] { return Pager(named ? *named : Device::best(), options); }));
 }
 
-SharedLease acquire(const Pager& self, std::string_view key, const std::optional<Stream>& stream,
+SharedLease acquire(const BoundPager& self, std::string_view key, const std::optional<Stream>& stream,
                     LeaseMode mode, const std::optional<StopFlag>& stop) {
   const Placement placement(stream, stream ? std::nullopt : std::optional(self.device()));
   std::optional<nb::python_error> raised;
@@ -134,15 +146,15 @@ void bind_pager(nb::module_& module) {
   bind_stats(module);
   bind_lease(module);
 
-  bind_class<Pager>(module, "Pager",
+  bind_class<BoundPager>(module, "Pager",
                     "Keeps named groups of tensors on a device, in host memory or on disk, under "
                     "budgets. It learns the order of their use, and fetches ahead along it.")
       .def("__init__", &construct, "device"_a = nb::none(), nb::kw_only(),
            "device_budget"_a = nb::none(), "host_budget"_a = 0, "spill_directory"_a = nb::none(),
-           "By default it has the best device, and half of the limit of that device's pool.")
+           "By default it has the best device, and half of what that device's pool can have.")
       .def(
           "add",
-          [](const Pager& self, std::string_view key, const Checkpoint& checkpoint,
+          [](const BoundPager& self, std::string_view key, const Checkpoint& checkpoint,
              const std::vector<std::string>& names, const std::optional<Like<DType>>& dtype,
              std::optional<Slices> slices, const Like<ReadMode>& read) {
             const LoadOptions options = load_options(dtype, std::move(slices), read);
@@ -153,12 +165,12 @@ void bind_pager(nb::module_& module) {
           "A read-only group of a checkpoint's tensors.")
       .def(
           "add",
-          [](const Pager& self, std::string_view key,
+          [](const BoundPager& self, std::string_view key,
              const Bound<ImmutableHostTransferBuffer>& buffer) { self.add(key, buffer.value); },
           "key"_a, "buffer"_a, ReleasesGil(), "A read-only tensor that is copied from `buffer`.")
       .def(
           "add",
-          [](const Pager& self, std::string_view key, const std::vector<std::int64_t>& shape,
+          [](const BoundPager& self, std::string_view key, const std::vector<std::int64_t>& shape,
              const Like<DType>& dtype) {
             without_gil([&, type = dtype.get()] { self.add(key, Shape(shape), type); });
           },
@@ -173,7 +185,7 @@ void bind_pager(nb::module_& module) {
            "Leases a group. It orders `stream` after the data's arrival, or with none, waits.")
       .def(
           "synchronize",
-          [](const Pager& self) { call_interruptibly([self] { self.synchronize(); }); },
+          [](const BoundPager& self) { call_interruptibly([pager = Pager(self)] { pager.synchronize(); }); },
           "Blocks until the pager's own transfers are complete.")
       .def_prop_ro("device", &Pager::device)
       .def("stats", &Pager::stats, ReleasesGil(), "Its counters and levels, as they are now.");

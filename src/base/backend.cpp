@@ -74,6 +74,20 @@ bool Backend::can_copy(Region /*dst*/, Region /*src*/, const StridedCopy& /*copy
 
 bool Backend::reaches(const Backend& /*peer*/) const { return false; }
 
+std::optional<std::size_t> Backend::free_memory() const { return std::nullopt; }
+
+std::optional<Allocation> Backend::find_pinned(std::span<std::byte> /*bytes*/,
+                                               bool /*to_write*/) const {
+  return std::nullopt;
+}
+
+void Backend::prepare() {}
+
+void Backend::synchronize_context() {
+  detail::fail(ErrorCode::Unsupported, "synchronize_context: ", describe().info.description,
+               " cannot wait for the work of other libraries");
+}
+
 bool Driver::may_have_hardware() const { return true; }
 
 }  // namespace ferry::backend

@@ -1,8 +1,5 @@
 #include "checkpoint/file_move.hpp"
 
-#include <algorithm>
-
-#include "base/system.hpp"
 #include "runtime/registry.hpp"
 #include "runtime/storage.hpp"
 #include "transfer/operand.hpp"
@@ -37,8 +34,6 @@ std::optional<Move> move_to_file(const char* operation, const BufferView& stored
                                  std::uint64_t offset, const BufferView& src) {
   return with_side_in_file(copy_move(operation, stored, src), &Move::dst, offset);
 }
-
-std::size_t file_thread_count() { return std::clamp<std::size_t>(worker_count(), 4, 16); }
 
 void run_piece(Move move) {
   const Storage& far = move.dst.storage->host_visible() ? *move.src.storage : *move.dst.storage;

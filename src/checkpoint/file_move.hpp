@@ -23,10 +23,6 @@ std::optional<Move> move_from_file(const char* operation, const BufferView& dst,
 std::optional<Move> move_to_file(const char* operation, const BufferView& stored,
                                  std::uint64_t offset, const BufferView& src);
 
-/// How many threads read or write at once: enough to keep a disk's queue full on a small machine,
-/// and no more than can feed a link.
-std::size_t file_thread_count();
-
 /// Makes a move between two memories, and blocks until it is done.
 void run_piece(Move move);
 

@@ -11,6 +11,7 @@
 #include "base/parking.hpp"
 #include "checkpoint/file_move.hpp"
 #include "checkpoint/supervisor.hpp"
+#include "kernels/kernels.hpp"
 #include "kernels/thread_pool.hpp"
 #include "runtime/internal.hpp"
 #include "runtime/storage.hpp"
@@ -184,7 +185,12 @@ class Carrier {
   std::shared_ptr<Storage> slot_;
 };
 
-void read_pieces(std::span<const Read> reads, const ReadSettings& settings, std::size_t threads,
+std::size_t thread_count_for(std::span<const Portion> pieces) {
+  const auto direct = as_size(std::ranges::count(pieces, Way::Direct, &Portion::way));
+  return direct > pieces.size() / 2 ? direct_read_depth() : file_thread_count();
+}
+
+void read_pieces(std::span<const Read> reads, const ReadSettings& settings, bool in_turn,
                  FunctionRef<void(std::size_t, const Failure&)> arrived) {
   const std::vector<Portion> pieces = Cutter(reads, settings.mode).take();
   std::vector<Tally> tallies(reads.size());
@@ -193,7 +199,9 @@ void read_pieces(std::span<const Read> reads, const ReadSettings& settings, std:
   for (const Portion& piece : pieces) ++tallies[piece.read].pieces_left;
   Supervisor supervisor(settings.progress, settings.stop, total);
 
+  const std::size_t threads = in_turn ? 1 : thread_count_for(pieces);
   ThreadPool::blocking().parallel_for(pieces.size(), threads, [&](std::size_t index) {
+    const kernels::SingleThreaded alone(std::min(threads, pieces.size()) >= worker_count());
     const Portion& piece = pieces[index];
     const Read& read = reads[piece.read];
     Failure failure = attempt([&] {
@@ -218,11 +226,11 @@ void read_pieces(std::span<const Read> reads, const ReadSettings& settings, std:
 
 void read_tensors(std::span<const Read> reads, const ReadSettings& settings,
                   FunctionRef<void(std::size_t, const Failure&)> arrived) {
-  read_pieces(reads, settings, file_thread_count(), arrived);
+  read_pieces(reads, settings, false, arrived);
 }
 
 void read_tensors(std::span<const Read> reads, const ReadSettings& settings, bool may_overlap) {
-  read_pieces(reads, settings, may_overlap ? 1 : file_thread_count(),
+  read_pieces(reads, settings, may_overlap,
               [](std::size_t /*index*/, const Failure& /*failure*/) {});
 }
 

@@ -4,10 +4,12 @@
 #include <atomic>
 #include <cmath>
 #include <thread>
+#include <utility>
 
 #include <sched.h>
 
 #include "base/error.hpp"
+#include "kernels/kernels.hpp"
 #include "kernels/openmp_team.hpp"
 #include "kernels/pieces.hpp"
 #include "kernels/sharing_model.hpp"
@@ -30,6 +32,8 @@ std::size_t current_core() noexcept {
 
 /// When work that was worth sharing last ended. Workers stay awake for `spin_time` after that.
 constinit std::atomic<Clock::time_point> last_end;
+
+constinit thread_local bool is_single_threaded = false;
 
 double nanoseconds(Clock::duration duration) noexcept {
   return std::chrono::duration<double, std::nano>(duration).count();
@@ -95,6 +99,11 @@ class alignas(cache_line) SharedWork {
 
 }  // namespace
 
+SingleThreaded::SingleThreaded(bool applies) noexcept
+    : outer_(std::exchange(is_single_threaded, is_single_threaded || applies)) {}
+
+SingleThreaded::~SingleThreaded() { is_single_threaded = outer_; }
+
 void Effort::share(std::size_t count, Body body) const noexcept {
   const Fence fence = store() == Store::Streaming ? machine_.kernels->fence : nullptr;
   const auto run_alone = [&] {
@@ -105,7 +114,7 @@ void Effort::share(std::size_t count, Body body) const noexcept {
   // Threads join one by one, so each costs as much as the last and saves less.
   const auto best = static_cast<std::size_t>(std::sqrt(2 * static_cast<double>(worthwhile)));
   const std::size_t threads = std::min({machine_.threads, best, count});
-  if (threads <= 1) return run_alone();
+  if (threads <= 1 || is_single_threaded) return run_alone();
 
   static constinit thread_local SharingModel model;
   const auto work = static_cast<double>(work_);

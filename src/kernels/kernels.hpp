@@ -18,6 +18,19 @@ void copy_part(std::byte* dst, const std::byte* src, std::size_t size, std::size
 /// Changes layout and dtype in one pass. The pointers are to each side's first element.
 void copy_strided(std::byte* dst, const std::byte* src, const backend::StridedCopy& copy);
 
+/// While one exists, the calls above share nothing from this thread. It is for a thread that is
+/// itself one of several that keep the cores busy.
+class SingleThreaded {
+ public:
+  explicit SingleThreaded(bool applies) noexcept;
+  SingleThreaded(const SingleThreaded&) = delete;
+  SingleThreaded& operator=(const SingleThreaded&) = delete;
+  ~SingleThreaded();
+
+ private:
+  bool outer_;
+};
+
 /// The instruction set that the kernels use on this processor, such as "AVX2" or "portable".
 std::string_view simd_level() noexcept;
 

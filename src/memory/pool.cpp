@@ -22,6 +22,13 @@ constexpr std::size_t small_slab_size = 2 * MiB;
 /// A block keeps its whole slab alive. So an idle slab is not split if what is left would be this
 /// many times the block, or a large share of the limit.
 constexpr std::size_t largest_split_ratio = 64;
+/// Where the device rounds slabs up, at most this fraction of one is left over by its blocks.
+constexpr std::size_t leftover_share = 32;
+/// There, a new slab also adds at least this fraction to the pool, so that slabs come to be large
+/// beside blocks of any mix of sizes.
+constexpr std::size_t growth_share = 64;
+/// A user's allocator has a cache of its own, from which the rest of the engine gains too.
+constexpr std::size_t cache_beside_allocator = 32 * MiB;
 /// How many blocks that may be too badly aligned are tried before one that is sure to fit.
 constexpr int alignment_tries = 8;
 
@@ -62,8 +69,36 @@ const backend::Allocation& Pool::Block::allocation() const noexcept {
 
 std::size_t Pool::Block::offset() const noexcept { return segment_->offset; }
 
+Pool::Arena::~Arena() {
+  if (pool_.origin_.inherited()) return;
+  Lock lock(pool_.mutex_);
+  pool_.reclaim([this](const Slab& slab) { return slab.index == &gaps_; });
+  const Slabs evicted = pool_.evict(0);
+  lock.unlock();
+  free_slabs(evicted);
+}
+
+std::optional<Pool::Block> Pool::Arena::reuse(std::size_t size) {
+  const Request request = pool_.make_request(size, gaps_);
+  const Lock lock(pool_.mutex_);
+  return pool_.reuse(request, gaps_, SIZE_MAX);
+}
+
+Pool::Block Pool::Arena::grow(std::size_t size, std::size_t slab_size) {
+  const Request request = pool_.make_request(size, gaps_);
+  Lock lock(pool_.mutex_);
+  return pool_.grow(lock, request, std::max(slab_size, pool_.best_slab(request)), Policy::Frugal);
+}
+
+std::size_t Pool::Arena::capacity() const {
+  const Lock lock(pool_.mutex_);
+  std::size_t bytes = 0;
+  for (const Slab& slab : pool_.busy_) bytes += slab.index == &gaps_ ? slab.size : 0;
+  return bytes;
+}
+
 Pool::Pool(backend::Backend& backend, Options options)
-    : backend_(backend), options_(std::move(options)) {
+    : options_(std::move(options)), source_(backend, options_.location) {
   stats_.limit_bytes = options_.limit;
 }
 
@@ -71,66 +106,73 @@ Pool::~Pool() { trim(); }
 
 Pool::Block Pool::allocate(std::size_t size, std::size_t alignment, Policy policy) {
   const Request request = make_request(size, alignment, policy);
-  std::unique_lock lock(mutex_);
+  Lock lock(mutex_);
   const std::size_t spare =
       policy == Policy::Frugal
-          ? request.least_slab - request.size + request.size / 16
+          ? request.size / 16
           : std::min(request.size * largest_split_ratio, stats_.limit_bytes / 8);
-  const std::size_t largest_idle = request.small ? small_slab_size : request.size + spare;
-  if (auto block = reuse(request, index_for(request), largest_idle)) return std::move(*block);
-
-  const std::size_t busy_bytes = reserved_bytes_ - idle_bytes_;
-  const std::size_t room = stats_.limit_bytes - std::min(stats_.limit_bytes, busy_bytes);
-  if (request.least_slab > room) {
-    // At the limit, any gap in a busy slab will do.
-    if (auto block = reuse(request, request.small ? large_ : small_, 0)) return std::move(*block);
-    lock.unlock();
-    trim();
-    refuse(size, "the pool is at its limit");
-  }
-  const bool shared = request.small && small_slab_size <= std::min(room / 4, options_.largest_slab);
-  const std::size_t slab_size = shared ? small_slab_size : request.least_slab;
-  const Slabs evicted = evict(slab_size, policy);
-  reserved_bytes_ += slab_size;
-  lock.unlock();
-  free_slabs(evicted);
-
-  Slabs fresh;
-  const Failure failure = attempt([&] { fresh = new_slab(request, slab_size); });
-  lock.lock();
-  if (failure) reserved_bytes_ -= slab_size;
-  throw_if(failure);
-  const auto whole = fresh.front().segments.begin();
-  list_as_free(whole);
-  idle_.splice(idle_.end(), fresh);
-  idle_bytes_ += slab_size;
-  ++stats_.device_allocations;
-  return carve(whole, request);
+  const std::size_t wanted = best_slab(request);
+  const std::size_t largest_idle =
+      request.index == &small_ ? wanted : std::max(wanted, least_slab(request) + spare);
+  if (auto block = reuse(request, *request.index, largest_idle)) return std::move(*block);
+  return grow(lock, request, wanted, policy);
 }
 
 void Pool::set_limit(std::size_t bytes) {
-  std::unique_lock lock(mutex_);
+  Lock lock(mutex_);
   stats_.limit_bytes = bytes;
+  limit_is_set_ = true;
   const Slabs evicted = evict(0);
   lock.unlock();
   free_slabs(evicted);
 }
 
+void Pool::set_allocator(std::shared_ptr<DeviceAllocator> allocator) {
+  Lock lock(mutex_);
+  // Destroyed outside the lock, since it may hold the last reference to the user's object.
+  const SlabSource earlier = std::exchange(source_, source_.with(std::move(allocator)));
+  reclaim([this](const Slab& slab) { return slab.source != source_; });
+  const Slabs evicted = evict_down_to(0);
+  lock.unlock();
+  free_slabs(evicted);
+}
+
 void Pool::trim() noexcept {
-  std::unique_lock lock(mutex_);
+  Lock lock(mutex_);
+  reclaim([](const Slab& slab) { return slab.is_unused(); });
   const Slabs evicted = evict_down_to(0);
   lock.unlock();
   free_slabs(evicted);
 }
 
 MemoryStats Pool::stats() const {
-  const std::lock_guard lock(mutex_);
+  const std::optional<std::size_t> limit = following_limit();
+  const Lock lock(mutex_);
   MemoryStats stats = stats_;
   stats.cached_bytes = reserved_bytes_ - stats.active_bytes;
+  if (limit) stats.limit_bytes = std::max(*limit, reserved_bytes_);
   return stats;
 }
 
-Pool::Request Pool::make_request(std::size_t size, std::size_t alignment, Policy policy) const {
+std::size_t Pool::usable_bytes() const {
+  const std::optional<std::size_t> limit = following_limit();
+  const Lock lock(mutex_);
+  return limit ? *limit - std::min(*limit, stats_.active_bytes) : stats_.limit_bytes;
+}
+
+// It is only reported. The device itself refuses what it does not have, and is never out of date.
+std::optional<std::size_t> Pool::following_limit() const {
+  Lock lock(mutex_);
+  if (limit_is_set_) return std::nullopt;
+  const SlabSource source = source_;
+  const std::size_t reserved = reserved_bytes_;
+  lock.unlock();
+  const std::optional<std::size_t> unused = source.free_bytes();
+  if (!unused) return std::nullopt;
+  return std::min(options_.limit, reserved + std::min(*unused, options_.limit));
+}
+
+Pool::Request Pool::make_request(std::size_t size, std::size_t alignment, Policy policy) {
   alignment = std::max(alignment, options_.granule);
   const std::size_t slab_padding = alignment - std::min(alignment, options_.slab_alignment);
   if (size > options_.largest_slab || slab_padding > options_.largest_slab - size) {
@@ -138,15 +180,20 @@ Pool::Request Pool::make_request(std::size_t size, std::size_t alignment, Policy
   }
   Request request{round_up(size, options_.granule), alignment};
   request.padded_size = request.size + alignment - options_.granule;
-  request.least_slab = round_up(request.size + slab_padding, options_.slab_alignment);
-  request.exclusive = policy == Policy::Exclusive;
-  request.small = !request.exclusive && request.padded_size <= largest_small_block;
+  request.index = request.padded_size <= largest_small_block ? &small_ : &large_;
+  if (policy == Policy::Exclusive) request.index = &exclusive_;
   return request;
 }
 
-Pool::FreeIndex& Pool::index_for(const Request& request) noexcept {
-  if (request.exclusive) return exclusive_;
-  return request.small ? small_ : large_;
+Pool::Request Pool::make_request(std::size_t size, FreeIndex& arena) {
+  Request request = make_request(size, 1, Policy::Frugal);
+  request.index = &arena;
+  return request;
+}
+
+bool Pool::is_of_arena(const Slab& slab) const noexcept {
+  return slab.index != &small_ && slab.index != &large_ && slab.index != &exclusive_ &&
+         slab.index != &retired_;
 }
 
 std::optional<Pool::Block> Pool::reuse(const Request& request, FreeIndex& index,
@@ -154,47 +201,114 @@ std::optional<Pool::Block> Pool::reuse(const Request& request, FreeIndex& index,
   // After the limit has been lowered, the gaps in busy slabs may lie beyond it.
   if (stats_.active_bytes + request.size > stats_.limit_bytes) return std::nullopt;
 
-  if (request.exclusive) {
-    const auto [first, last] = exclusive_.equal_range(request.least_slab);
-    const auto idle = std::find_if(
-        first, last, [](const auto& free) { return free.first == free.second->slab->size; });
+  const auto fits = [&request](const Segment& segment) {
+    return padding(segment.slab->allocation, segment.offset, request.alignment) + request.size <=
+           segment.size;
+  };
+  if (request.index == &exclusive_) {
+    const auto [first, last] = exclusive_.equal_range(least_slab(request));
+    const auto idle = std::find_if(first, last, [&](const auto& free) {
+      return free.second->slab->is_unused() && fits(*free.second);
+    });
     return idle == last ? std::nullopt : std::optional(carve(idle->second, request));
   }
 
   auto candidate = index.lower_bound(request.size);
   for (int tries = 1; candidate != index.end(); ++tries) {
     const Segment& segment = *candidate->second;
-    const Slab& slab = *segment.slab;
-    if (segment.size == slab.size && slab.size > largest_idle) break;
-    if (padding(slab.allocation, segment.offset, request.alignment) + request.size <=
-        segment.size) {
-      return carve(candidate->second, request);
-    }
+    if (segment.slab->is_unused() && segment.size > largest_idle) break;
+    if (fits(segment)) return carve(candidate->second, request);
     candidate =
         tries < alignment_tries ? std::next(candidate) : index.lower_bound(request.padded_size);
   }
   return std::nullopt;
 }
 
-Pool::Slabs Pool::new_slab(const Request& request, std::size_t slab_size) {
-  Slabs fresh(1);
-  const auto slab = fresh.begin();
-  slab->size = slab_size;
-  slab->index = &index_for(request);
-  slab->segments.push_back(new_segment(slab, 0, slab_size));
+std::size_t Pool::slab_unit() const noexcept {
+  return std::max(options_.slab_alignment, options_.granularity);
+}
 
-  const auto allocate_slab = [&] {
-    slab->allocation = backend_.allocate(slab_size, options_.location);
-  };
-  Failure failure = attempt(allocate_slab);
-  if (failure && failure->code() == ErrorCode::OutOfMemory) {
-    trim();
-    failure = attempt(allocate_slab);
-    if (failure && failure->code() == ErrorCode::OutOfMemory) refuse(request.size, failure->what());
+std::size_t Pool::least_slab(const Request& request) const noexcept {
+  const std::size_t promised = source_.has_allocator() ? options_.granule : options_.slab_alignment;
+  const std::size_t slab_padding = request.alignment - std::min(request.alignment, promised);
+  return round_up(request.size + slab_padding, slab_unit());
+}
+
+/// What a new slab should be, if there is room: one that more blocks of this size would fill.
+std::size_t Pool::best_slab(const Request& request) const noexcept {
+  const std::size_t least = least_slab(request);
+  if (request.index == &exclusive_) return least;
+  if (request.padded_size <= largest_small_block) return std::max(least, small_slab_size);
+  if (options_.granularity == 1) return least;
+
+  const std::size_t block = request.padded_size;
+  for (std::size_t count = std::max<std::size_t>(reserved_bytes_ / growth_share / block, 1);;
+       ++count) {
+    const std::size_t size = round_up(count * block, slab_unit());
+    if (size - count * block <= size / leftover_share) return size;
   }
+}
+
+Pool::Block Pool::grow(Lock& lock, const Request& request, std::size_t wanted, Policy policy) {
+  const std::size_t least = least_slab(request);
+  const std::size_t busy_bytes = reserved_bytes_ - idle_bytes_;
+  const std::size_t room = stats_.limit_bytes - std::min(stats_.limit_bytes, busy_bytes);
+  if (least > room) {
+    // At the limit, any gap in a busy slab will do.
+    for (FreeIndex* index : {&small_, &large_}) {
+      if (auto block = reuse(request, *index, 0)) return std::move(*block);
+    }
+    lock.unlock();
+    trim();
+    refuse(request.size, "the pool is at its limit");
+  }
+  // Slabs for one size of block must leave room under the limit for the others.
+  const bool for_arena = request.index != &small_ && request.index != &large_;
+  const std::size_t most = std::min(for_arena ? room : room / 4, options_.largest_slab);
+  std::size_t size = round_up(wanted, slab_unit());
+  if (size > most) size = for_arena ? std::max(least, most / slab_unit() * slab_unit()) : least;
+
+  Slabs fresh;
+  Slab& slab = fresh.emplace_back(Slab{source_, {}, size, request.index});
+  slab.segments.push_back(new_segment(fresh.begin(), 0, size));
+  const Slabs evicted = evict(size, policy);
+  reserved_bytes_ += size;
+  lock.unlock();
+  free_slabs(evicted);
+
+  const Failure failure = attempt([&] { fill_slab(slab, request, least); });
+  lock.lock();
+  reserved_bytes_ -= failure ? size : size - slab.size;
   throw_if(failure);
-  set_accessible(slab->allocation, 0, slab_size, false);
-  return fresh;
+  const auto whole = slab.segments.begin();
+  whole->size = slab.size;
+  if (slab.source != source_) slab.index = &retired_;
+  list_as_free(whole);
+  if (is_of_arena(slab)) {
+    busy_.splice(busy_.end(), fresh);
+  } else {
+    idle_.splice(idle_.end(), fresh);
+    idle_bytes_ += slab.size;
+  }
+  ++stats_.device_allocations;
+  return carve(whole, request);
+}
+
+/// Gets the slab its memory. If the device is short, the cache goes, and then the slab shrinks.
+void Pool::fill_slab(Slab& slab, const Request& request, std::size_t least) {
+  for (bool trimmed = false;; trimmed = true) {
+    const Failure failure = attempt([&] { slab.allocation = slab.source.allocate(slab.size); });
+    if (!failure) break;
+    if (failure->code() != ErrorCode::OutOfMemory) throw_if(failure);
+    if (!trimmed) {
+      trim();
+    } else if (slab.size > least) {
+      slab.size = std::max(least, round_up(slab.size / 2, slab_unit()));
+    } else {
+      refuse(request.size, failure->what());
+    }
+  }
+  set_accessible(slab.allocation, 0, slab.size, false);
 }
 
 Pool::Block Pool::carve(Segments::iterator segment, const Request& request) {
@@ -209,7 +323,7 @@ Pool::Block Pool::carve(Segments::iterator segment, const Request& request) {
   if (before > 0) head.push_back(new_segment(slab, segment->offset, before));
   if (after > 0) tail.push_back(new_segment(slab, start + request.size, after));
 
-  if (segment->size == slab->size) {
+  if (slab->is_unused() && !is_of_arena(*slab)) {
     busy_.splice(busy_.end(), idle_, slab);
     idle_bytes_ -= slab->size;
   }
@@ -233,7 +347,7 @@ void Pool::release(Segments::iterator segment) noexcept {
   const auto slab = segment->slab;
   set_accessible(slab->allocation, segment->offset, segment->size, false);
 
-  std::unique_lock lock(mutex_);
+  Lock lock(mutex_);
   stats_.active_bytes -= segment->size;
   --stats_.active_allocations;
   trace_occupancy();
@@ -247,12 +361,10 @@ void Pool::release(Segments::iterator segment) noexcept {
   if (segment != slab->segments.begin()) absorb(std::prev(segment));
   if (std::next(segment) != slab->segments.end()) absorb(std::next(segment));
   list_as_free(segment);
-  if (segment->size < slab->size) return;
+  if (!slab->is_unused() || is_of_arena(*slab)) return;
 
-  // A slab too large to cache goes first, instead of pushing all the others out.
-  idle_.splice(slab->size > options_.cache_limit ? idle_.begin() : idle_.end(), busy_, slab);
-  idle_bytes_ += slab->size;
-  const Slabs evicted = evict(0);
+  make_idle(slab);
+  const Slabs evicted = slab->index == &retired_ ? evict_down_to(idle_bytes_ - slab->size) : evict(0);
   lock.unlock();
   free_slabs(evicted);
 }
@@ -274,6 +386,35 @@ void Pool::unlist(Segments::iterator segment) noexcept {
   segment->node = segment->slab->index->extract(segment->position);
 }
 
+void Pool::relist(Slab& slab, FreeIndex& index) noexcept {
+  FreeIndex& earlier = *std::exchange(slab.index, &index);
+  for (Segment& segment : slab.segments) {
+    if (segment.is_free()) segment.position = index.insert(earlier.extract(segment.position));
+  }
+}
+
+void Pool::make_idle(Slabs::iterator slab) noexcept {
+  // A slab that will not be cached goes first, instead of pushing all the others out.
+  const bool goes_first = slab->size > cache_limit() || slab->index == &retired_;
+  idle_.splice(goes_first ? idle_.begin() : idle_.end(), busy_, slab);
+  idle_bytes_ += slab->size;
+}
+
+/// Takes the chosen busy slabs away from whatever they were set aside for.
+template <class Predicate>
+void Pool::reclaim(Predicate chosen) noexcept {
+  for (auto next = busy_.begin(); next != busy_.end();) {
+    const auto slab = next++;
+    if (!chosen(*slab)) continue;
+    relist(*slab, slab->source == source_ ? large_ : retired_);
+    if (slab->is_unused()) make_idle(slab);
+  }
+}
+
+std::size_t Pool::cache_limit() const noexcept {
+  return std::min(options_.cache_limit, source_.has_allocator() ? cache_beside_allocator : SIZE_MAX);
+}
+
 /// Takes out idle slabs until the cache is within its limit, and `room` more bytes within the
 /// pool's.
 Pool::Slabs Pool::evict(std::size_t room, Policy policy) noexcept {
@@ -282,8 +423,8 @@ Pool::Slabs Pool::evict(std::size_t room, Policy policy) noexcept {
   // A few idle slabs of each size spare blocks of several sizes from taking fresh memory in turn.
   const std::size_t worth_keeping =
       policy == Policy::Frugal ? std::max(needed / 8, idle_bytes_ - std::min(room, idle_bytes_))
-                               : options_.cache_limit;
-  return evict_down_to(std::min({spare, options_.cache_limit, worth_keeping}));
+                               : cache_limit();
+  return evict_down_to(std::min({spare, cache_limit(), worth_keeping}));
 }
 
 Pool::Slabs Pool::evict_down_to(std::size_t idle_bytes) noexcept {
@@ -302,7 +443,7 @@ Pool::Slabs Pool::evict_down_to(std::size_t idle_bytes) noexcept {
 void Pool::free_slabs(const Slabs& slabs) noexcept {
   for (const Slab& slab : slabs) {
     set_accessible(slab.allocation, 0, slab.size, true);
-    backend_.free(slab.allocation);
+    slab.source.free(slab.allocation);
   }
 }
 

@@ -4,6 +4,7 @@ target_sources(ferry PRIVATE
   group_table.cpp
   lease.cpp
   ledger.cpp
+  page_allocator.cpp
   pager.cpp
   residency.cpp
   spill_file.cpp)

@@ -1,6 +1,7 @@
 #include "pager/backing.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <utility>
 
 #include "checkpoint/file_move.hpp"
@@ -19,18 +20,15 @@ namespace {
 /// Enough to keep the link and the disk busy. Each change to the ledger looks at all of them.
 constexpr std::size_t most_saves = 64;
 
+/// Pinning this much takes about a tenth of a second.
+constexpr std::size_t largest_pinning = 1024 * MiB;
+
 Access whole(const std::shared_ptr<Storage>& storage, bool writes) {
   return {storage, {0, storage->size()}, writes};
 }
 
 BufferView bytes_of(const std::shared_ptr<Storage>& storage) {
   return view_of(storage, DType::U8, {storage->size()});
-}
-
-std::shared_ptr<Storage> allocate(OpenDevice& device, std::size_t size, MemoryLocation location) {
-  return Storage::allocate(device,
-                           BufferDescriptor(size, Storage::any_usage).with_location(location),
-                           Pool::Policy::Frugal);
 }
 
 /// Has the bytes fail again for their readers, once they have arrived.
@@ -52,24 +50,43 @@ Backing::Backing(OpenDevice& device, std::shared_ptr<Ledger> ledger,
       ledger_(std::move(ledger)),
       spill_directory_(std::move(spill_directory)),
       stats_(stats),
+      device_memory_(device, MemoryLocation::Device, ledger_->device.budget),
       urgent_(device),
       ahead_(device),
       to_host_(device),
       to_disk_(host_device()) {
+  if (const auto& transfer = device.description().transfer) {
+    transfer_memory_.emplace(device, transfer->location, ledger_->host.budget, largest_pinning);
+  }
   if (!spill_directory_.empty()) spill_ = std::make_shared<SpillFile>(spill_directory_);
 }
 
-void Backing::fetch(std::span<Page* const> pages, bool urgent) {
+void Backing::add(const Page& page) noexcept {
+  device_memory_.add_page(page.nbytes);
+  if (transfer_memory_ && !page.given) transfer_memory_->add_page(page.nbytes);
+}
+
+bool Backing::fetch(std::span<Page* const> pages, bool urgent, bool may_grow) {
+  // The largest pick their gaps first. Nothing is charged until all have one, because giving a
+  // charge back would have the pager try again at once.
+  std::vector<Page*> by_size(pages.begin(), pages.end());
+  std::ranges::stable_sort(by_size, std::greater(), &Page::nbytes);
+  std::vector<std::shared_ptr<Storage>> memory;
+  for (const Page* page : by_size) {
+    memory.push_back(may_grow ? device_memory_.allocate(page->nbytes)
+                              : device_memory_.try_allocate(page->nbytes));
+    if (!memory.back()) return false;
+  }
   try {
-    for (Page* page : pages) {
-      page->memory =
-          ledger_->charge(ledger_->device, allocate(device_, page->nbytes, MemoryLocation::Device));
+    for (std::size_t i = 0; i < by_size.size(); ++i) {
+      by_size[i]->memory = ledger_->charge(ledger_->device, std::move(memory[i]));
     }
     start_fetch(pages, urgent ? urgent_ : ahead_);
   } catch (...) {
     for (Page* page : pages) page->memory.reset();
     throw;
   }
+  return true;
 }
 
 void Backing::start_fetch(std::span<Page* const> pages, Timeline& timeline) {
@@ -266,6 +283,8 @@ void Backing::finish(const Save& save) {
 }
 
 void Backing::forget(Page& page) noexcept {
+  device_memory_.remove_page(page.nbytes);
+  if (transfer_memory_ && !page.given) transfer_memory_->remove_page(page.nbytes);
   drop_from_host(page);
   if (!page.spill_offset) return;
   // Otherwise the room goes unused.
@@ -291,11 +310,11 @@ bool Backing::make_host_room(std::size_t bytes) {
 
 std::shared_ptr<Storage> Backing::allocate_on_host(std::size_t bytes) {
   std::shared_ptr<Storage> copy;
-  if (const auto& direct = device_.description().transfer) {
-    const Failure failure = attempt([&] { copy = allocate(device_, bytes, direct->location); });
+  if (transfer_memory_) {
+    const Failure failure = attempt([&] { copy = transfer_memory_->allocate(bytes); });
     if (failure && failure->code() != ErrorCode::OutOfMemory) throw_if(failure);
   }
-  if (!copy) copy = allocate(host_device(), bytes, MemoryLocation::Host);
+  if (!copy) copy = Storage::allocate(host_device(), {bytes, Storage::any_usage}, Pool::Policy::Frugal);
   return ledger_->charge(ledger_->host, std::move(copy));
 }
 

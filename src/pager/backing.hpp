@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <list>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -11,6 +12,7 @@
 
 #include "pager/ledger.hpp"
 #include "pager/page.hpp"
+#include "pager/page_allocator.hpp"
 #include "pager/spill_file.hpp"
 #include "runtime/timeline.hpp"
 
@@ -26,9 +28,13 @@ class Backing {
   Backing(OpenDevice& device, std::shared_ptr<Ledger> ledger, std::filesystem::path spill_directory,
           PagerStats& stats);
 
-  /// Allocates pages on the device, for which there is room, and starts to fill them. What is
-  /// `urgent` does not queue behind what is not. If this throws, none of them is allocated.
-  void fetch(std::span<Page* const> pages, bool urgent);
+  /// Takes note of a new page.
+  void add(const Page& page) noexcept;
+
+  /// Allocates pages on the device, for which the budget has room, and starts to fill them. What is
+  /// `urgent` does not queue behind what is not. Unless it `may_grow` the memory that is set aside,
+  /// it returns false if the gaps in that are too small. Then, or if it throws, none is allocated.
+  bool fetch(std::span<Page* const> pages, bool urgent, bool may_grow);
 
   enum class Progress : std::uint8_t {
     Saved,      ///< Its device memory may go.
@@ -81,6 +87,8 @@ class Backing {
   const std::shared_ptr<Ledger> ledger_;
   const std::filesystem::path spill_directory_;
   PagerStats& stats_;
+  PageAllocator device_memory_;
+  std::optional<PageAllocator> transfer_memory_;  // For copies on the host, if the device has any.
 
   Timeline urgent_;
   Timeline ahead_;

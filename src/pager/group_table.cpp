@@ -19,7 +19,7 @@ const std::shared_ptr<Group>& GroupTable::find(const char* operation, std::strin
   fail(ErrorCode::InvalidArgument, operation, ": the pager has no group ", quote(key));
 }
 
-void GroupTable::add(std::string_view key, Group::Pages pages, std::size_t budget) {
+const Group& GroupTable::add(std::string_view key, Group::Pages pages, std::size_t budget) {
   if (contains(key)) {
     fail(ErrorCode::InvalidArgument, "Pager::add: there is a group ", quote(key), " already");
   }
@@ -34,6 +34,7 @@ void GroupTable::add(std::string_view key, Group::Pages pages, std::size_t budge
   }
   groups_.emplace(group->key, group);
   for (const auto& [name, page] : group->pages) ++page->groups;
+  return *group;
 }
 
 bool GroupTable::let_go(Page& page) noexcept {

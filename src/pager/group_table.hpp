@@ -20,7 +20,7 @@ class GroupTable {
                                                    std::string_view key) const;
 
   /// Pages that are the same as earlier ones are exchanged for those. Throws as `Pager::add` does.
-  void add(std::string_view key, Group::Pages pages, std::size_t budget);
+  const Group& add(std::string_view key, Group::Pages pages, std::size_t budget);
 
   /// Frees a group's key. Its pages stay until each is let go.
   void erase(const Group& group) noexcept { groups_.erase(group.key); }

@@ -42,8 +42,8 @@ bool is_allocated(const Group& group) {
 Residency::Residency(OpenDevice& device, const PagerOptions& options)
     : device_(device),
       ledger_(std::make_shared<Ledger>(
-          options.device_budget.value_or(device.pool(MemoryLocation::Device).stats().limit_bytes /
-                                         2),
+          options.device_budget ? *options.device_budget
+                                : device.pool(MemoryLocation::Device).usable_bytes() / 2,
           options.host_budget,
           [this] {
             const Lock held(mutex_);
@@ -65,7 +65,9 @@ Residency::Lock Residency::lock() {
 
 void Residency::add(std::string_view key, Group::Pages pages) {
   const Lock held = lock();
-  groups_.add(key, std::move(pages), budget_);
+  for (const auto& [name, page] : groups_.add(key, std::move(pages), budget_).pages) {
+    if (page->groups == 1) backing_.add(*page);
+  }
 }
 
 void Residency::remove(std::string_view key) {
@@ -105,7 +107,7 @@ PagerStats Residency::stats() {
   stats.host_bytes = ledger_->host.used;
   stats.peak_host_bytes = ledger_->host.peak;
   stats.in_flight_bytes = ledger_->transfer_bytes;
-  stats.staging_bytes = device_.memory_stats(MemoryLocation::Device).staging_bytes;
+  stats.staging_bytes = device_.staging_bytes();
   return stats;
 }
 
@@ -242,11 +244,11 @@ void Residency::await_room(Lock& held, Group& group, const StopToken& stop) {
   // A host that runs ahead of its stream finds the oldest memory free first, and taking that would
   // miss every time. So on a known cycle it waits for what is needed last.
   bool patient = forecast_.period() > 0;
-  for (;;) {
+  for (bool stalled = false;;) {
     const Ledger::Epoch seen = ledger_->epoch();
     make_room(patient || is_allocated(group));
     continue_saves();
-    if (admitted_bytes_ <= budget_ && try_fetch(group, true)) return;
+    if (admitted_bytes_ <= budget_ && try_fetch(group, true, stalled)) return;
     if (save_failure_ != earlier_failure) {
       fail(save_failure_->code(), "cannot write a block back to make room, so it stays on the ",
            "device: ", save_failure_->what());
@@ -259,7 +261,8 @@ void Residency::await_room(Lock& held, Group& group, const StopToken& stop) {
     if (stop.stop_requested()) fail(ErrorCode::Cancelled, "cancelled by its stop token");
     held.lock();
     if (changed) continue;
-    if (!std::exchange(patient, false) && waits_for_calling_task()) {
+    patient = false;
+    if (std::exchange(stalled, true) && waits_for_calling_task()) {
       fail(ErrorCode::OutOfMemory, "it needs ", unallocated_bytes(group), " bytes but ",
            ledger_->device.used.load(), " of the device's budget of ", budget_,
            " are held by leases, or by work that is ordered after the calling task");
@@ -310,16 +313,35 @@ bool Residency::waits_for_calling_task() const {
   });
 }
 
-bool Residency::try_fetch(Group& group, bool urgent) {
+bool Residency::try_fetch(Group& group, bool urgent, bool stalled) {
   if (!ledger_->device.has_room(unallocated_bytes(group))) return false;
   std::vector<Page*> missing;
   for (const auto& [name, page] : group.pages) {
     if (!page->memory) missing.push_back(page.get());
   }
   if (missing.empty()) return true;
-  backing_.fetch(missing, urgent);
+
+  // The budget has room, but it may lie in gaps that are too small. More is evicted to join them.
+  while (!backing_.fetch(missing, urgent, false)) {
+    if (expects_memory_back()) {
+      // What it waits for may itself be waiting for the caller.
+      return stalled && !attempt([&] { backing_.fetch(missing, urgent, true); });
+    }
+    const auto holds_memory = [](const Group& other) { return is_allocated(other); };
+    if (!evict_one(holds_memory, urgent ? 0 : distance(group) + 1)) {
+      return urgent && backing_.fetch(missing, urgent, true);  // Only leases are in the way.
+    }
+    const Failure earlier_failure = save_failure_;
+    continue_saves();
+    if (save_failure_ != earlier_failure) return false;
+  }
   if (!urgent) ++stats_.prefetches;
   return true;
+}
+
+/// Whether an evicted group still has memory, because work uses it or it is being written back.
+bool Residency::expects_memory_back() noexcept {
+  return !saving_.empty() || claimed_by_dropped_leases() > 0;
 }
 
 Residency::Grant Residency::grant(Group& group, LeaseMode mode) {

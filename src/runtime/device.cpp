@@ -119,6 +119,18 @@ const DeviceInfo& Device::info() const { return open_device(*this).description()
 
 Stream Device::default_stream() const { return open_device(*this).default_stream(); }
 
+void prepare(const Device& device) {
+  OpenDevice& open = open_device(device);
+  open.check_usable();
+  open.guard([&] { open.backend().prepare(); });
+}
+
+void synchronize_context(const Device& device) {
+  OpenDevice& open = open_device(device);
+  open.check_usable();
+  open.guard([&] { open.backend().synchronize_context(); });
+}
+
 std::vector<BackendStatus> backends() {
   std::vector<BackendStatus> statuses;
   for (Family* family : families()) {

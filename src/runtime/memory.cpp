@@ -13,6 +13,10 @@ void set_memory_limit(const Device& device, std::size_t bytes, MemoryLocation lo
   detail::open_device(device).pool(location).set_limit(bytes);
 }
 
+void set_allocator(const Device& device, std::shared_ptr<DeviceAllocator> allocator) {
+  detail::open_device(device).pool(MemoryLocation::Device).set_allocator(std::move(allocator));
+}
+
 void trim(const Device& device) { detail::open_device(device).trim(); }
 
 std::string to_string(const MemoryStats& stats) {

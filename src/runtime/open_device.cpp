@@ -6,6 +6,7 @@
 #include "base/checked.hpp"
 #include "base/system.hpp"
 #include "runtime/registry.hpp"
+#include "runtime/staging_depth.hpp"
 
 namespace ferry::detail {
 namespace {
@@ -13,7 +14,6 @@ namespace {
 using backend::Execution;
 
 constexpr std::size_t cache_share = 8;  // A pool keeps at most this fraction of its memory idle.
-constexpr std::size_t staging_cache = 64 * MiB;
 constexpr std::size_t most_spare_queues = 16;
 
 backend::Description checked(backend::Description description) {
@@ -26,6 +26,8 @@ backend::Description checked(backend::Description description) {
               std::has_single_bit(description.allocation_alignment) &&
               info.alignment <= description.allocation_alignment,
           "alignments that are powers of two, with allocation_alignment the larger");
+  require(std::has_single_bit(description.allocation_granularity),
+          "an allocation_granularity that is a power of two");
   require(!description.locations.empty(), "a location");
   for (const auto& memory : {description.transfer, description.managed}) {
     require(!memory || (std::has_single_bit(memory->granularity) &&
@@ -48,13 +50,15 @@ Pool::Options pool_options(const OpenDevice& device, MemoryLocation location) {
           .slab_alignment = description.allocation_alignment,
           .largest_slab = std::min(memory, description.info.max_allocation),
           .limit = memory,
-          .cache_limit = memory / cache_share};
+          .cache_limit = memory / cache_share,
+          .granularity =
+              location == MemoryLocation::Device ? description.allocation_granularity : 1};
 }
 
 Pool::Options staging_options(const OpenDevice& staged, const OpenDevice& source) {
   Pool::Options options = pool_options(source, source.description().transfer->location);
   options.name = concat("the staging memory of ", staged.device());
-  options.cache_limit = std::min(options.cache_limit, staging_cache);
+  options.cache_limit = std::min(options.cache_limit, staging_cache_size());
   return options;
 }
 
@@ -111,13 +115,18 @@ Pool& OpenDevice::pageable_staging() { return *resources().pageable_staging; }
 
 void OpenDevice::note_staging_fallback() { ++resources().staging_fallbacks; }
 
-MemoryStats OpenDevice::memory_stats(MemoryLocation wanted) {
-  MemoryStats stats = pool(wanted).stats();
+std::size_t OpenDevice::staging_bytes() {
+  std::size_t bytes = backend_->staging_bytes();
   for (const Pool* staging : {direct_staging(), &pageable_staging()}) {
     const MemoryStats part = staging ? staging->stats() : MemoryStats();
-    stats.staging_bytes += part.active_bytes + part.cached_bytes;
+    bytes += part.active_bytes + part.cached_bytes;
   }
-  stats.staging_bytes += backend_->staging_bytes();
+  return bytes;
+}
+
+MemoryStats OpenDevice::memory_stats(MemoryLocation wanted) {
+  MemoryStats stats = pool(wanted).stats();
+  stats.staging_bytes = staging_bytes();
   stats.staging_fallbacks = resources().staging_fallbacks;
   return stats;
 }

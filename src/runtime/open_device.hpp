@@ -60,6 +60,7 @@ class OpenDevice {
   Pool* direct_staging();
   Pool& pageable_staging();
   void note_staging_fallback();
+  [[nodiscard]] std::size_t staging_bytes();
 
   [[nodiscard]] MemoryStats memory_stats(MemoryLocation wanted);
   /// Gives back cached memory and spare queues.

@@ -2,6 +2,8 @@
 
 #include <mutex>
 
+#include "base/error.hpp"
+
 namespace ferry::detail {
 namespace {
 
@@ -20,8 +22,11 @@ Pin::Pin(PinTable& table, std::span<std::byte> bytes, bool read_only,
       owner_(std::move(owner)),
       allocation_(bytes.empty() ? std::nullopt : table.backend_.pin(bytes, read_only)) {}
 
+Pin::Pin(PinTable& table, std::span<std::byte> bytes, backend::Allocation pinned) noexcept
+    : table_(table), bytes_(bytes), is_foreign_(true), allocation_(std::move(pinned)) {}
+
 Pin::~Pin() {
-  if (!allocation_ || table_.origin_.inherited()) return;
+  if (!allocation_ || is_foreign_ || table_.origin_.inherited()) return;
   table_.backend_.unpin(*allocation_);
   const std::lock_guard lock(table_.lock_);
   table_.pins_.erase_if(addresses(bytes_), [](const auto& pin) { return pin.expired(); });
@@ -33,7 +38,7 @@ backend::Region Pin::region(const std::byte* host) const noexcept {
 
 std::shared_ptr<const Pin> PinTable::pin(std::span<std::byte> bytes, bool read_only,
                                          std::shared_ptr<const void> owner) {
-  if (auto covering = find(bytes, !read_only)) return covering;
+  if (auto covering = find_own(bytes, !read_only)) return covering;
   auto pin = std::make_shared<const Pin>(*this, bytes, read_only, std::move(owner));
   if (pin->is_pinned()) {
     const std::lock_guard lock(lock_);
@@ -42,7 +47,15 @@ std::shared_ptr<const Pin> PinTable::pin(std::span<std::byte> bytes, bool read_o
   return pin;
 }
 
-std::shared_ptr<const Pin> PinTable::find(std::span<const std::byte> bytes, bool to_write) {
+std::shared_ptr<const Pin> PinTable::find(std::span<std::byte> bytes, bool to_write) {
+  if (auto own = find_own(bytes, to_write)) return own;
+  std::optional<backend::Allocation> pinned;
+  // If the driver cannot say, the bytes are staged, and that reports whatever is wrong with it.
+  attempt([&] { pinned = backend_.find_pinned(bytes, to_write); });
+  return pinned ? std::make_shared<const Pin>(*this, bytes, std::move(*pinned)) : nullptr;
+}
+
+std::shared_ptr<const Pin> PinTable::find_own(std::span<const std::byte> bytes, bool to_write) {
   if (bytes.empty()) return nullptr;
   const Range wanted = addresses(bytes);
   std::shared_ptr<const Pin> pin;  // Outlives the lock, which its destructor takes.

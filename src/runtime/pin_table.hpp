@@ -19,6 +19,8 @@ class Pin {
  public:
   Pin(PinTable& table, std::span<std::byte> bytes, bool read_only,
       std::shared_ptr<const void> owner);
+  /// Memory that its owner has pinned, and will unpin.
+  Pin(PinTable& table, std::span<std::byte> bytes, backend::Allocation pinned) noexcept;
   Pin(const Pin&) = delete;
   Pin& operator=(const Pin&) = delete;
   ~Pin();
@@ -33,7 +35,8 @@ class Pin {
 
   PinTable& table_;
   const std::span<std::byte> bytes_;
-  const bool read_only_;
+  const bool read_only_ = false;
+  const bool is_foreign_ = false;
   const std::shared_ptr<const void> owner_;
   const std::optional<backend::Allocation> allocation_;
 };
@@ -47,11 +50,13 @@ class PinTable {
   std::shared_ptr<const Pin> pin(std::span<std::byte> bytes, bool read_only,
                                  std::shared_ptr<const void> owner);
 
-  /// A pin that covers all of `bytes`, or null.
-  std::shared_ptr<const Pin> find(std::span<const std::byte> bytes, bool to_write);
+  /// A pin that covers all of `bytes`, whether this table or their owner made it, or null.
+  std::shared_ptr<const Pin> find(std::span<std::byte> bytes, bool to_write);
 
  private:
   friend class Pin;
+
+  std::shared_ptr<const Pin> find_own(std::span<const std::byte> bytes, bool to_write);
 
   backend::Backend& backend_;
   const Origin origin_;

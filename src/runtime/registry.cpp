@@ -58,23 +58,32 @@ Family::Family(std::string_view name, std::unique_ptr<backend::Driver> driver)
 Family::~Family() = default;
 
 int Family::device_count() {
-  const std::lock_guard lock(mutex_.get());
+  const std::lock_guard lock(driver_mutex_.get());
   return driver_->device_count();
 }
 
-OpenDevice& Family::open(int index) {
-  const auto device = Internal::make<Device>(*this, index);
-  const std::lock_guard lock(mutex_.get());
-  if (const auto found = devices_.find(index); found != devices_.end()) return *found->second;
+OpenDevice* Family::find(int index) {
+  const std::lock_guard lock(devices_mutex_.get());
+  const auto found = devices_.find(index);
+  return found == devices_.end() ? nullptr : found->second.get();
+}
 
+OpenDevice& Family::open(int index) {
+  if (OpenDevice* found = find(index)) return *found;
+  const std::lock_guard opening(driver_mutex_.get());
+  if (OpenDevice* found = find(index)) return *found;
+
+  const auto device = Internal::make<Device>(*this, index);
   const Failure failure = attempt([&] {
     if (const int count = driver_->device_count(); index >= count) {
       fail(ErrorCode::NoDevice, "the number of ", name_, " devices is ", count);
     }
-    devices_.emplace(index, std::make_unique<OpenDevice>(device, driver_->open(index)));
+    auto opened = std::make_unique<OpenDevice>(device, driver_->open(index));
+    const std::lock_guard lock(devices_mutex_.get());
+    devices_.emplace(index, std::move(opened));
   });
   if (failure) fail(ErrorCode::NoDevice, "cannot open ", device, ": ", failure->what());
-  return *devices_.at(index);
+  return *find(index);
 }
 
 std::vector<Family*> families() { return Registry::instance().all(); }

@@ -32,9 +32,13 @@ class Family {
   OpenDevice& open(int index);
 
  private:
+  OpenDevice* find(int index);
+
   const std::string name_;
   const std::unique_ptr<backend::Driver> driver_;
-  ProcessLocal<std::mutex> mutex_;  // Guards the driver and `devices_`.
+  // Opening a device can take seconds, so those that are open are found under another lock.
+  ProcessLocal<std::mutex> driver_mutex_;
+  ProcessLocal<std::mutex> devices_mutex_;
   std::map<int, std::unique_ptr<OpenDevice>> devices_;
 };
 

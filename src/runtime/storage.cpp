@@ -30,13 +30,21 @@ std::shared_ptr<Storage> Storage::from_pool(OpenDevice& device, Pool& pool,
                                             const BufferDescriptor& descriptor,
                                             std::size_t capacity, Pool::Policy policy) {
   throw_if(device.loss());
-  auto storage = std::make_shared<Storage>(device, descriptor, generate_buffer_id());
   if (capacity == 0) {
+    auto storage = std::make_shared<Storage>(device, descriptor, generate_buffer_id());
     storage->foreign_.location = device.nearest(descriptor.location);
     return storage;
   }
-  storage->block_ = device.guard(
-      [&] { return pool.allocate(capacity, descriptor.alignment.value_or(1), policy); });
+  const auto allocate_block = [&] {
+    return pool.allocate(capacity, descriptor.alignment.value_or(1), policy);
+  };
+  return from_block(device, descriptor, device.guard(allocate_block));
+}
+
+std::shared_ptr<Storage> Storage::from_block(OpenDevice& device, const BufferDescriptor& descriptor,
+                                             Pool::Block block) {
+  auto storage = std::make_shared<Storage>(device, descriptor, generate_buffer_id());
+  storage->block_ = std::move(block);
   storage->allocation_ = &storage->block_.allocation();
   storage->offset_ = storage->block_.offset();
   storage->locate();

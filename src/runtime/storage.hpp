@@ -36,6 +36,10 @@ class Storage {
                                            Pool::Policy policy = Pool::Policy::Quick);
   static std::shared_ptr<Storage> allocate(OpenDevice& device, std::size_t size);
 
+  /// A block that has been taken from one of the device's pools.
+  static std::shared_ptr<Storage> from_block(OpenDevice& device, const BufferDescriptor& descriptor,
+                                             Pool::Block block);
+
   /// A host transfer buffer, which counts in the statistics of its kind.
   static std::shared_ptr<Storage> allocate_transfer(OpenDevice& device,
                                                     const backend::TransferMemory& memory,

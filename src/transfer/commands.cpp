@@ -23,13 +23,13 @@ Commands::~Commands() {
 
 void Commands::issue(const Move& move, const Route& route, Queues& queues) {
   wait();
-  device_ = route.device;
-  backend::Queue& queue = queues.on(*device_);
-  throw_if(device_->issue(queue, marker_, [&] { detail::issue(move, route, queue); }));
+  route_ = route;
+  backend::Queue& queue = queues.on(*route.device);
+  throw_if(route.device->issue(queue, marker_, [&] { detail::issue(move, route, queue); }));
 }
 
 void Commands::wait() {
-  if (const auto marker = std::move(marker_)) device_->guard([&] { marker->wait(); });
+  if (const auto marker = std::move(marker_)) route_.device->guard([&] { marker->wait(); });
 }
 
 void run(const Move& move, const Route& route, Queues& queues) {

@@ -41,7 +41,7 @@ class Commands {
   void wait();
 
  private:
-  OpenDevice* device_ = nullptr;
+  Route route_{};  // It holds memory that the commands use.
   std::shared_ptr<backend::Marker> marker_;
 };
 

@@ -1,6 +1,7 @@
 #include "transfer/route.hpp"
 
 #include <array>
+#include <cstring>
 #include <vector>
 
 #include "base/checked.hpp"
@@ -24,7 +25,7 @@ constexpr std::size_t runs_per_command = 4096;
 bool is_host(const OpenDevice& device) { return device.execution() == backend::Execution::Host; }
 
 /// The bytes of host-visible storage that one side of a move touches.
-std::span<const std::byte> touched(const Move& move, Side side) {
+std::span<std::byte> touched(const Move& move, Side side) {
   const Range reach = move.reach(side);
   return {move.place(side).storage->host() + reach.begin, reach.size()};
 }
@@ -71,6 +72,17 @@ bool crawls(const Move& move, const Route& route) {
          run * element_size(move.dst.dtype) <= longest_tiny_run;
 }
 
+/// Null if the device needs none or has no memory for one, and so takes the rows a few at a time.
+std::shared_ptr<const Storage> make_row_table(OpenDevice& device, const Move& move) {
+  if (move.rows.size() <= device.description().most_rows_without_table) return nullptr;
+  const std::span bytes = std::as_bytes(std::span(move.rows));
+  std::shared_ptr<const Storage> table;
+  attempt([&] { table = Storage::allocate_staging(device, bytes.size()); });
+  if (!table || &table->device() != &device || table->address() == nullptr) return nullptr;
+  std::memcpy(table->host(), bytes.data(), bytes.size());
+  return table;
+}
+
 using Runs = std::span<const Run>;
 
 void for_each_batch(const Move& move, FunctionRef<void(Runs)> visit) {
@@ -107,6 +119,7 @@ std::optional<Route> route_on(OpenDevice& device, const Move& move) {
     const bool own =
         is_host(device) || (route.dst.owner == &backend && route.src.owner == &backend);
     if (own && !move.is_plain() && backend.can_copy(route.dst, route.src, move.geometry())) {
+      route.row_table = make_row_table(device, move);
       return by(Strided, true);
     }
     return by(Copy, as_bytes);
@@ -147,8 +160,11 @@ void issue(const Move& move, const Route& route, backend::Queue& queue) {
           move, [&](Runs runs) { queue.download_runs(host_address(move.dst), route.src, runs); });
     case Fill:
       return queue.fill(route.dst, move.axes, move.value->bytes());
-    case Strided:
-      return queue.copy_strided(route.dst, route.src, move.geometry());
+    case Strided: {
+      backend::StridedCopy copy = move.geometry();
+      if (route.row_table) copy.row_table = route.row_table->address();
+      return queue.copy_strided(route.dst, route.src, copy);
+    }
   }
 }
 

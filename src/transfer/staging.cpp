@@ -2,8 +2,14 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
+#include <bit>
+#include <mutex>
+#include <vector>
 
 #include "base/dtype.hpp"
+#include "kernels/kernels.hpp"
+#include "kernels/thread_pool.hpp"
 #include "runtime/open_device.hpp"
 #include "runtime/registry.hpp"
 #include "runtime/storage.hpp"
@@ -11,29 +17,77 @@
 namespace ferry::detail {
 namespace {
 
-constexpr std::size_t ring_slots = 4;
+/// A smaller chunk would cross a fast link in less time than its driver calls take.
+constexpr std::size_t smallest_slot = 1 * MiB;
 
 /// The device whose link one side has to cross. Null if the host can see that side.
 OpenDevice* link_of(const Place& place) {
   return place.storage && !place.storage->host_visible() ? &place.storage->device() : nullptr;
 }
 
-/// Each chunk is fetched from the source's device into a slot, rearranged by the host into a second
-/// slot, and delivered to the destination's device. A side that the host can see needs no slot.
-class Pipeline {
- public:
-  Pipeline(const Move& move, Queues& queues)
-      : queues_(queues),
-        from_(link_of(move.src)),
-        to_(link_of(move.dst)),
-        slot_size_(std::min(staging_slot_size, move.widest_bytes())) {}
+/// The size of chunk that gives every thread's slots some work, if the move is long enough.
+std::size_t slot_size_for(const Move& move) {
+  const std::size_t bytes = move.widest_bytes();
+  const std::size_t share = std::bit_ceil(bytes / (staging_thread_count() * slots_per_thread));
+  return std::min(bytes, std::clamp(share, smallest_slot, staging_slot_size));
+}
 
-  void run(const Move& move) {
-    const std::size_t fetch_ahead = from_ ? ring_slots - 1 : 0;
-    move.for_each_chunk(slot_size_, to_ != nullptr, from_ != nullptr, [&](Move chunk) {
-      fetch(std::move(chunk));
+/// What the threads of one staged move share.
+class StagedMove {
+ public:
+  StagedMove(const Move& move, Queues& queues)
+      : from(link_of(move.src)), to(link_of(move.dst)), slot_size(slot_size_for(move)),
+        queues_(queues) {
+    move.for_each_chunk(slot_size, to != nullptr, from != nullptr,
+                        [this](Move chunk) { chunks_.push_back(std::move(chunk)); });
+  }
+
+  [[nodiscard]] std::size_t chunk_count() const noexcept { return chunks_.size(); }
+
+  /// Null once every chunk has been taken, or one has failed.
+  Move* take_chunk() noexcept {
+    const std::size_t index = next_++;
+    return index < chunks_.size() ? &chunks_[index] : nullptr;
+  }
+
+  /// `commands` has been waited for. A queue takes one thread at a time.
+  void issue(Commands& commands, const Move& move, const Route& route) {
+    const std::lock_guard lock(queues_mutex_);
+    commands.issue(move, route, queues_);
+  }
+
+  void fail(Failure failure) noexcept {
+    next_ = chunks_.size();
+    if (!has_failed_.test_and_set()) failure_ = std::move(failure);
+  }
+  [[nodiscard]] const Failure& failure() const noexcept { return failure_; }
+
+  OpenDevice* const from;
+  OpenDevice* const to;
+  const std::size_t slot_size;
+
+ private:
+  Queues& queues_;
+  std::mutex queues_mutex_;
+  std::vector<Move> chunks_;
+  std::atomic<std::size_t> next_ = 0;
+  std::atomic_flag has_failed_;
+  Failure failure_;
+};
+
+/// One thread's slots. Each chunk is fetched from the source's device into a slot, rearranged by
+/// the host into a second slot, and delivered to the destination's device. A side that the host can
+/// see needs no slot.
+class SlotRing {
+ public:
+  explicit SlotRing(StagedMove& move) noexcept : move_(move) {}
+
+  void run() {
+    const std::size_t fetch_ahead = move_.from ? slots_per_thread - 1 : 0;
+    while (Move* chunk = move_.take_chunk()) {
+      fetch(std::move(*chunk));
       if (fetched_ - delivered_ > fetch_ahead) deliver();
-    });
+    }
     while (delivered_ < fetched_) deliver();
     for (Stage& stage : ring_) stage.outgoing.commands.wait();
   }
@@ -58,7 +112,7 @@ class Pipeline {
   /// Plans one side's way through a slot. The narrower dtype crosses the link if the device can
   /// cast it on its side.
   Crossing cross(const Move& chunk, Side side, OpenDevice& device, Slot& slot) const {
-    if (!slot.memory) slot.memory = Storage::allocate_staging(device, slot_size_);
+    if (!slot.memory) slot.memory = Storage::allocate_staging(device, move_.slot_size);
     const DType own = chunk.place(side).dtype;
     const DType other = chunk.place(side == Side::Src ? Side::Dst : Side::Src).dtype;
     if (element_size(other) < element_size(own)) {
@@ -71,47 +125,54 @@ class Pipeline {
   }
 
   void fetch(Move chunk) {
-    Stage& stage = ring_[fetched_++ % ring_slots];
-    if (from_) {
-      auto [legs, route] = cross(chunk, Side::Src, *from_, stage.incoming);
-      stage.incoming.commands.issue(legs.near, route, queues_);
+    Stage& stage = ring_[fetched_++ % slots_per_thread];
+    if (move_.from) {
+      auto [legs, route] = cross(chunk, Side::Src, *move_.from, stage.incoming);
+      move_.issue(stage.incoming.commands, legs.near, route);
       chunk = std::move(legs.far);
     }
     stage.rest = std::move(chunk);
   }
 
   void deliver() {
-    Stage& stage = ring_[delivered_++ % ring_slots];
+    Stage& stage = ring_[delivered_++ % slots_per_thread];
     stage.incoming.commands.wait();
-    if (!to_) return run_on_host(*stage.rest);
+    if (!move_.to) return run_on_host(*stage.rest);
 
     stage.outgoing.commands.wait();
-    const auto [legs, route] = cross(*stage.rest, Side::Dst, *to_, stage.outgoing);
+    const auto [legs, route] = cross(*stage.rest, Side::Dst, *move_.to, stage.outgoing);
     run_on_host(legs.far);
-    stage.outgoing.commands.issue(legs.near, route, queues_);
+    move_.issue(stage.outgoing.commands, legs.near, route);
   }
 
   void run_on_host(const Move& move) {
-    detail::run(move, route_on(host_device(), move).value(), queues_);
+    detail::run(move, route_on(host_device(), move).value(), host_queue_);
   }
 
-  Queues& queues_;
-  OpenDevice* const from_;
-  OpenDevice* const to_;
-  const std::size_t slot_size_;
-  std::array<Stage, ring_slots> ring_;
+  StagedMove& move_;
+  Queues host_queue_;
+  std::array<Stage, slots_per_thread> ring_;
   std::size_t fetched_ = 0;
   std::size_t delivered_ = 0;
 };
 
 }  // namespace
 
-void stage(const Move& move, Queues& queues) { Pipeline(move, queues).run(move); }
+void stage(const Move& move, Queues& queues) {
+  StagedMove staged(move, queues);
+  const std::size_t threads = std::min(staging_thread_count(), staged.chunk_count());
+  ThreadPool::blocking().parallel_for(threads, threads, [&](std::size_t /*thread*/) {
+    const kernels::SingleThreaded alone(threads > 1);
+    SlotRing ring(staged);  // Outlives the failure's report, since its destructor waits.
+    if (Failure failure = attempt([&] { ring.run(); })) staged.fail(std::move(failure));
+  });
+  throw_if(staged.failure());
+}
 
 std::shared_ptr<Storage> allocate_for_upload(OpenDevice& device, std::size_t size) {
   const Pool* staging = device.direct_staging();
   if (staging && size <= staging_slot_size &&
-      staging->stats().active_bytes < 2 * ring_slots * staging_slot_size) {
+      staging->stats().active_bytes < staging_cache_size() / 2) {
     return Storage::allocate_staging(device, size);
   }
   return Storage::allocate(host_device(), size);

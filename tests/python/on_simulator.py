@@ -2,6 +2,7 @@
 
 import asyncio
 import ctypes as c
+import time
 
 import dlpack
 import numpy as np
@@ -123,6 +124,39 @@ def test_memory_is_not_reused_while_the_consumers_kernels_run(theirs):
     call("cuStreamSynchronize", theirs)
     assert (seen == 7).all()
     assert not np.from_dlpack(others[0], device="cpu").any()
+
+
+def test_the_consumer_may_destroy_its_stream_before_it_drops_the_tensor(theirs):
+    in_use = ferry.memory_stats("cuda:0").active_bytes
+    value = ferry.Array.full([LENGTH], 7, "f32", device="cuda:0")
+    capsule = value.__dlpack__(stream=theirs, max_version=(1, 0))
+    seen = start_download(capsule, theirs)
+    call("cuStreamDestroy_v2", theirs)
+    del value, capsule
+    while ferry.memory_stats("cuda:0").active_bytes > in_use:
+        time.sleep(0.001)
+    assert (seen == 7).all()
+
+
+def test_an_engines_allocator_serves_the_gpu():
+    given = []
+
+    def allocate(nbytes):
+        call("cuCtxPushCurrent_v2", make("cuDevicePrimaryCtxRetain", 0))
+        address = make("cuMemAlloc_v2", nbytes)
+        make("cuCtxPopCurrent_v2")
+        given.append(dlpack.Producer(address, nbytes // 4, device=dlpack.CUDA))
+        return given[-1]
+
+    ferry.set_allocator("cuda:0", allocate)
+    try:
+        value = ferry.Array.full([LENGTH], 7, "f32", device="cuda:0")
+        assert (np.from_dlpack(value, device="cpu") == 7).all()
+        del value
+        assert [tensor.deletions for tensor in given] == [0]
+    finally:
+        ferry.set_allocator("cuda:0", None)
+    assert [tensor.deletions for tensor in given] == [1]
 
 
 class DeviceTensor(dlpack.Producer):

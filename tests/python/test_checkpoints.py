@@ -51,6 +51,17 @@ def test_load_file_gives_what_safetensors_gives(tmp_path):
     assert tensorferry.torch.load_file(path, device="meta")["scalar"].is_meta
 
 
+def test_tensors_that_pytorch_allocates_are_the_same(tmp_path):
+    """`load_file` takes this path on CUDA."""
+    path = tmp_path / "a.safetensors"
+    safetensors.torch.save_file(assorted(), path)
+    load = tensorferry.torch._files._load_into_new_tensors
+    ours = load(ferry.open(path), torch.device("cpu"), None)
+    assert list(contents(ours).items()) == list(contents(safetensors.torch.load_file(path)).items())
+    assert all(tensor.untyped_storage().resizable() for tensor in ours.values())
+    assert list(load(ferry.open(path), torch.device("cpu"), {"scalar"})) == ["scalar"]
+
+
 def test_safetensors_reads_what_save_file_writes(tmp_path):
     path, tensors = tmp_path / "a.safetensors", assorted()
     tensorferry.torch.save_file(tensors, path, metadata={"format": "pt"})

@@ -1,8 +1,11 @@
 #include <cstdlib>
+#include <latch>
+#include <thread>
 #include <unordered_set>
 
 #include <ferry/backend.hpp>
 
+#include "backends/cpu/cpu_backend.hpp"
 #include "support/support.hpp"
 #include "test_device/test_device.hpp"
 
@@ -41,6 +44,30 @@ TEST(Devices, AnAbsentOneCanBeNamedButNotUsed) {
     EXPECT_TRUE(throws(NoDevice, [&] { static_cast<void>(absent.info()); }));
     EXPECT_TRUE(throws(NoDevice, [&] { allocate(absent, 1); }));
   }
+}
+
+TEST(Devices, OneThatIsSlowToOpenHoldsUpNoOther) {
+  struct Opening final : backend::Driver {
+    int device_count() override { return 2; }
+    std::unique_ptr<backend::Backend> open(int index) override {
+      if (index == 1) {
+        began.count_down();
+        may_end.wait();
+      }
+      return cpu_driver->open(0);
+    }
+    std::unique_ptr<backend::Driver> cpu_driver = detail::make_cpu_driver();
+    std::latch began{1};
+    std::latch may_end{1};
+  };
+  auto owner = std::make_unique<Opening>();
+  Opening& driver = *owner;
+  backend::register_driver("slow", std::move(owner));
+  const Stream first(Device::parse("slow:0"));
+  const std::jthread opener([] { Stream{Device::parse("slow:1")}; });
+  driver.began.wait();
+  EXPECT_EQ(allocate(first.device(), 8).size(), 8);
+  driver.may_end.count_down();
 }
 
 TEST(Devices, OneThatWillNotOpenKeepsItsCause) {

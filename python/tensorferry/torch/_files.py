@@ -1,5 +1,7 @@
 """`load_file` and `save_file`, with the arguments and results of `safetensors.torch`."""
 
+import functools
+import math
 import os
 from collections.abc import Iterable, Mapping
 from typing import Literal
@@ -14,13 +16,40 @@ def load_tensors(
     checkpoint: ferry.Checkpoint, device: torch.device, names: Iterable[str] | None = None
 ) -> dict[str, torch.Tensor]:
     """Writable tensors, each in memory of its own."""
-    arrays = checkpoint.load(
-        _devices.shared_with(device) or "cpu", names=None if names is None else list(names)
-    )
+    if device.type == "cuda" and _devices.shared_with(device):
+        return _load_into_new_tensors(checkpoint, device, names)
+    arrays = checkpoint.load("cpu", names=None if names is None else list(names))
     # Popping lets the host's copy go at once, where the device needs another.
     return {
         name: torch.from_dlpack(arrays.pop(name).into_buffer()).to(device) for name in list(arrays)
     }
+
+
+def _load_into_new_tensors(
+    checkpoint: ferry.Checkpoint, device: torch.device, names: Iterable[str] | None
+) -> dict[str, torch.Tensor]:
+    """PyTorch allocates them, so that it counts them and knows which streams have used them."""
+    stored = {info.name: info for info in checkpoint.tensors()}
+    wanted = stored.values() if names is None else [stored[name] for name in names]
+    tensors = {info.name: _empty_for(info, device) for info in wanted}
+    checkpoint.load_into({name: tensor for name, tensor in tensors.items() if tensor.numel()})
+    return tensors
+
+
+def _empty_for(info: ferry.TensorInfo, device: torch.device) -> torch.Tensor:
+    dtype, shape = _torch_dtype(info.dtype), list(info.shape)
+    if info.block_elements > 1:
+        shape[-1] = info.nbytes // max(math.prod(shape[:-1]), 1)
+    elif info.dtype is ferry.DType.F4:
+        if not shape or shape[-1] % 2:
+            raise ferry.UnsupportedError(f'"{info.name}" has F4 rows that do not fill whole bytes')
+        shape[-1] //= 2
+    return torch.empty(shape, dtype=dtype, device=device)
+
+
+@functools.cache
+def _torch_dtype(dtype: ferry.DType) -> torch.dtype:
+    return torch.from_dlpack(ferry.Array.zeros([8], dtype, device="cpu").into_buffer()).dtype
 
 
 def load_file(

@@ -31,6 +31,14 @@ std::vector<MemoryLocation> Allocator::locations() const {
   return served;
 }
 
+std::size_t Allocator::free_bytes() const {
+  const Context::Scope scope(context_);
+  std::size_t unused = 0;
+  std::size_t total = 0;
+  context_.api().memory_info(&unused, &total);
+  return unused;
+}
+
 Allocation Allocator::allocate(std::size_t size, MemoryLocation location) {
   if (location == MemoryLocation::Device) return allocate_on_device(size);
   if (location == Unified) return allocate_managed(size);
@@ -63,9 +71,7 @@ Allocation Allocator::allocate_managed(std::size_t size) {
   const Context::Scope scope(context_);
   const std::size_t held = managed_bytes_.fetch_add(size);
   try {
-    std::size_t unused = 0;
-    std::size_t total = 0;
-    context_.api().memory_info(&unused, &total);
+    const std::size_t unused = free_bytes();
     if (const std::size_t room = unused - std::min(unused, held); size > room) {
       detail::fail(ErrorCode::OutOfMemory, "the device has room for ", room,
                    " more bytes of managed memory");

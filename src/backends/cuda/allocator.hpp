@@ -16,10 +16,14 @@ class Allocator {
  public:
   /// What the driver promises for device and managed memory.
   static constexpr std::size_t alignment = 256;
+  /// The size of the pages that it maps device memory in.
+  static constexpr std::size_t granularity = std::size_t{2} << 20U;
 
   explicit Allocator(const Context& context) noexcept : context_(context), pinned_(context) {}
 
   [[nodiscard]] std::vector<MemoryLocation> locations() const;
+  /// What the device has free, whoever holds the rest.
+  [[nodiscard]] std::size_t free_bytes() const;
 
   backend::Allocation allocate(std::size_t size, MemoryLocation location);
   void free(const backend::Allocation& allocation) noexcept;

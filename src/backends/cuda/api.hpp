@@ -78,6 +78,7 @@ struct Api {
   FERRY_FUNCTION(context_release, cuDevicePrimaryCtxRelease, 11000);
   FERRY_FUNCTION(context_push, cuCtxPushCurrent, 4000);
   FERRY_FUNCTION(context_pop, cuCtxPopCurrent, 4000);
+  FERRY_FUNCTION(context_synchronize, cuCtxSynchronize, 2000);
   FERRY_FUNCTION(context_enable_peer, cuCtxEnablePeerAccess, 4000);
   FERRY_FUNCTION(exchange_capture_mode, cuThreadExchangeStreamCaptureMode, 10010);
 

@@ -39,7 +39,9 @@ backend::Description Backend::describe() const {
       .handle_kind = BufferHandle::Kind::Cuda,
       .transfer = {{HostTransferStorageKind::CudaPinned, MemoryLocation::HostCached,
                     transfer_granularity}},
-      .queues_wait = true};
+      .queues_wait = true,
+      .allocation_granularity = Allocator::granularity,
+      .most_rows_without_table = Walk::most_rows};
   if (properties.shares_managed_memory) {
     description.managed = {HostTransferStorageKind::CudaManaged, MemoryLocation::Unified,
                            transfer_granularity};
@@ -66,6 +68,22 @@ void Backend::unpin(const Allocation& allocation) noexcept {
   system_.registrations.unpin(context_, allocation.host);
 }
 
+std::optional<Allocation> Backend::find_pinned(std::span<std::byte> bytes, bool to_write) const {
+  return system_.registrations.find_foreign(context_, bytes, to_write);
+}
+
+std::optional<std::size_t> Backend::free_memory() const { return allocator_.free_bytes(); }
+
+void Backend::prepare() {
+  const Context::Scope scope(context_);
+  kernels_.load_all();
+}
+
+void Backend::synchronize_context() {
+  const Context::Scope scope(context_);
+  context_.api().context_synchronize();
+}
+
 std::unique_ptr<backend::Queue> Backend::make_queue() {
   return cuda::make_queue(context_, kernels_);
 }
@@ -77,7 +95,7 @@ std::unique_ptr<backend::Queue> Backend::borrow_queue(void* native_handle) {
 bool Backend::can_fill(Region dst, std::span<const backend::Axis> axes,
                        std::size_t element_size) const {
   if (dst.owner != this || !is_mapped(dst)) return false;
-  return kernels_.are_loaded() || can_memset(kernel_address(dst), axes, element_size);
+  return can_memset(kernel_address(dst), axes, element_size) || kernels_.can_fill();
 }
 
 bool Backend::can_copy(Region dst, Region src, const backend::StridedCopy& copy) const {

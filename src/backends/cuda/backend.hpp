@@ -11,10 +11,11 @@ namespace ferry::cuda {
 
 /// What the devices of one driver share.
 struct System {
-  explicit System(const char* kernels) : ptx(kernels) {}
+  explicit System(Ptx kernels) : ptx(kernels) {}
 
   const Api api{};
-  const char* const ptx;
+  const Ptx ptx;
+  bool may_batch = true;  ///< Whether `cuMemcpyBatchAsync` may be called.
   int device_count = 0;
   Registrations registrations;
 };
@@ -24,6 +25,7 @@ class Backend final : public backend::Backend {
   Backend(System& system, int ordinal);
 
   [[nodiscard]] const Context& context() const noexcept { return context_; }
+  [[nodiscard]] bool may_batch() const noexcept { return system_.may_batch; }
 
   backend::Description describe() const override;
 
@@ -32,6 +34,12 @@ class Backend final : public backend::Backend {
   backend::Allocation adopt(const BufferHandle& handle) override;
   std::optional<backend::Allocation> pin(std::span<std::byte> bytes, bool read_only) override;
   void unpin(const backend::Allocation& allocation) noexcept override;
+  std::optional<backend::Allocation> find_pinned(std::span<std::byte> bytes,
+                                                 bool to_write) const override;
+  std::optional<std::size_t> free_memory() const override;
+
+  void prepare() override;
+  void synchronize_context() override;
 
   std::unique_ptr<backend::Queue> make_queue() override;
   std::unique_ptr<backend::Queue> borrow_queue(void* native_handle) override;

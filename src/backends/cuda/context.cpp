@@ -48,13 +48,19 @@ Properties::Properties(const Api& api, CUdevice device)
   maps_host_memory = value(CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY) != 0;
   registers_host_memory = value(CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED) != 0;
   registers_read_only = value(CU_DEVICE_ATTRIBUTE_READ_ONLY_HOST_REGISTER_SUPPORTED) != 0;
+  shares_registered_addresses =
+      value(CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM) != 0;
+  may_be_taken = value(CU_DEVICE_ATTRIBUTE_COMPUTE_MODE) != CU_COMPUTEMODE_DEFAULT;
+  compute_capability = 10 * value(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
+                       value(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
   shares_managed_memory = value(CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY) != 0 &&
                           value(CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS) != 0;
 }
 
 Context::Scope::Scope(const Context& context) : api_(context.api_) {
+  CUcontext handle = context.handle();
   api_.exchange_capture_mode(&capture_mode_);
-  const CUresult pushed = api_.context_push.pointer(context.handle_);
+  const CUresult pushed = api_.context_push.pointer(handle);
   if (pushed != CUDA_SUCCESS) api_.exchange_capture_mode.succeeds(&capture_mode_);
   api_.context_push.check(pushed);
 }
@@ -72,14 +78,34 @@ Context::Context(const Api& api, int ordinal, int device_count)
       device_(device_at(api, ordinal)),
       properties_(api, device_),
       connected_(as_size(device_count)) {
-  api_.context_retain(&handle_, device_);
+  if (!properties_.may_be_taken) return;
+  // Only making a context tells whether the device is free. Keeping it would lock the others out.
+  CUcontext trial = nullptr;
+  api_.context_retain(&trial, device_);
+  api_.context_release(device_);
 }
 
 Context::~Context() {
+  if (handle_ == nullptr) return;
   detail::attempt([this] {
     const detail::ExitGate gate;
     api_.context_release(device_);
   });
+}
+
+CUcontext Context::handle() const {
+  if (CUcontext retained = handle_) return retained;
+  const std::lock_guard lock(retaining_);
+  if (handle_ == nullptr) {
+    const detail::ExitGate gate;
+    CUcontext retained = nullptr;
+    if (const CUresult result = api_.context_retain.result(&retained, device_)) {
+      detail::fail(ErrorCode::NoDevice, "cannot open cuda:", ordinal_, ": ",
+                   api_.context_retain.name, " failed with ", describe(result));
+    }
+    handle_ = retained;
+  }
+  return handle_;
 }
 
 void Context::insist(detail::FunctionRef<void()> calls) const noexcept {
@@ -95,7 +121,7 @@ void Context::connect(const Context& peer) const {
   // Whatever comes of this, the copy works: with no link, the driver goes through the host.
   int possible = 0;
   if (api_.device_can_access_peer.succeeds(&possible, device_, peer.device_) && possible != 0) {
-    api_.context_enable_peer.succeeds(peer.handle_, 0);
+    api_.context_enable_peer.succeeds(peer.handle(), 0);
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstddef>
+#include <mutex>
 #include <string>
 #include <vector>
 
@@ -18,15 +19,21 @@ struct Properties {
   std::string name;
   std::size_t total_memory = 0;
   std::size_t largest_pitch;
+  int compute_capability;  ///< Such as 75 for 7.5.
   int numa_node;  ///< Negative if it is not known.
   bool maps_host_memory;
   bool registers_host_memory;
   bool registers_read_only;
+  /// Whether the host's address of registered memory is valid on the device too.
+  bool shares_registered_addresses;
+  /// Whether another process can keep this one from making a context.
+  bool may_be_taken;
   /// Whether it has managed memory that the host may touch while a kernel runs.
   bool shares_managed_memory;
 };
 
-/// A device's primary context, which the CUDA runtime and so PyTorch use too.
+/// A device's primary context, which the CUDA runtime and so PyTorch use too. It takes hundreds of
+/// MiB of the device's memory, so it is not retained until it is needed.
 class Context {
  public:
   /// Makes the context current, and afterwards leaves the thread as it was. All calls that need a
@@ -45,6 +52,7 @@ class Context {
     CUstreamCaptureMode capture_mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
   };
 
+  /// Throws if another process has the device to itself.
   Context(const Api& api, int ordinal, int device_count);
   Context(const Context&) = delete;
   Context& operator=(const Context&) = delete;
@@ -52,7 +60,8 @@ class Context {
 
   [[nodiscard]] const Api& api() const noexcept { return api_; }
   [[nodiscard]] int ordinal() const noexcept { return ordinal_; }
-  [[nodiscard]] CUcontext handle() const noexcept { return handle_; }
+  /// Throws `NoDevice` if the context cannot be made.
+  [[nodiscard]] CUcontext handle() const;
   [[nodiscard]] const Properties& properties() const noexcept { return properties_; }
 
   /// Calls `calls` within a scope, for work that must be done and has no one to report to. A
@@ -68,7 +77,8 @@ class Context {
   const CUdevice device_;
   const Properties properties_;
   mutable std::vector<std::atomic_flag> connected_;  // By the peer's ordinal.
-  CUcontext handle_ = nullptr;
+  mutable std::mutex retaining_;
+  mutable std::atomic<CUcontext> handle_ = nullptr;
 };
 
 }  // namespace ferry::cuda

@@ -24,6 +24,12 @@ bool is_device_memory(Region region) noexcept {
   return region.allocation->location == MemoryLocation::Device;
 }
 
+/// A batch takes the host's address of registered memory only where that is the device's too.
+bool can_name_in_batch(const Context& context, Region region) noexcept {
+  return context.properties().shares_registered_addresses || is_on_device(region) ||
+         (is_mapped(region) && kernel_address(region) == copy_address(region));
+}
+
 backend::Row gap_between(const Run& run, const Run& next) noexcept {
   return {next.dst_offset - run.dst_offset, next.src_offset - run.src_offset};
 }
@@ -47,7 +53,9 @@ Copier::Copier(const Context& context, CUstream stream, Region dst, Region src)
       api_(context.api()),
       stream_(stream),
       dst_(copy_address(dst)),
-      src_(copy_address(src)) {
+      src_(copy_address(src)),
+      may_batch_(static_cast<const Backend*>(dst.owner)->may_batch() &&
+                 can_name_in_batch(context, dst) && can_name_in_batch(context, src)) {
   if (dst.owner == src.owner || !is_device_memory(dst) || !is_device_memory(src)) return;
   dst_context_ = owner_of(dst).handle();
   src_context_ = owner_of(src).handle();
@@ -100,7 +108,7 @@ bool Copier::copy_as_rectangle(std::span<const Run> runs) const {
 
 bool Copier::copy_as_batch(std::span<const Run> runs) const {
   const bool offered = (api_.copy_batch_13 || api_.copy_batch_12) && stream_ != CU_STREAM_LEGACY;
-  if (runs.size() < 2 || dst_context_ || !offered) return false;
+  if (runs.size() < 2 || dst_context_ || !offered || !may_batch_) return false;
 
   std::vector<CUdeviceptr> to(runs.size());
   std::vector<CUdeviceptr> from(runs.size());

@@ -28,6 +28,7 @@ class Copier {
   CUstream stream_;
   CUdeviceptr dst_;
   CUdeviceptr src_;
+  bool may_batch_;
   // Set only for a copy from one device's memory to another's.
   CUcontext dst_context_ = nullptr;
   CUcontext src_context_ = nullptr;

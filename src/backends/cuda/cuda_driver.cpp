@@ -1,5 +1,8 @@
 #include "backends/cuda/cuda_driver.hpp"
 
+#include <cstdlib>
+#include <string_view>
+
 #include "backends/cuda/backend.hpp"
 #include "base/error.hpp"
 #include "base/process.hpp"
@@ -28,7 +31,16 @@ const char* remedy_for(CUresult init_result) noexcept {
   }
 }
 
+bool allows_batches() {
+  const char* const setting = std::getenv("FERRY_CUDA_BATCH");
+  const std::string_view value = setting ? setting : "";
+  if (value.empty() || value == "0" || value == "1") return value != "0";
+  fail(ErrorCode::InvalidArgument, "FERRY_CUDA_BATCH is ", detail::quote(value),
+       " but must be 0 or 1");
+}
+
 void initialise(System& system) {
+  system.may_batch = allows_batches();
   const detail::ExitGate gate;
   if (const CUresult result = system.api.init.pointer(0); result != CUDA_SUCCESS) {
     fail(ErrorCode::NoDevice, "cuInit failed with ", describe(result), ": ", remedy_for(result));
@@ -43,7 +55,7 @@ void initialise(System& system) {
 
 class Driver final : public backend::Driver {
  public:
-  explicit Driver(const char* ptx) noexcept : ptx_(ptx) {}
+  explicit Driver(Ptx ptx) noexcept : ptx_(ptx) {}
 
   int device_count() override { return system().device_count; }
 
@@ -65,14 +77,14 @@ class Driver final : public backend::Driver {
     return *system_;
   }
 
-  const char* ptx_;
+  Ptx ptx_;
   std::unique_ptr<System> system_;
   detail::Origin origin_;  // Of `system_`.
 };
 
 }  // namespace
 
-std::unique_ptr<backend::Driver> make_driver(const char* ptx) {
+std::unique_ptr<backend::Driver> make_driver(Ptx ptx) {
   return std::make_unique<Driver>(ptx);
 }
 

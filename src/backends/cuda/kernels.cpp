@@ -18,6 +18,7 @@ using detail::as_signed;
 using detail::as_size;
 
 constexpr unsigned threads_per_block = 256;
+constexpr int least_compute_capability = 75;  // What the PTX is compiled for.
 
 /// From this length, the copy engines carry runs across the link as fast as a kernel would, and
 /// leave the multiprocessors to the user.
@@ -35,7 +36,8 @@ Sweep::Sizes sizes_of(const StridedCopy& copy) noexcept {
 }
 
 Sweep sweep_of(Region dst, Region src, const StridedCopy& copy) {
-  return {{kernel_address(dst), kernel_address(src)}, copy.axes, copy.rows, sizes_of(copy)};
+  return {{kernel_address(dst), kernel_address(src)}, copy.axes, copy.rows, sizes_of(copy),
+          address_of(copy.row_table)};
 }
 
 bool can_cast(DType dtype) noexcept {
@@ -50,41 +52,43 @@ FillItem repeat(std::span<const std::byte> part, std::int64_t lanes) noexcept {
 
 }  // namespace
 
-Kernels::Kernels(const Context& context, const char* ptx)
-    : context_(context), module_(nullptr, {&context}) {
-  if (*ptx == '\0') {
+Kernels::Kernels(const Context& context, Ptx ptx)
+    : context_(context),
+      move_(context, ptx.move, "ferry_move"),
+      fill_(context, ptx.fill, "ferry_fill"),
+      cast_(context, ptx.cast, "ferry_cast") {
+  if (ptx.empty()) {
     problem_ = "the library was built without nvcc";
-  } else if (const detail::Failure failure = detail::attempt([&] { load(ptx); })) {
-    if (failure->code() == ErrorCode::DeviceLost) detail::throw_if(failure);
-    problem_ = failure->what();
-    module_.reset();
+  } else if (context.properties().compute_capability < least_compute_capability) {
+    problem_ = "they need compute capability 7.5";
   }
 }
 
-void Kernels::load(const char* ptx) {
-  const Context::Scope scope(context_);
-  const Api& api = context_.api();
-  CUmodule module = nullptr;
-  api.module_load(&module, ptx);
-  module_.reset(module);
-  api.module_function(&move_, module, "ferry_move");
-  api.module_function(&fill_, module, "ferry_fill");
-  api.module_function(&cast_, module, "ferry_cast");
-}
-
-void Kernels::Unload::operator()(CUmodule module) const noexcept {
-  context->insist([&] { context->api().module_unload.succeeds(module); });
+void Kernels::load_all() const {
+  const auto refuse = [this](const auto& reason) {
+    detail::fail(ErrorCode::Unsupported, "prepare: cuda:", context_.ordinal(),
+                 " has no kernels: ", reason);
+  };
+  if (!problem_.empty()) refuse(problem_);
+  for (const Module* kernel : {&move_, &fill_, &cast_}) {
+    try {
+      kernel->check_loaded();
+    } catch (const Error& error) {
+      if (error.code() == ErrorCode::DeviceLost || error.code() == ErrorCode::OutOfMemory) throw;
+      refuse(error.what());
+    }
+  }
 }
 
 bool Kernels::suit(Region dst, Region src, const StridedCopy& copy) const {
-  if (!module_ || !is_mapped(dst) || !is_mapped(src)) return false;
+  if (!is_mapped(dst) || !is_mapped(src)) return false;
   if (copy.dst_dtype != copy.src_dtype) {
     return can_cast(copy.dst_dtype) && can_cast(copy.src_dtype) &&
-           sweep_of(dst, src, copy).is_aligned_to(sizes_of(copy));
+           sweep_of(dst, src, copy).is_aligned_to(sizes_of(copy)) && has(cast_);
   }
-  if (is_on_device(dst) && is_on_device(src)) return true;
+  if (is_on_device(dst) && is_on_device(src)) return has(move_);
   const std::size_t run = as_size(sweep_of(dst, src, copy).run_length());
-  return run * detail::element_size(copy.dst_dtype) < shortest_engine_run;
+  return run * detail::element_size(copy.dst_dtype) < shortest_engine_run && has(move_);
 }
 
 void Kernels::fill(CUstream stream, Region dst, std::span<const backend::Axis> axes,
@@ -119,10 +123,10 @@ void Kernels::copy(CUstream stream, Region dst, Region src, const StridedCopy& c
 }
 
 template <class Item>
-void Kernels::launch(CUfunction kernel, CUstream stream, const Walk& walk, const Item& item) const {
+void Kernels::launch(const Module& kernel, CUstream stream, const Walk& walk, const Item& item) const {
   std::array<void*, 2> parameters{const_cast<Walk*>(&walk), const_cast<Item*>(&item)};
   const unsigned blocks = (walk.items - 1) / threads_per_block + 1;
-  context_.api().launch_kernel(kernel, blocks, 1, 1, threads_per_block, 1, 1, 0, stream,
+  context_.api().launch_kernel(kernel.function(), blocks, 1, 1, threads_per_block, 1, 1, 0, stream,
                                parameters.data(), nullptr);
 }
 

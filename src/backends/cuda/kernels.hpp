@@ -1,28 +1,30 @@
 #pragma once
 
 #include <cstddef>
-#include <memory>
 #include <span>
 #include <string>
 
 #include <ferry/backend.hpp>
 
 #include "backends/cuda/context.hpp"
+#include "backends/cuda/cuda_driver.hpp"
 #include "backends/cuda/device/parameters.hpp"
+#include "backends/cuda/module.hpp"
 
 namespace ferry::cuda {
 
-/// The library's kernels on one device. They are loaded when it opens, because loading may wait for
-/// all of its work.
+/// The library's kernels on one device. The library has another way for all that they do.
 class Kernels {
  public:
-  /// Throws only if the device is lost: the library has another way for all that they do.
-  Kernels(const Context& context, const char* ptx);
+  Kernels(const Context& context, Ptx ptx);
 
-  [[nodiscard]] bool are_loaded() const noexcept { return module_ != nullptr; }
-  /// Why they are not.
+  /// Why there can be none, as far as is known without loading them. Empty if there can be.
   [[nodiscard]] const std::string& problem() const noexcept { return problem_; }
+  /// Throws `Unsupported`, with the reason, if one cannot be loaded.
+  void load_all() const;
 
+  // These two load the kernel that they are about.
+  [[nodiscard]] bool can_fill() const noexcept { return has(fill_); }
   /// Whether they can make the copy, and the copy engines would not be faster.
   [[nodiscard]] bool suit(backend::Region dst, backend::Region src,
                           const backend::StridedCopy& copy) const;
@@ -34,21 +36,17 @@ class Kernels {
             const backend::StridedCopy& copy) const;
 
  private:
-  struct Unload {
-    const Context* context;
-    void operator()(CUmodule module) const noexcept;
-  };
-
-  void load(const char* ptx);
+  [[nodiscard]] bool has(const Module& kernel) const noexcept {
+    return problem_.empty() && kernel.function() != nullptr;
+  }
   template <class Item>
-  void launch(CUfunction kernel, CUstream stream, const Walk& walk, const Item& item) const;
+  void launch(const Module& kernel, CUstream stream, const Walk& walk, const Item& item) const;
 
   const Context& context_;
   std::string problem_;
-  std::unique_ptr<CUmod_st, Unload> module_;
-  CUfunction move_ = nullptr;
-  CUfunction fill_ = nullptr;
-  CUfunction cast_ = nullptr;
+  Module move_;
+  Module fill_;
+  Module cast_;
 };
 
 }  // namespace ferry::cuda

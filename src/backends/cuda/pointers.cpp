@@ -25,6 +25,10 @@ struct Facts {
     return address - start < size ? size - (address - start) : 0;
   }
 
+  [[nodiscard]] bool has_pinned(std::size_t bytes) const noexcept {
+    return type == CU_MEMORYTYPE_HOST && managed == 0 && bytes <= room();
+  }
+
   CUdeviceptr address;
   unsigned type = 0;
   unsigned managed = 0;
@@ -34,11 +38,29 @@ struct Facts {
   std::size_t size = 0;
 };
 
+bool is_read_only(const Api& api, CUdeviceptr address) {
+  CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_ACCESS_FLAGS;
+  unsigned access = 0;
+  void* answer = &access;
+  return api.pointer_attributes.result(1, &attribute, &answer, address) == CUDA_SUCCESS &&
+         access == CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READ;
+}
+
 }  // namespace
 
 bool is_pinned(const Context& context, std::span<const std::byte> bytes) {
+  return Facts(context.api(), address_of(bytes.data())).has_pinned(bytes.size());
+}
+
+std::optional<backend::Allocation> describe_if_pinned(const Context& context,
+                                                      std::span<std::byte> bytes, bool to_write) {
   const Facts facts(context.api(), address_of(bytes.data()));
-  return facts.type == CU_MEMORYTYPE_HOST && facts.managed == 0 && bytes.size() <= facts.room();
+  if (!facts.has_pinned(bytes.size())) return std::nullopt;
+  if (to_write && is_read_only(context.api(), facts.address)) return std::nullopt;
+  backend::Allocation pinned = describe_pinned(context, bytes);
+  // What another device has registered for itself alone is pageable to this one, and not mapped.
+  if (facts.ordinal != context.ordinal() && pinned.address == nullptr) return std::nullopt;
+  return pinned;
 }
 
 backend::Allocation describe_pinned(const Context& context, std::span<std::byte> bytes,

@@ -19,4 +19,8 @@ backend::Allocation describe_pinned(const Context& context, std::span<std::byte>
 /// Throws unless the handle lies within one allocation that the device can use.
 backend::Allocation describe_foreign(const Context& context, const BufferHandle& handle);
 
+/// Empty unless all of the bytes are pinned for this device, and writable by it if need be.
+std::optional<backend::Allocation> describe_if_pinned(const Context& context,
+                                                      std::span<std::byte> bytes, bool to_write);
+
 }  // namespace ferry::cuda

@@ -47,6 +47,21 @@ void Registrations::unpin(const Context& context, const std::byte* bytes) noexce
     lock.lock();
   }
   entries_.erase_if(pages_of(entry->bytes), [](const auto& /*entry*/) { return true; });
+  ++removals_;
+}
+
+std::optional<backend::Allocation> Registrations::find_foreign(const Context& context,
+                                                               std::span<std::byte> bytes,
+                                                               bool to_write) {
+  std::unique_lock lock(mutex_);
+  const std::uint64_t removals = removals_;
+  lock.unlock();
+  const Context::Scope scope(context);
+  std::optional<backend::Allocation> pinned = describe_if_pinned(context, bytes, to_write);
+  lock.lock();
+  const std::shared_ptr<Entry> own = first_in(pages_of(bytes));
+  const bool may_be_own = removals != removals_ || (own && own->hold != Hold::Borrowed);
+  return may_be_own ? std::nullopt : pinned;
 }
 
 bool Registrations::acquire(const Context& context, std::span<std::byte> bytes, bool read_only) {

@@ -23,6 +23,11 @@ class Registrations {
                                          bool read_only);
   void unpin(const Context& context, const std::byte* bytes) noexcept;
 
+  /// Memory that someone else has pinned for the device. What this table has pinned is left out,
+  /// since it may be unpinned at any moment.
+  std::optional<backend::Allocation> find_foreign(const Context& context,
+                                                  std::span<std::byte> bytes, bool to_write);
+
  private:
   enum class Hold : std::uint8_t {
     None,      // Not pinned yet, or not any more.
@@ -46,6 +51,7 @@ class Registrations {
   /// driver need never be called under the lock.
   std::mutex mutex_;
   detail::RangeMap<std::shared_ptr<Entry>> entries_;  // By their pages.
+  std::uint64_t removals_ = 0;
 };
 
 }  // namespace ferry::cuda

@@ -30,8 +30,9 @@ constexpr Axis axis_of(std::int64_t extent, Row stride) noexcept {
 
 }  // namespace
 
-Sweep::Sweep(Addresses origin, std::span<const Axis> axes, std::span<const Row> rows, Sizes sizes)
-    : rows_(rows.empty() ? std::span(&at_origin, 1) : rows), sizes_(sizes) {
+Sweep::Sweep(Addresses origin, std::span<const Axis> axes, std::span<const Row> rows, Sizes sizes,
+             std::uint64_t row_table)
+    : rows_(rows.empty() ? std::span(&at_origin, 1) : rows), sizes_(sizes), row_table_(row_table) {
   const kernels::Layout layout(axes, sizes.dst_offset, sizes.src_offset);
   origin_ = origin + layout.origin;
   for (const Axis& axis : layout.axes) axes_.push_back(axis);
@@ -140,10 +141,15 @@ void Sweep::walk_rows(std::size_t items_in_row, Launch launch) const {
   for (const Axis& axis : axes_) {
     walk.steps[walk.rank++] = {Divisor(static_cast<std::uint32_t>(axis.extent)), stride_of(axis)};
   }
-  const std::size_t most_rows = std::min(Walk::most_rows, Walk::most_items / items_in_row);
+  const std::size_t most_rows = 
+      std::min(row_table_ != 0 ? rows_.size() : Walk::most_rows, Walk::most_items / items_in_row);
   for (std::size_t first = 0; first < rows_.size(); first += most_rows) {
     const auto rows = rows_.subspan(first, std::min(most_rows, rows_.size() - first));
-    std::ranges::copy(rows, walk.rows.begin());
+    if (row_table_ != 0) {
+      walk.row_table = row_table_ + first * sizeof(Row);
+    } else {
+      std::ranges::copy(rows, walk.rows.begin());
+    }
     walk.items = static_cast<std::uint32_t>(rows.size() * items_in_row);
     launch(walk);
   }

@@ -19,8 +19,9 @@ class Sweep {
   /// The sizes of an element on each side. A fill has no source, and gives 0 for it.
   using Sizes = backend::Row;
 
+  /// `row_table` is the device's address of a copy of `rows`, or 0.
   Sweep(Addresses origin, std::span<const backend::Axis> axes, std::span<const backend::Row> rows,
-        Sizes sizes);
+        Sizes sizes, std::uint64_t row_table = 0);
 
   /// The same memory with each element taken as `parts` smaller ones.
   [[nodiscard]] Sweep divided(std::int64_t parts) const;
@@ -50,6 +51,7 @@ class Sweep {
   detail::SmallVector<backend::Axis, Walk::most_steps> axes_;  // Innermost first; never empty.
   std::span<const backend::Row> rows_;                         // Never empty.
   Sizes sizes_;
+  std::uint64_t row_table_;
 };
 
 }  // namespace ferry::cuda

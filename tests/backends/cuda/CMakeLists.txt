@@ -16,11 +16,16 @@ ferry_add_test(cuda_tests
   fast_paths_test.cpp
   faults_test.cpp
   field_cases_test.cpp
+  footprint_test.cpp
+  foreign_memory_test.cpp
   memory_test.cpp
   simulated_machine.cpp
   sweep_test.cpp)
 target_link_libraries(cuda_tests PRIVATE cuda_application ferry_cuda_sim)
 ferry_compile_quickly(cuda_tests)
+add_test(NAME FastPaths.StagingFollowsALargerMachine
+  COMMAND cuda_tests --gtest_filter=FastPaths.EachStagingThread*)
+set_tests_properties(FastPaths.StagingFollowsALargerMachine PROPERTIES ENVIRONMENT FERRY_THREADS=8)
 
 # The conformance suite and the kernels' tests: for a real GPU, and for the simulated one.
 add_library(cuda_kernel_tests OBJECT kernels_test.cpp)

@@ -28,7 +28,7 @@ class CurrentContext {
   CUcontext handle_ = nullptr;
 };
 
-// The library has opened these devices, which keeps their contexts alive.
+// The library has used these devices, which keeps their contexts alive.
 std::shared_ptr<void> new_stream(const Device& device, unsigned flags = CU_STREAM_NON_BLOCKING);
 std::shared_ptr<void> new_device_memory(const Device& device, std::size_t size);
 std::shared_ptr<void> new_managed_memory(const Device& device, std::size_t size);

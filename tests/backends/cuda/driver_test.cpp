@@ -89,13 +89,53 @@ TEST_F(Driver, LoadsItsKernelsOnTheOldestDriver) {
 }
 
 TEST_F(Driver, WorksWithoutKernelsAndSaysWhy) {
-  for (const auto& [ptx, reason] :
-       {std::pair("", "without nvcc"), std::pair(".version 99.0 .target sm_75", "PTX_VERSION")}) {
+  const char* const too_new = ".version 99.0 .target sm_75";
+  for (const auto& [ptx, reason] : {std::pair(cuda::Ptx{}, "without nvcc"),
+                                    std::pair(cuda::Ptx{too_new, too_new, too_new}, "PTX_VERSION")}) {
     boot({}, {}, ptx);
     transfer_both_ways(gpu());
-    EXPECT_THAT(gpu().info().description, HasSubstr(reason));
+    EXPECT_TRUE(throws(Unsupported, [this] { prepare(gpu()); }, {reason}));
     EXPECT_EQ(sim::counters().kernel_launches, 0);
   }
+  FERRY_REQUIRE_PTX();
+  boot({.attributes = {{CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 7}}});
+  EXPECT_THAT(gpu().info().description, HasSubstr("no kernels: they need compute capability 7.5"));
+}
+
+TEST_F(Driver, ListsDevicesWithoutAContext) {
+  boot({.devices = 2});
+  for (const int index : {0, 1}) EXPECT_EQ(gpu(index).info().total_memory, 16384 * MiB);
+  EXPECT_EQ(calls_to("cuDevicePrimaryCtxRetain"), 0);
+}
+
+TEST_F(Driver, DoesNotKeepAnExclusiveDeviceThatItOnlyListed) {
+  boot({.attributes = {{CU_DEVICE_ATTRIBUTE_COMPUTE_MODE, CU_COMPUTEMODE_EXCLUSIVE_PROCESS}}});
+  EXPECT_EQ(gpu().info().backend, EventBackend::Cuda);
+  EXPECT_EQ(sim::holdings(), std::vector<std::string>());
+  transfer_both_ways(gpu());
+
+  boot({.attributes = {{CU_DEVICE_ATTRIBUTE_COMPUTE_MODE, CU_COMPUTEMODE_PROHIBITED}}});
+  EXPECT_TRUE(throws(NoDevice, [this] { std::ignore = gpu().info(); }, {"cuDevicePrimaryCtxRetain"}));
+}
+
+TEST_F(Driver, CompilesOnlyTheKernelsThatAreUsed) {
+  FERRY_REQUIRE_PTX();
+  const Buffer buffer = buffer_of(gpu(), pattern(64));
+  fill(buffer, 1.5F, Stream(gpu())).synchronize();
+  EXPECT_EQ(calls_to("cuModuleLoadData"), 0);
+  transfer_both_ways(gpu());
+  EXPECT_EQ(calls_to("cuModuleLoadData"), 1);
+  prepare(gpu());
+  prepare(gpu());
+  EXPECT_EQ(calls_to("cuModuleLoadData"), 3);
+}
+
+TEST_F(Driver, WaitsForTheWorkOfAStreamThatIsGone) {
+  const Buffer buffer = allocate(gpu(), 64);
+  application::fill(application::new_stream(gpu()).get(), buffer, std::byte{7});
+  synchronize_context(gpu());
+  EXPECT_EQ(read(buffer), Bytes(64, 7));  // Any earlier, and the simulator would report a race.
+  EXPECT_TRUE(throws(Unsupported, [] { synchronize_context(Device::cpu()); }));
 }
 
 TEST_F(Driver, DoesNotBreakAGraphCapture) {

@@ -1,5 +1,9 @@
 // That the fast paths are taken, by the simulator's counters. None of this measures time.
 
+#include <cstdlib>
+#include <numeric>
+#include <random>
+
 #include "backends/cuda/simulated_machine.hpp"
 #include "base/dtype.hpp"
 #include "support/checkpoint_files.hpp"
@@ -53,8 +57,9 @@ TEST_F(FastPaths, ASteadyLoopNeitherAllocatesNorPinsNorWaitsForTheDevice) {
   EXPECT_TRUE(same_bytes(returned, pageable));
 }
 
-TEST_F(FastPaths, LargeTransfersKeepSeveralChunksInFlightBothWaysAtOnce) {
-  Bytes sent = pattern(24 * MiB);
+TEST_F(FastPaths, EachStagingThreadKeepsTwoChunksInFlightBothWaysAtOnce) {
+  const std::size_t threads = std::clamp<std::size_t>(worker_threads(), 2, 16);
+  Bytes sent = pattern(threads * 12 * MiB);
   Bytes received(sent.size());
   const Buffer there = buffer_of(gpu(), sent);
   const Buffer destination = allocate(gpu(), sent.size());
@@ -62,19 +67,42 @@ TEST_F(FastPaths, LargeTransfersKeepSeveralChunksInFlightBothWaysAtOnce) {
   const Stream down(gpu());
   sim::reset();
   sim::hold_all();
-  const auto in_flight_once_blocked = [](std::uint64_t threads) {
-    sim::wait_until([threads](const sim::Counters& now) { return now.blocked_threads == threads; });
+  const auto in_flight_once_blocked = [](std::uint64_t blocked) {
+    sim::wait_until([blocked](const sim::Counters& now) { return now.blocked_threads == blocked; });
     return sim::counters().most_copies_in_flight;
   };
 
   copy(destination, view_of(sent), up);
-  EXPECT_EQ(in_flight_once_blocked(1), 4);
+  EXPECT_EQ(in_flight_once_blocked(threads), 2 * threads);
   const Event downloaded = copy(view_of(received), there, down);
-  EXPECT_EQ(in_flight_once_blocked(2), 8);
+  EXPECT_EQ(in_flight_once_blocked(2 * threads), 4 * threads);
+  EXPECT_EQ(memory_stats(gpu()).staging_bytes, 4 * threads * 4 * MiB);
   sim::release_all();
   downloaded.synchronize();
   EXPECT_TRUE(same_bytes(received, sent));
   EXPECT_TRUE(same_bytes(read(destination), sent));
+}
+
+TEST_F(FastPaths, AGatherOfAnyLengthIsOneLaunch) {
+  FERRY_REQUIRE_PTX();
+  for (const std::int64_t count : {100, 233, 20'000}) {
+    const Bytes bytes = pattern(static_cast<std::size_t>(count) * 16);
+    std::vector<std::int64_t> indices(static_cast<std::size_t>(count));
+    std::iota(indices.begin(), indices.end(), 0);
+    std::ranges::shuffle(indices, std::mt19937(1));
+    const auto gathered = [&](const Device& device) {
+      const BufferView result = matrix(allocate(device, bytes.size()), count);
+      gather(result, matrix(buffer_of(device, bytes), count), indices, Stream(device));
+      return read(result);
+    };
+    sim::reset();
+    EXPECT_TRUE(same_bytes(gathered(gpu()), gathered(Device::cpu())));
+    EXPECT_EQ(sim::counters().kernel_launches, 1);
+
+    trim(gpu());
+    sim::reset({.pinned_memory = 0});
+    EXPECT_TRUE(same_bytes(gathered(gpu()), gathered(Device::cpu()))) << "with no room for a table";
+  }
 }
 
 TEST_F(FastPaths, PinnedMemoryIsCopiedInOneCall) {
@@ -159,7 +187,7 @@ TEST_F(FastPaths, TheNarrowerDtypeCrossesTheLink) {
 
 TEST_F(FastPaths, LongRowsGoToTheCopyEnginesInOneCall) {
   for (const auto& [version, batched] : {std::pair(13000, true), {12080, true}, {12000, false}}) {
-    boot({.driver_version = version});
+    boot({.driver_version = version, .attributes = with_shared_addresses()});
     const Stream stream(gpu());
     const Bytes bytes = pattern(MiB);
     const HostTransferBuffer host = pinned(bytes);
@@ -185,8 +213,29 @@ TEST_F(FastPaths, LongRowsGoToTheCopyEnginesInOneCall) {
   }
 }
 
+TEST_F(FastPaths, ABatchIsAvoidedWhereItCouldCrash) {
+  const auto batches_on = [this](const sim::Profile& profile) {
+    boot(profile);
+    const Bytes bytes = pattern(128 * KiB);
+    const BufferView result = matrix(allocate(gpu(), 96 * KiB), 3);
+    gather(result, matrix(pinned(bytes), 4), {0, 3, 1}, Stream(gpu())).synchronize();
+    EXPECT_EQ(read(result).back(), bytes[64 * KiB - 1]);
+    return calls_to("cuMemcpyBatchAsync");
+  };
+  EXPECT_EQ(batches_on({.attributes = with_shared_addresses()}), 1);
+  EXPECT_EQ(batches_on({}), 0);
+  // What the driver has allocated has one address everywhere.
+  EXPECT_EQ(batches_on({.attributes = {{CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED, 0}}}), 1);
+
+  setenv("FERRY_CUDA_BATCH", "0", 1);
+  EXPECT_EQ(batches_on({.attributes = with_shared_addresses()}), 0);
+  setenv("FERRY_CUDA_BATCH", "maybe", 1);
+  EXPECT_TRUE(throws(NoDevice, [&] { batches_on({}); }, {"FERRY_CUDA_BATCH", "maybe"}));
+  unsetenv("FERRY_CUDA_BATCH");
+}
+
 TEST_F(FastPaths, WithoutKernelsATransposeIsNotCopiedElementByElement) {
-  boot({}, {}, "");
+  boot({}, {}, {});
   const Bytes bytes = pattern(MiB);
   const auto transposed = [&](const Device& device) {
     const BufferView result = matrix(allocate(device, MiB), 512, DType::F32);

@@ -15,14 +15,14 @@ class Faults : public SimulatedMachine {
 
   /// Function by function, so that none is missed when a wait polls more or less often.
   void sweep(const sim::Profile& profile, CUresult error, Inject inject) {
-    boot(profile, {}, ptx_.c_str());
+    boot(profile, {}, ptx());
     ASSERT_EQ(run_workload(), 0);
     const sim::Counters clean = sim::counters();
     std::uint64_t faults = 0;
     for (const auto& [function, calls] : clean.calls_to) {
       for (sim::Fault fault{error, function}; !HasFailure(); ++fault.nth, ++faults) {
         // Every other run is lazy, so that work runs only if it is really waited for.
-        boot(profile, {.seed = faults, .lazy = faults % 2 == 0}, ptx_.c_str());
+        boot(profile, {.seed = faults, .lazy = faults % 2 == 0}, ptx());
         if (!survive(fault, inject)) break;
       }
     }
@@ -173,7 +173,11 @@ class Faults : public SimulatedMachine {
     return kept;
   }
 
-  const std::string ptx_ = declarations_of(cuda::embedded_ptx());
+  [[nodiscard]] cuda::Ptx ptx() const { return {move_.c_str(), fill_.c_str(), cast_.c_str()}; }
+
+  const std::string move_ = declarations_of(cuda::embedded_ptx().move);
+  const std::string fill_ = declarations_of(cuda::embedded_ptx().fill);
+  const std::string cast_ = declarations_of(cuda::embedded_ptx().cast);
   const Bytes bytes_ = pattern(1000);
   const TempFolder folder_;
   const Checkpoint checkpoint_ =

@@ -176,8 +176,8 @@ TEST_F(FieldCases, ScatteredBlocksTakeFewDriverCalls) {
     std::copy_n(&bytes[i * size], size, &expected[places[i] * size]);
 
   for (const auto& [version, ptx] :
-       {std::pair(12000, cuda::embedded_ptx()), {13000, ""}, {12000, ""}}) {
-    boot({.driver_version = version}, {}, ptx);
+       {std::pair(12000, cuda::embedded_ptx()), {13000, {}}, {12000, {}}}) {
+    boot({.driver_version = version, .attributes = with_shared_addresses()}, {}, ptx);
     const Buffer host = pinned(bytes).view().buffer();
     const Buffer cache = allocate(gpu(), bytes.size());
     std::vector<CopyPair> pairs;
@@ -187,7 +187,7 @@ TEST_F(FieldCases, ScatteredBlocksTakeFewDriverCalls) {
                          BufferView(host, i * size, size));
     }
     copy_batch(pairs, Stream(gpu())).synchronize();
-    const bool has_a_way = version >= 12080 || *ptx != '\0';
+    const bool has_a_way = version >= 12080 || !ptx.empty();
     EXPECT_LE(sim::counters().operations, has_a_way ? 64 : blocks);
     EXPECT_TRUE(same_bytes(read(cache), expected));
   }

@@ -25,10 +25,11 @@ Buffer adopt(const Device& device, const std::shared_ptr<void>& memory, std::siz
 
 TEST_F(CudaMemory, EachLocationIsTheDriversMemoryOfThatKind) {
   const auto taken_by = [this](MemoryLocation location) {
-    const Buffer buffer = allocate_in(location, MiB);
+    const Buffer buffer = allocate_in(location, 2 * MiB);
     EXPECT_EQ(buffer.location(), location);
     const sim::Counters now = sim::counters();
-    return std::array{now.device_bytes / MiB, now.managed_bytes / MiB, now.pinned_bytes / MiB};
+    return std::array{now.device_bytes / buffer.size(), now.managed_bytes / buffer.size(),
+                      now.pinned_bytes / buffer.size()};
   };
   using Totals = std::array<std::uint64_t, 3>;  // The pools keep what is dropped.
   EXPECT_EQ(taken_by(MemoryLocation::Host), (Totals{0, 0, 0}));

@@ -7,7 +7,7 @@ namespace ferry::testing {
 SimulatedMachine::~SimulatedMachine() { EXPECT_EQ(violations(), std::vector<std::string>()); }
 
 void SimulatedMachine::boot(const sim::Profile& profile, const sim::Behaviour& behaviour,
-                            const char* ptx) {
+                            cuda::Ptx ptx) {
   // Open devices never close, so each machine gets a driver under a name of its own.
   static int boots = 0;
   family_ = "cuda-" + std::to_string(++boots);
@@ -33,7 +33,7 @@ HostTransferBuffer SimulatedMachine::pinned(const Bytes& bytes) const {
   for (int index = 0; index < count; ++index) trim(gpu(index));
   std::vector<std::string> found = sim::holdings();
   for (int index = 0; index < count; ++index) {
-    for (const std::string kept : {"a module", "1 retains of the context"}) {
+    for (const std::string kept : {"a module", "a module", "a module", "1 retains of the context"}) {
       const auto excused = std::ranges::find(found, kept + " on device " + std::to_string(index));
       if (excused != found.end()) found.erase(excused);
     }

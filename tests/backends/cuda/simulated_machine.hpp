@@ -10,7 +10,7 @@
 
 /// Skips a test of the kernels where they cannot be built.
 #define FERRY_REQUIRE_PTX() \
-  if (*::ferry::cuda::embedded_ptx() == '\0') GTEST_SKIP() << "skipped: built without nvcc"
+  if (::ferry::cuda::embedded_ptx().empty()) GTEST_SKIP() << "skipped: built without nvcc"
 
 namespace ferry::testing {
 
@@ -26,7 +26,7 @@ class SimulatedMachine : public ::testing::Test {
   /// Starts afresh. Nothing of the earlier machine may be left.
   void boot(const sim::Profile& profile = {},
             const sim::Behaviour& behaviour = sim::initial_behaviour(),
-            const char* ptx = cuda::embedded_ptx());
+            cuda::Ptx ptx = cuda::embedded_ptx());
 
   [[nodiscard]] Device gpu(int index = 0) const;
 
@@ -40,6 +40,11 @@ class SimulatedMachine : public ::testing::Test {
  private:
   std::string family_;
 };
+
+/// The attributes of a device that takes the host's addresses of registered memory, as on Linux.
+inline std::map<CUdevice_attribute, int> with_shared_addresses() {
+  return {{CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM, 1}};
+}
 
 std::uint64_t calls_to(std::string_view function);
 

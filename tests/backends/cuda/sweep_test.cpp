@@ -4,6 +4,7 @@
 
 #include <array>
 #include <random>
+#include <stdexcept>
 #include <vector>
 
 #include <gtest/gtest.h>
@@ -27,6 +28,19 @@ std::vector<Launch> launches_for(Addresses origin, const std::vector<Axis>& axes
   return launches;
 }
 
+/// For a walk with no table of rows, which reads no memory.
+struct NoMemory {
+  template <class T>
+  const T* reading(std::uint64_t /*address*/) const {
+    throw std::logic_error("a read of memory");
+  }
+};
+
+Addresses locate(const Walk& walk, std::uint32_t item) {
+  NoMemory memory;
+  return walk.locate(memory, item);
+}
+
 TEST(Divisor, IsExactBelowTwoToThe31) {
   std::mt19937 random(1);
   constexpr auto most = static_cast<std::uint32_t>(Walk::most_items);
@@ -47,9 +61,9 @@ TEST(Sweep, CoversARunOfAnySizeExactlyOnce) {
     Addresses next{misalignment, std::uint64_t{1} << 40};
     for (const auto& [walk, lanes] : launches_for(next, {{size, 1, 1}})) {
       ASSERT_LE(walk.items, Walk::most_items);
-      EXPECT_EQ(walk.locate(0).dst, next.dst);
-      EXPECT_EQ(walk.locate(0).src, next.src);
-      next = walk.locate(walk.items - 1) + backend::Row{lanes, lanes};
+      EXPECT_EQ(locate(walk, 0).dst, next.dst);
+      EXPECT_EQ(locate(walk, 0).src, next.src);
+      next = locate(walk, walk.items - 1) + backend::Row{lanes, lanes};
     }
     EXPECT_EQ(next.dst, misalignment + size);
   }
@@ -70,8 +84,8 @@ TEST(Sweep, TakesTheWidestItemsThatAreAligned) {
 
 TEST(Sweep, NeighbouringWarpsOfATransposeReadNeighbouringBytes) {
   const Walk walk = launches_for({0, 0}, {{128, 128, 1}, {128, 1, 128}}).at(0).walk;
-  EXPECT_EQ(walk.locate(31).dst, 31);
-  EXPECT_EQ(walk.locate(32).src, 1);
+  EXPECT_EQ(locate(walk, 31).dst, 31);
+  EXPECT_EQ(locate(walk, 32).src, 1);
 }
 
 }  // namespace

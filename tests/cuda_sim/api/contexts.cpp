@@ -28,6 +28,10 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext* handle, CUdevice device) {
   return serve({"cuDevicePrimaryCtxRetain"}, [&](Call& call) {
     Context& context = call.device(device);
     call.check_not_lost(context);
+    if (call.driver.attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_MODE, context) ==
+        CU_COMPUTEMODE_PROHIBITED) {
+      refuse(CUDA_ERROR_DEVICE_UNAVAILABLE);
+    }
     required(handle) = context.handle;
     if (context.retains++ > 0) return;
     context.legacy_stream = call.scheduler.create(Stream::Kind::Legacy, context, 0).handle;

@@ -70,6 +70,15 @@ void check_batch_attributes(const CUmemcpyAttributes* attributes, const size_t* 
   }
 }
 
+Span locate_in_batch(const Call& call, const Stream& stream, CUdeviceptr address, size_t size) {
+  const Span span = locate(call, stream, either(address), size);
+  const bool needs_device_address =
+      span.is(MemoryKind::Registered) &&
+      !call.driver.supports(CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM,
+                            *stream.context);
+  return needs_device_address ? locate(call, stream, device(address), size) : span;
+}
+
 CUresult copy_batch(int since, const CUdeviceptr* to, const CUdeviceptr* from, const size_t* sizes,
                     size_t count, const CUmemcpyAttributes* attributes, const size_t* firsts,
                     size_t attribute_count, size_t* failed_index, CUstream handle) {
@@ -85,8 +94,8 @@ CUresult copy_batch(int since, const CUdeviceptr* to, const CUdeviceptr* from, c
     std::vector<Piece> pieces;
     for (culprit = 0; culprit < count; ++culprit) {
       require(sizes[culprit] > 0, "no empty copy");
-      pieces.push_back({locate(call, *stream, either(to[culprit]), sizes[culprit]),
-                        locate(call, *stream, either(from[culprit]), sizes[culprit])});
+      pieces.push_back({locate_in_batch(call, *stream, to[culprit], sizes[culprit]),
+                        locate_in_batch(call, *stream, from[culprit], sizes[culprit])});
     }
     culprit = SIZE_MAX;
     return submit_copy(call, *stream, std::move(pieces), CopyForm::Async);

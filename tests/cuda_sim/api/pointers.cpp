@@ -28,6 +28,9 @@ struct PointerFacts {
     start = address - offset;
     size = allocation.size;
     id = allocation.id;
+    access = allocation.read_only ? CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READ
+                                  : CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READWRITE;
+    portable = allocation.portable;
   }
 
   void write(CUpointer_attribute which, void* out) const {
@@ -51,6 +54,8 @@ struct PointerFacts {
         return put(out, size);
       case CU_POINTER_ATTRIBUTE_BUFFER_ID:
         return put(out, id);
+      case CU_POINTER_ATTRIBUTE_ACCESS_FLAGS:
+        return put(out, access);
       default:
         reject(Rule::Unsimulated, CUDA_ERROR_INVALID_VALUE,
                text("pointer attribute ", static_cast<int>(which)));
@@ -68,6 +73,8 @@ struct PointerFacts {
   Address start = 0;
   std::size_t size = 0;
   std::uint64_t id = 0;
+  unsigned access = CU_POINTER_ATTRIBUTE_ACCESS_FLAG_NONE;
+  bool portable = true;
 };
 
 CUresult prefetch(int since, CUdeviceptr address, size_t size, CUmemLocation location,
@@ -123,6 +130,7 @@ CUresult cuMemHostGetDevicePointer_v2(CUdeviceptr* address, void* pointer, unsig
     require_flags(flags, 0);
     const PointerFacts facts(call.driver.memory, address_of(pointer));
     if (facts.type != CU_MEMORYTYPE_HOST || facts.on_device == 0 ||
+        (!facts.portable && facts.ordinal != call.current().ordinal) ||
         !call.driver.supports(CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY, call.current())) {
       refuse(CUDA_ERROR_INVALID_VALUE);
     }

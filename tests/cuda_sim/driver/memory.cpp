@@ -18,6 +18,17 @@ constexpr std::size_t most_quarantined_bytes = std::size_t{32} << 30;
          text("the range of ", size, " bytes at ", hex(address), " ", problem));
 }
 
+/// What an allocation takes from the device. Small ones share pages, and others have whole ones.
+std::size_t charged_size(std::size_t size) {
+  constexpr std::size_t device_page = std::size_t{2} << 20;
+  if (size <= device_page / 2 || size > SIZE_MAX - device_page) return size;
+  return (size + device_page - 1) / device_page * device_page;
+}
+
+std::size_t charged_size(const Allocation& allocation) {
+  return allocation.kind == MemoryKind::Device ? charged_size(allocation.size) : allocation.size;
+}
+
 std::size_t remaining(std::size_t limit, std::size_t used) { return limit - std::min(limit, used); }
 
 }  // namespace
@@ -25,7 +36,9 @@ std::size_t remaining(std::size_t limit, std::size_t used) { return limit - std:
 Allocation& Memory::allocate(MemoryKind kind, Context& context, std::size_t size) {
   require(size > 0, "a size above 0");
   if (kind == MemoryKind::Pinned) check_pinning_limit(size);
-  if (kind == MemoryKind::Device && size > free_bytes(context)) refuse(CUDA_ERROR_OUT_OF_MEMORY);
+  if (kind == MemoryKind::Device && charged_size(size) > free_bytes(context)) {
+    refuse(CUDA_ERROR_OUT_OF_MEMORY);
+  }
   Allocation& allocation = add(kind, context, size, 0);
   ++counters_.allocations;
   return allocation;
@@ -49,7 +62,7 @@ Allocation& Memory::add(MemoryKind kind, Context& context, std::size_t size, Add
   const Reservation& pages = allocation->reservation.emplace(std::max(size, size + offset));
   if (kind == MemoryKind::Device) {
     allocation->device_bytes.emplace(size);
-    context.used_bytes += size;
+    context.used_bytes += charged_size(size);
   } else if (!registered) {
     pages.open_poisoned();
   }
@@ -60,7 +73,7 @@ Allocation& Memory::add(MemoryKind kind, Context& context, std::size_t size, Add
   allocation->base = registered ? host_base : allocation->device_base;
   allocation->id = ++last_id_;
 
-  level(kind) += size;
+  level(kind) += charged_size(*allocation);
   by_address_[allocation->base] = allocation;
   by_address_[allocation->device_base] = allocation;
   return *allocation;
@@ -69,8 +82,10 @@ Allocation& Memory::add(MemoryKind kind, Context& context, std::size_t size, Add
 void Memory::release(const std::shared_ptr<Allocation>& allocation) {
   by_address_.erase(allocation->base);
   by_address_.erase(allocation->device_base);
-  level(allocation->kind) -= allocation->size;
-  if (allocation->kind == MemoryKind::Device) allocation->context->used_bytes -= allocation->size;
+  level(allocation->kind) -= charged_size(*allocation);
+  if (allocation->kind == MemoryKind::Device) {
+    allocation->context->used_bytes -= charged_size(*allocation);
+  }
   allocation->freed = true;
   allocation->device_bytes.reset();
 

@@ -86,7 +86,7 @@ constexpr void process(Memory& memory, Addresses at, const CastItem& item) {
 /// The whole of a thread's work.
 template <class Memory, class Item>
 constexpr void run_thread(Memory& memory, std::uint32_t index, const Walk& walk, const Item& item) {
-  if (index < walk.items) process(memory, walk.locate(index), item);
+  if (index < walk.items) process(memory, walk.locate(memory, index), item);
 }
 
 }  // namespace ferry::cuda

@@ -1,4 +1,4 @@
-// The kernels' entry points. Compiled to PTX, which the library carries as text.
+// The kernels' entry points. It is compiled once for each, to PTX that the library carries as text.
 
 #include "backends/cuda/device/bodies.hpp"
 
@@ -27,9 +27,13 @@ __device__ __forceinline__ void enter(const Walk& walk, const Item& item) {
 // Without __grid_constant__, each thread might copy the walk in order to index it.
 extern "C" {
 
+#if defined(FERRY_KERNEL_move)
 __global__ void ferry_move(const __grid_constant__ Walk walk, MoveItem item) { enter(walk, item); }
+#elif defined(FERRY_KERNEL_fill)
 __global__ void ferry_fill(const __grid_constant__ Walk walk, FillItem item) { enter(walk, item); }
+#else
 __global__ void ferry_cast(const __grid_constant__ Walk walk, CastItem item) { enter(walk, item); }
+#endif
 }
 
 }  // namespace ferry::cuda

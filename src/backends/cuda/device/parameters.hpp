@@ -43,7 +43,7 @@ struct Addresses {
 
 /// Where each thread of one launch finds its item: a few adjacent elements, aligned as a whole.
 ///
-/// The rows travel as parameters, so no table has to be pinned, uploaded and kept alive for them.
+/// A few rows travel as parameters, which costs no memory. Any number can be read from a table.
 struct Walk {
   static constexpr std::size_t most_items = (std::size_t{1} << 31U) - 1;
   static constexpr std::size_t most_steps = 8;
@@ -55,12 +55,15 @@ struct Walk {
   };
 
   Addresses origin;
+  std::uint64_t row_table;  ///< The address of the rows, or 0 if they are in `rows`.
   std::uint32_t items;
   std::uint32_t rank;
   std::array<Step, most_steps> steps;  ///< The innermost first.
   std::array<backend::Row, most_rows> rows;
 
-  [[nodiscard]] constexpr Addresses locate(std::uint32_t item) const noexcept {
+  /// `memory.reading<T>(address)` gives a pointer.
+  template <class Memory>
+  [[nodiscard]] constexpr Addresses locate(Memory& memory, std::uint32_t item) const {
     Addresses at = origin;
     for (std::uint32_t axis = 0; axis < rank; ++axis) {
       const auto& [extent, stride] = steps[axis];
@@ -69,7 +72,8 @@ struct Walk {
       at = at + backend::Row{index * stride.dst_offset, index * stride.src_offset};
       item = outer;
     }
-    return at + rows[item];
+    if (row_table == 0) return at + rows[item];
+    return at + *memory.template reading<backend::Row>(row_table + item * sizeof(backend::Row));
   }
 };
 

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+
+#include "base/checked.hpp"
+#include "base/system.hpp"
+
+/// How much is in flight through staging memory. It follows the machine's cores.
+namespace ferry::detail {
+
+/// The most that is staged in one piece.
+inline constexpr std::size_t staging_slot_size = 4 * MiB;
+
+/// A thread fills one of its slots while the other is on the link.
+inline constexpr std::size_t slots_per_thread = 2;
+
+/// How many threads stage one transfer. A core copies at about 10 GB/s, so the most is enough for
+/// any link even when they cast.
+inline std::size_t staging_thread_count() { return std::clamp<std::size_t>(worker_count(), 2, 16); }
+
+/// How many threads read from the page cache, or write to it, at once.
+inline std::size_t file_thread_count() { return std::clamp<std::size_t>(worker_count(), 4, 32); }
+
+/// How many direct reads are in flight at once, each on a thread that mostly sleeps.
+inline std::size_t direct_read_depth() {
+  const std::size_t affordable = usable_memory() / 64 / staging_slot_size;
+  return std::max(file_thread_count(), std::min({4 * worker_count(), affordable, std::size_t{128}}));
+}
+
+/// What a staging pool keeps when idle: enough for a load, or for a transfer each way at once.
+inline std::size_t staging_cache_size() {
+  const std::size_t both_ways = 2 * staging_thread_count() * slots_per_thread;
+  return std::max({both_ways, direct_read_depth(), std::size_t{16}}) * staging_slot_size;
+}
+
+}  // namespace ferry::detail
