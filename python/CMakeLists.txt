@@ -4,7 +4,7 @@ find_package(nanobind 3 CONFIG REQUIRED PATHS ${nanobind_folder}/cmake NO_DEFAUL
 # Distributions' DLPack is older than the 1.3 that has the C interface.
 ferry_python_package(tvm_ffi_folder tvm_ffi REQUIRED)
 
-nanobind_add_module(ferry_python NB_STATIC NOMINSIZE NB_SUPPRESS_WARNINGS PROTECT_STACK
+set(bindings
   bindings/allocator.cpp
   bindings/arguments.cpp
   bindings/arrays.cpp
@@ -33,23 +33,41 @@ nanobind_add_module(ferry_python NB_STATIC NOMINSIZE NB_SUPPRESS_WARNINGS PROTEC
   bindings/viewable.cpp
   bindings/views.cpp
   bindings/wait.cpp)
-target_include_directories(ferry_python SYSTEM PRIVATE ${tvm_ffi_folder}/include)
-target_link_libraries(ferry_python PRIVATE ferry::ferry Threads::Threads ${CMAKE_DL_LIBS})
-# Another copy of the library in the process must not take the place of this one's functions.
-target_link_options(ferry_python PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--exclude-libs,ALL>)
-set_target_properties(ferry_python PROPERTIES UNITY_BUILD OFF)  # Its files reuse local names.
-target_precompile_headers(ferry_python PRIVATE <nanobind/nanobind.h> <ferry/ferry.hpp>)
-ferry_enable_warnings(ferry_python)
+
+# Builds the bindings as `_core`, in that folder. The rest goes to nanobind_add_module.
+function(add_core_module target folder)
+  nanobind_add_module(${target} NOMINSIZE NB_SUPPRESS_WARNINGS PROTECT_STACK ${bindings} ${ARGN})
+  target_include_directories(${target} SYSTEM PRIVATE ${tvm_ffi_folder}/include)
+  target_link_libraries(${target} PRIVATE ferry::ferry Threads::Threads ${CMAKE_DL_LIBS})
+  # Another copy of the library in the process must not take the place of this one's functions.
+  target_link_options(${target} PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--exclude-libs,ALL>)
+  set_target_properties(${target} PROPERTIES
+    OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${folder}
+    UNITY_BUILD OFF)  # Its files reuse local names.
+  target_precompile_headers(${target} PRIVATE <nanobind/nanobind.h> <ferry/ferry.hpp>)
+  ferry_enable_warnings(${target})
+endfunction()
 
 # The build folder's python/ can go on the PYTHONPATH.
 set(package ${CMAKE_CURRENT_BINARY_DIR}/tensorferry)
-set_target_properties(ferry_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})
+add_core_module(ferry_python ${package} NB_STATIC)
 file(MAKE_DIRECTORY ${package})
 file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
   tensorferry/*.py tensorferry/*.pyi tensorferry/py.typed tensorferry/torch)
 foreach(source IN LISTS sources)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${source} ${CMAKE_CURRENT_BINARY_DIR}/${source} SYMBOLIC)
 endforeach()
+
+# For the GPU check, which runs in whichever Python the GPU's machine has. It times no small call,
+# so the bindings can go unoptimised, which builds sooner.
+if(FERRY_BUILD_TESTS AND CMAKE_BUILD_TYPE STREQUAL "Release")
+  add_core_module(ferry_python_abi3 ${CMAKE_CURRENT_BINARY_DIR}/abi3
+    BACKEND_MODULE nanobind_backend STABLE_ABI_VERSION 3.11)
+  target_precompile_headers(ferry_python_abi3 PRIVATE
+    ${PROJECT_SOURCE_DIR}/tools/gpu_check/beyond_limited_api.hpp)
+  target_compile_options(ferry_python_abi3 PRIVATE -O0)
+  set_target_properties(ferry_python_abi3 PROPERTIES EXCLUDE_FROM_ALL ON)
+endif()
 
 if(SKBUILD)
   install(TARGETS ferry_python DESTINATION tensorferry)

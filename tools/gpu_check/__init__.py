@@ -1,1 +1,1 @@
-"""Tests and measures the CUDA back end on a real GPU. `./run gpu-check` packs it into one file."""
+"""Tests and measures the library on a real GPU. `./run gpu-check` packs it into one file."""

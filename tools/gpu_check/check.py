@@ -1,102 +1,121 @@
-"""Runs the conformance suite and the benchmarks on the first CUDA device, and writes one report."""
+"""Tests and measures the library on the first GPU, and writes one report."""
 
 import argparse
 import os
 import platform
-import subprocess
+import resource
+import signal
 import sys
 import tempfile
-import zipfile
-from collections.abc import Iterator
-from dataclasses import dataclass
+import time
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from .ferry_side import is_simulated
+from .bundle import Bundle
+from .process import Process
+from .report import SKIPPED_STATUS, Outcome, Report, Verdict, table_head, table_row
+from .steps import Step, all_steps, module
+from .suite import Suite
+
+NO_GPU_STATUS = 3
+_PROBE_SECONDS = 30
 
 
-@dataclass(frozen=True)
-class Step:
-    title: str
-    command: list[str | Path]
-    seconds: int  # Together, the limits keep the whole check under eight minutes.
-    prints_markdown: bool = False
+class Check:
+    """Runs steps until `deadline`, on the monotonic clock. Each has a limit of its own as well."""
 
-    def run(self, folder: Path) -> tuple[bool, str]:
-        """Whether it passed, and its section of the report."""
-        with tempfile.TemporaryFile("w+", errors="replace") as output:
-            try:
-                status = subprocess.call(
-                    self.command,
-                    cwd=folder,
-                    env={**os.environ, "FERRY_DEVICE": "cuda:0"},
-                    stdout=output,
-                    stderr=subprocess.STDOUT,
-                    timeout=self.seconds,
-                )
-                outcome = f"failed with status {status}" if status else "passed"
-            except subprocess.TimeoutExpired:
-                outcome = f"stopped after {self.seconds} seconds"
-            output.seek(0)
-            text = output.read().strip()
-        body = text if self.prints_markdown else f"```\n{text}\n```"
-        return outcome == "passed", f"## {self.title}: {outcome}\n\n{body}\n"
+    def __init__(self, report: Report, probing: Mapping[str, str], deadline: float) -> None:
+        self._report = report
+        self._probing = probing  # The probes' environment.
+        self._deadline = deadline
+        self._probed: dict[str, Outcome] = {}
+
+    def run(self, steps: Sequence[Step]) -> bool:
+        """Whether none failed."""
+        summary = table_head("Step", "Seconds", "Outcome")
+        passed = True
+        for step in steps:
+            started = time.monotonic()
+            self._report.heading(step.title)
+            outcome = self._outcome_of(step)
+            self._report.paragraph(f"`{step.name}` {outcome}")
+            summary.append(table_row(step.name, f"{time.monotonic() - started:.0f}", outcome))
+            passed &= outcome.verdict is not Verdict.FAILED
+        self._report.heading("Summary")
+        self._report.output(summary)
+        return passed
+
+    def probe(self, name: str) -> Outcome:
+        """Runs it once. If it fails, the steps that need it are tried all the same."""
+        if name not in self._probed:
+            command = module("probes", name)
+            self._probed[name] = self._quote(command, self._probing, self._after(_PROBE_SECONDS))
+        return self._probed[name]
+
+    def _outcome_of(self, step: Step) -> Outcome:
+        if time.monotonic() >= self._deadline:
+            return Outcome(Verdict.FAILED, "no time was left")
+        if not Path(step.command[0]).exists():
+            return Outcome(Verdict.SKIPPED, "the check was built without it")
+        for outcome in map(self.probe, step.needs):
+            if outcome.verdict is Verdict.SKIPPED:
+                return outcome
+
+        deadline = self._after(step.seconds)
+        if not step.is_suite:
+            return self._quote(step.command, step.environment, deadline)
+
+        def start(tests: str) -> Process:
+            return Process([*step.command, tests], step.environment, deadline)
+
+        return Suite(start, deadline, self._report).run()
+
+    def _quote(
+        self, command: Sequence[str | Path], environment: Mapping[str, str], deadline: float
+    ) -> Outcome:
+        line = ""
+        with Process(command, environment, deadline) as process:
+            for line in process:
+                self._report.output([line])
+            if process.status == SKIPPED_STATUS:
+                return Outcome(Verdict.SKIPPED, line)
+            return Outcome(Verdict.FAILED if process.problem else Verdict.PASSED, process.problem)
+
+    def _after(self, seconds: float) -> float:
+        return min(self._deadline, time.monotonic() + seconds)
 
 
-def _steps(programs: Path, device: str) -> Iterator[Step]:
-    quietly = ["--gtest_brief=1", "--gtest_print_time=0"]
-    yield Step("Conformance", [programs / "conformance", *quietly], 170)
-    # The CUDA runtime does not start on the simulated driver.
-    if (programs / "overlap").exists() and not is_simulated(device):
-        yield Step("Example", [programs / "overlap"], 30)
-    yield Step("Speed", _module("measure"), 240, prints_markdown=True)
-
-
-def _module(name: str) -> list[str | Path]:
-    return [sys.executable, "-m", f"{__package__}.{name}"]
-
-
-def _unpack(folder: Path) -> Path:
-    with zipfile.ZipFile(sys.argv[0]) as bundle:
-        bundle.extractall(folder)
-    programs = folder / str(__package__)
-    for program in programs.iterdir():
-        program.chmod(0o700)
-    return programs
-
-
-def _find_device(folder: Path) -> str:
-    """Asks in another process, since a GPU may allow only one at a time."""
-    probe = subprocess.run(
-        _module("ferry_side"), cwd=folder, stdout=subprocess.PIPE, text=True, timeout=30
-    )
-    if probe.returncode != 0:
-        raise SystemExit(probe.returncode)
-    return probe.stdout.strip()
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("steps", nargs="*", metavar="STEP", help="as the summary names them")
+    option = parser.add_argument
+    option("--report", type=Path, default=Path("gpu-check.md"), help="default: %(default)s")
+    option("--seconds", type=float, default=540, help="for the whole run; default: %(default)s")
+    option("--size", type=int, metavar="MIB", help="of a measured copy; default: 512")
+    return parser
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--report", type=Path, default=Path("gpu-check.md"), help="default: %(default)s"
-    )
-    report: Path = parser.parse_args().report
+    parser = _parser()
+    options = parser.parse_args()
+    deadline = time.monotonic() + options.seconds
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # A dump of pinned memory would take minutes.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So the running step is ended too.
 
-    text = ""
-    passed = True
+    with tempfile.TemporaryDirectory(prefix="gpu-check-", ignore_cleanup_errors=True) as folder:
+        bundle = Bundle(Path(sys.argv[0]), Path(folder))
+        known = {step.name: step for step in all_steps(bundle, options.size)}
+        if not known.keys() >= set(options.steps):
+            parser.error(f"the steps are {', '.join(known)}")
+        steps = [known[name] for name in options.steps or known]
 
-    def add(section: str) -> None:
-        nonlocal text
-        print(section, flush=True)
-        text += section + "\n"
-        report.write_text(text, "utf-8")
-
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        programs = _unpack(folder)
-        device = _find_device(folder)
-        add(f"# GPU check: {device}\n\n{platform.platform()}, {os.cpu_count()} cores.\n")
-        for step in _steps(programs, device):
-            step_passed, section = step.run(folder)
-            passed &= step_passed
-            add(section)
-    raise SystemExit(0 if passed else 1)
+        with options.report.open("w", encoding="utf-8") as file:
+            report = Report(sys.stdout, file)
+            report.heading("GPU check", level=1)
+            python = platform.python_version()
+            report.paragraph(f"{platform.platform()}, {os.cpu_count()} cores, Python {python}.")
+            check = Check(report, bundle.webgpu_environment(), deadline)
+            needs_cuda = any("driver" in step.needs for step in steps)
+            if needs_cuda and check.probe("driver").verdict is Verdict.SKIPPED:
+                sys.exit(NO_GPU_STATUS)
+            sys.exit(0 if check.run(steps) else 1)

@@ -1,10 +1,10 @@
-"""Raw calls to the driver, which share no code with the library."""
+"""The raw calls that the library is measured against. They also check every side's bytes."""
 
-import ctypes
+import os
 from collections.abc import Sequence
-from ctypes import byref, c_int, c_size_t, c_uint, c_void_p
-from typing import Any
+from ctypes import byref, c_size_t, c_uint, c_void_p
 
+from .driver import Driver
 from .side import Block, Kind, Side, Start
 
 _NON_BLOCKING = 1
@@ -12,47 +12,34 @@ _PORTABLE_AND_MAPPED = 3
 _SOURCE_IN_STREAM_ORDER = 1
 
 
-class DriverError(Exception):
-    pass
-
-
 class DriverSide(Side):
     name = "driver"
 
-    def __init__(self) -> None:
-        self._library = ctypes.CDLL("libcuda.so.1")
-        self._call("cuInit", 0)
-        version = c_int()
-        self._call("cuDriverGetVersion", byref(version))
-        self.version = version.value
-        context = c_void_p()
-        self._call("cuDevicePrimaryCtxRetain", byref(context), 0)
-        self._call("cuCtxSetCurrent", context)
-        self._streams = [c_void_p(), c_void_p()]
-        for stream in self._streams:
-            self._call("cuStreamCreate", byref(stream), _NON_BLOCKING)
+    def __init__(self, driver: Driver) -> None:
+        self._driver = driver
+        driver.call("cuCtxSetCurrent", driver.get(c_void_p, "cuDevicePrimaryCtxRetain", 0))
+        self._streams = [driver.get(c_void_p, "cuStreamCreate", _NON_BLOCKING) for _ in range(2)]
 
     def allocate(self, kind: Kind, size: int) -> Block:
         if kind is Kind.PAGEABLE:
-            return Block.pageable(size)
-        address = c_void_p()
+            return Block.of(bytearray(size))
         if kind is Kind.DEVICE:
-            self._call("cuMemAlloc_v2", byref(address), c_size_t(size))
+            address = self._driver.get(c_void_p, "cuMemAlloc_v2", size)
         else:
-            self._call("cuMemHostAlloc", byref(address), c_size_t(size), _PORTABLE_AND_MAPPED)
+            address = self._driver.get(c_void_p, "cuMemHostAlloc", size, _PORTABLE_AND_MAPPED)
         free = "cuMemFree_v2" if kind is Kind.DEVICE else "cuMemFreeHost"
-        return Block(address.value or 0, size).freed_by(lambda: self._call(free, address))
+        return Block(address, size).freed_by(lambda: self._driver.call(free, address))
 
     def copy(self, dst: Block, src: Block, stream: int) -> None:
-        addresses = c_void_p(dst.address), c_void_p(src.address)
-        self._call("cuMemcpyAsync", *addresses, c_size_t(dst.size), self._streams[stream])
+        self._driver.call("cuMemcpyAsync", dst.address, src.address, dst.size, self._streams[stream])
 
     def wait(self) -> None:
         for stream in self._streams:
-            self._call("cuStreamSynchronize", stream)
+            self._driver.call("cuStreamSynchronize", stream)
 
     def gatherer(self, dst: Block, src: Block, indices: Sequence[int]) -> Start | None:
-        if self.version < 12080:
+        # The library's switch is for drivers on which this call crashes.
+        if self._driver.version < 12080 or os.getenv("FERRY_CUDA_BATCH") == "0":
             return None
         count = len(indices)
         size = dst.size // count
@@ -61,28 +48,24 @@ class DriverSide(Side):
             column(*range(dst.address, dst.address + dst.size, size)),
             column(*(src.address + index * size for index in indices)),
             column(*[size] * count),
-            c_size_t(count),
+            count,
             (c_uint * 6)(_SOURCE_IN_STREAM_ORDER),  # A CUmemcpyAttributes.
             byref(c_size_t(0)),
-            c_size_t(1),
+            1,
         )
-        stream = self._streams[0]
-        if self.version >= 13000:
-            return lambda: self._call("cuMemcpyBatchAsync_v2", *arguments, stream)
-        return lambda: self._call("cuMemcpyBatchAsync", *arguments, byref(c_size_t()), stream)
+        call, stream = self._driver.call, self._streams[0]
+        if self._driver.version >= 13000:
+            return lambda: call("cuMemcpyBatchAsync_v2", *arguments, stream)
+        return lambda: call("cuMemcpyBatchAsync", *arguments, byref(c_size_t()), stream)
 
-    def write(self, block: Block, data: bytes) -> None:
-        self.copy(
-            block, Block(ctypes.cast(ctypes.c_char_p(data), c_void_p).value or 0, len(data)), 0
-        )
+    def write(self, block: Block, data: bytearray) -> None:
+        self._copy_now(block, Block.of(data))
+
+    def read(self, block: Block) -> bytearray:
+        data = bytearray(block.size)
+        self._copy_now(Block.of(data), block)
+        return data
+
+    def _copy_now(self, dst: Block, src: Block) -> None:
+        self.copy(dst, src, 0)
         self.wait()
-
-    def read(self, block: Block) -> bytes:
-        host = Block.pageable(block.size)
-        self.copy(host, block, 0)
-        self.wait()
-        return ctypes.string_at(host.address, host.size)
-
-    def _call(self, function: str, *arguments: Any) -> None:
-        if result := getattr(self._library, function)(*arguments):
-            raise DriverError(f"{function} failed with CUDA error {result}")

@@ -1,78 +1,98 @@
-"""Prints the report's table. It has a process of its own, so a crash or a hang loses no more."""
+"""Prints a table of speeds. Its arguments are a method of `Rows`, and perhaps a size in MiB."""
 
-import statistics
+import sys
+import tempfile
 import time
+from collections.abc import Iterable, Mapping
 from importlib.util import find_spec
 from pathlib import Path
 
+from bench.measure import OURS, Timing
+
+from .driver import Driver
 from .driver_side import DriverSide
-from .ferry_side import FerrySide, is_simulated
-from .rows import Row, Rows
+from .ferry_side import FerrySide
+from .report import table_head, table_row
+from .rows import Row, Rows, Target
 from .side import Side
 
+MOST_TURNS = 7
+ROW_SECONDS = 25  # No turn starts that would end later, going by the one before it.
 
-def _take_turns(row: Row, turns: int) -> dict[str, list[float]]:
-    """The first turn warms each contender up, and is left out."""
+_WITH_PYTORCH = "copies", "cached", "uncached"
+
+
+def take_turns(row: Row) -> tuple[dict[str, Timing], list[str]]:
+    """The times, and who gave wrong bytes. The first turn is checked, and counts only if alone."""
     seconds: dict[str, list[float]] = {contender.name: [] for contender in row.contenders}
-    for _ in range(1 + turns):
+    wrong = []
+    deadline = time.perf_counter() + ROW_SECONDS
+    for turn in range(1 + MOST_TURNS):
         for contender in row.contenders:
-            contender.reset()
+            row.before_each()
             started = time.perf_counter()
             contender.run()
             seconds[contender.name].append(time.perf_counter() - started)
-    for contender in row.contenders:
-        if not contender.is_right():
-            raise SystemExit(f"{row.name}: {contender.name} gave the wrong bytes")
-        contender.reset()
-    return {name: samples[1:] for name, samples in seconds.items()}
+            if turn == 0 and not contender.is_right():
+                wrong.append(contender.name)
+            contender.reset()
+        if time.perf_counter() + sum(samples[-1] for samples in seconds.values()) > deadline:
+            break
+    return {name: Timing(name, samples[1:] or samples) for name, samples in seconds.items()}, wrong
 
 
-def figures(
-    size: int, targets: dict[str, float], seconds: dict[str, list[float]]
-) -> tuple[str, str]:
-    """Each contender's speed, and the library's ratio to each target."""
-    medians = {name: statistics.median(samples) for name, samples in seconds.items()}
-
-    def speed(name: str) -> str:
-        low, _, high = statistics.quantiles(seconds[name], n=4, method="inclusive")
-        return f"{name} {size / medians[name] / 1e9:.1f} ±{(high - low) / 2 / medians[name]:.0%}"
-
-    def verdict(peer: str, target: float) -> str:
-        if peer not in medians:
-            return f"{peer}: absent"
-        ratio = medians[peer] / medians[FerrySide.name]
-        return f"{peer}: {ratio:.2f} for {target:g}, {'met' if ratio >= target else 'missed'}"
-
-    return ", ".join(map(speed, seconds)), "; ".join(verdict(*item) for item in targets.items())
+def speed(size: int, timing: Timing) -> str:
+    spread = f" ±{timing.spread:.0%}" if len(timing.samples) > 1 else ""
+    return f"{timing.name} {size / timing.seconds / 1e9:.2f}{spread}"
 
 
-def _pytorch() -> tuple[list[Side], str]:
-    if find_spec("torch") is None:
-        return [], "PyTorch is not installed"
+def verdict(target: Target, timings: Mapping[str, Timing]) -> str:
+    if absent := [peer for peer in target.peers if peer not in timings]:
+        return f"{absent[0]}: absent"
+    peer = max((timings[name] for name in target.peers), key=lambda timing: timing.seconds)
+    ratio = peer.seconds / timings[OURS].seconds
+    word = "met" if ratio >= target.ratio else "missed"
+    return f"{peer.name}: {ratio:.2f} for {target.ratio:g}, {word}"
+
+
+def print_table(rows: Iterable[Row], withholds_times: bool) -> bool:
+    """Whether every byte was right."""
+    print(*table_head("Work", "MiB", "Turns", "GB/s", "Ratio for target", "Bytes"), sep="\n")
+    all_right = True
+    for row in rows:
+        timings, wrong = take_turns(row)
+        speeds = ", ".join(speed(row.size, timing) for timing in timings.values())
+        verdicts = "; ".join(verdict(target, timings) for target in row.targets)
+        if withholds_times:
+            speeds, verdicts = ", ".join(timings), "withheld"
+        bytes_were = f"wrong from {', '.join(wrong)}" if wrong else "exact"
+        turns = len(timings[OURS].samples)
+        print(table_row(row.name, f"{row.size / 2**20:g}", turns, speeds, verdicts, bytes_were))
+        all_right &= not wrong
+        del row  # Its memory goes before the next row's comes.
+    return all_right
+
+
+def _pytorch(driver: Driver) -> list[Side]:
+    if not find_spec("torch"):
+        return []
     import torch
 
     from .torch_side import TorchSide
 
-    if not torch.cuda.is_available():
-        return [], f"PyTorch {torch.__version__} sees no GPU"
-    return [TorchSide()], f"PyTorch {torch.__version__}"
+    device = "cpu" if driver.is_simulated else "cuda:0"  # The CUDA runtime would not start there.
+    return [TorchSide(device)] if torch.get_device_module(device).is_available() else []
 
 
-def main() -> None:
-    ours = FerrySide()
-    driver = DriverSide()
-    simulated = is_simulated(ours.device)
-    peers, about_peers = ([], "times are withheld") if simulated else _pytorch()
-    size, turns = (2**20, 2) if simulated else (2**29, 7)
-
-    print(f"CUDA driver {driver.version}; {about_peers}. Medians of {turns} turns.\n")
-    print("| Work | MiB | GB/s | Ratio for target | Bytes |\n| --- | --- | --- | --- | --- |")
-    for row in Rows([ours, driver, *peers], driver, size, Path(__file__).parent):
-        speeds, verdicts = figures(row.size, row.targets, _take_turns(row, turns))
-        if simulated:
-            speeds = verdicts = "withheld"
-        print(f"| {row.name} | {row.size / 2**20:g} | {speeds} | {verdicts} | exact |", flush=True)
+def main(table: str, mib: str = "") -> None:
+    driver = Driver()
+    raw = DriverSide(driver)
+    sides = [FerrySide(), raw, *(_pytorch(driver) if table in _WITH_PYTORCH else [])]
+    size = int(mib or (1 if driver.is_simulated else 512)) << 20
+    with tempfile.TemporaryDirectory() as folder:
+        rows = getattr(Rows(sides, raw, size, Path(folder)), table)()
+        sys.exit(0 if print_table(rows, withholds_times=driver.is_simulated) else 1)
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

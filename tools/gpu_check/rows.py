@@ -1,17 +1,19 @@
 """The work that is measured, and the target for each piece of it."""
 
-import json
 import random
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from .driver_side import DriverSide
+from .model_file import ModelFile, noise
 from .side import Block, Kind, Loader, Side, Start
 
 LINK = "link"  # The driver's copy of as many bytes, from or to pinned memory.
-BLOCK_SIZE = 4096
-TENSORS = 256
+DISK = "disk"  # Raw reads of the same file, into host memory.
+
+_UP, _DOWN = (Kind.DEVICE, Kind.PINNED), (Kind.PINNED, Kind.DEVICE)
 
 
 @dataclass(frozen=True)
@@ -19,27 +21,29 @@ class Contender:
     name: str
     run: Callable[[], object]  # Returns once the work is done.
     is_right: Callable[[], bool]
-    reset: Callable[[], object] = lambda: None  # Before each run, and not timed.
+    reset: Callable[[], object] = lambda: None  # After each run, and not timed.
+
+
+@dataclass(frozen=True)
+class Target:
+    """How many times as fast as the slowest of some peers the library should be."""
+
+    ratio: float
+    peers: Sequence[str]
 
 
 @dataclass(frozen=True)
 class Row:
     name: str
     size: int
-    targets: dict[str, float]  # How many times as fast as each peer the library should be.
-    contenders: list[Contender]
+    targets: Sequence[Target]
+    contenders: Sequence[Contender]
+    before_each: Callable[[], object] = lambda: None
 
 
-def _noise(size: int, seed: int) -> bytes:
-    """Its period is odd, so no two blocks are alike."""
-    tile = random.Random(seed).randbytes(min(size, 2**20) + 1)
-    return (tile * (size // len(tile) + 1))[:size]
-
-
-def _waiting(side: Side, *starts: Start) -> Callable[[], None]:
+def _waiting(side: Side, start: Start) -> Callable[[], None]:
     def run() -> None:
-        for start in starts:
-            start()
+        start()
         side.wait()
 
     return run
@@ -54,48 +58,24 @@ class Rows:
         self._size = size
         self._folder = folder
 
-    def __iter__(self) -> Iterator[Row]:
-        up, down = (Kind.DEVICE, Kind.PINNED), (Kind.PINNED, Kind.DEVICE)
-        yield self._copies("Pinned upload", {"driver": 0.97}, up)
-        yield self._copies("Pinned download", {"driver": 0.97}, down)
-        yield self._copies("Pinned, both ways at once", {"driver": 0.97}, up, down)
-        for name, kinds, pinned in [
-            ("Pageable upload", (Kind.DEVICE, Kind.PAGEABLE), up),
-            ("Pageable download", (Kind.PAGEABLE, Kind.DEVICE), down),
-        ]:
-            row = self._copies(name, {"PyTorch": 2, LINK: 0.8}, kinds)
-            row.contenders.append(self._copier(LINK, self._driver, self._size, pinned))
-            yield row
-        yield self._pinning()
-        yield self._small_blocks()
-        yield self._checkpoint()
+    def copies(self) -> Iterator[Row]:
+        def row(name: str, targets: list[Target], *ways: tuple[Kind, Kind]) -> Row:
+            contenders = [self._copier(side, *ways) for side in self._sides]
+            return Row(name, self._size * len(ways), targets, contenders)
 
-    def _prepared(self, side: Side, dst: Kind, src: Kind, data: bytes) -> tuple[Block, Block]:
-        blocks = side.allocate(dst, len(data)), side.allocate(src, len(data))
-        self._driver.write(blocks[0], bytes(len(data)))
-        self._driver.write(blocks[1], data)
-        return blocks
+        def pageable(name: str, way: tuple[Kind, Kind], pinned: tuple[Kind, Kind]) -> Row:
+            made = row(name, [Target(2, ["PyTorch"]), Target(0.8, [LINK])], way)
+            return replace(made, contenders=[*made.contenders, self._link(pinned, copies=1)])
 
-    def _copier(self, name: str, side: Side, size: int, *ways: tuple[Kind, Kind]) -> Contender:
-        data = _noise(size, seed=1)
-        pairs = [self._prepared(side, dst, src, data) for dst, src in ways]
+        as_the_driver = [Target(0.97, ["driver"])]
+        yield row("Pinned upload", as_the_driver, _UP)
+        yield row("Pinned download", as_the_driver, _DOWN)
+        yield row("Pinned, both ways at once", as_the_driver, _UP, _DOWN)
+        yield pageable("Pageable upload", (Kind.DEVICE, Kind.PAGEABLE), _UP)
+        yield pageable("Pageable download", (Kind.PAGEABLE, Kind.DEVICE), _DOWN)
 
-        def start() -> None:
-            for stream, (dst, src) in enumerate(pairs):
-                side.copy(dst, src, stream)
-
-        return Contender(
-            name,
-            _waiting(side, start),
-            lambda: all(self._driver.read(dst) == data for dst, _ in pairs),
-        )
-
-    def _copies(self, name: str, targets: dict[str, float], *ways: tuple[Kind, Kind]) -> Row:
-        contenders = [self._copier(side.name, side, self._size, *ways) for side in self._sides]
-        return Row(name, self._size * len(ways), targets, contenders)
-
-    def _pinning(self) -> Row:
-        data = _noise(2 * self._size, seed=2)
+    def pinning(self) -> Iterator[Row]:
+        data = noise(2 * self._size, seed=2)
 
         def contender(side: Side) -> Contender:
             held: list[Block] = []
@@ -118,69 +98,97 @@ class Rows:
             )
 
         # PyTorch would answer from its cache.
-        return Row(
-            "Pinning memory",
-            len(data),
-            {"driver": 3},
-            [contender(self._sides[0]), contender(self._driver)],
+        contenders = [contender(self._sides[0]), contender(self._driver)]
+        yield Row("Pinning memory", len(data), [Target(3, ["driver"])], contenders)
+
+    def blocks(self) -> Iterator[Row]:
+        yield self._blocks(4, Target(5, ["driver"]))
+        # These are long enough for the library to leave them to the driver.
+        yield self._blocks(64, Target(0.97, ["driver"]))
+
+    def cached(self) -> Iterator[Row]:
+        yield self._load("Cached checkpoint", self._model(copies=8), [LINK])
+
+    def uncached(self) -> Iterator[Row]:
+        model = self._model(copies=4)
+        model.evict()
+        name = f"Uncached checkpoint ({model.cached_share():.0%} stays in the cache)"
+        row = self._load(name, model, [DISK, LINK])
+        memory = model.make_room()
+        disk = Contender(DISK, lambda: model.read_into(memory), lambda: model.is_in(memory))
+        yield replace(row, contenders=[*row.contenders, disk], before_each=model.evict)
+
+    def _prepared(self, side: Side, dst: Kind, src: Kind, data: bytearray) -> tuple[Block, Block]:
+        blocks = side.allocate(dst, len(data)), side.allocate(src, len(data))
+        self._driver.write(blocks[0], bytearray(len(data)))
+        self._driver.write(blocks[1], data)
+        return blocks
+
+    def _copier(self, side: Side, *ways: tuple[Kind, Kind], copies: int = 1) -> Contender:
+        data = noise(self._size, seed=1)
+        pairs = [self._prepared(side, dst, src, data) for dst, src in ways]
+
+        def start() -> None:
+            for stream, (dst, src) in [*enumerate(pairs)] * copies:
+                side.copy(dst, src, stream)
+
+        return Contender(
+            side.name,
+            _waiting(side, start),
+            lambda: all(self._driver.read(dst) == data for dst, _ in pairs),
         )
 
-    def _small_blocks(self) -> Row:
-        data = _noise(self._size // 8, seed=3)
-        indices = list(range(len(data) // BLOCK_SIZE))
+    def _link(self, way: tuple[Kind, Kind], copies: int) -> Contender:
+        return replace(self._copier(self._driver, way, copies=copies), name=LINK)
+
+    def _blocks(self, kib: int, target: Target) -> Row:
+        each = kib << 10
+        data = noise(self._size // 4, seed=3)
+        indices = list(range(len(data) // each))
         random.Random(3).shuffle(indices)
-        expected = b"".join(data[i * BLOCK_SIZE : (i + 1) * BLOCK_SIZE] for i in indices)
+        expected = b"".join(data[i * each : (i + 1) * each] for i in indices)
 
-        def contenders(side: Side) -> list[Contender]:
-            blocks = self._prepared(side, Kind.DEVICE, Kind.PINNED, data)
-            start = side.gatherer(*blocks, indices)
-            if start is None:
-                return []
-            return [
-                Contender(
-                    side.name,
-                    _waiting(side, start),
-                    lambda: self._driver.read(blocks[0]) == expected,
-                )
-            ]
+        def contender(side: Side) -> Contender | None:
+            blocks = self._prepared(side, *_UP, data)
+            if (start := side.gatherer(*blocks, indices)) is None:
+                return None
+            return Contender(
+                side.name, _waiting(side, start), lambda: self._driver.read(blocks[0]) == expected
+            )
 
-        able = [contender for side in self._sides for contender in contenders(side)]
-        return Row("4 KiB blocks, batched", len(data), {"driver": 5}, able)
+        able = list(filter(None, map(contender, self._sides)))
+        return Row(f"{kib} KiB blocks, batched", len(data), [target], able)
 
-    def _checkpoint(self) -> Row:
-        size = 4 * self._size
-        each = size // TENSORS
-        path = self._folder / "model.safetensors"
-        _write_checkpoint(path, each)
+    def _model(self, copies: int) -> ModelFile:
+        return ModelFile(self._folder / "model.safetensors", copies * self._size)
 
-        def contender(side: Side, loader: Loader) -> Contender:
-            def is_right() -> bool:
-                return all(
-                    self._driver.read(Block(loader.address_of(str(i)), each))
-                    == _noise(each, seed=i)
-                    for i in range(TENSORS)
-                )
+    def _load(self, name: str, model: ModelFile, limits: Sequence[str]) -> Row:
+        size = model.tensor_size * len(model.names)
+        loaders = [
+            self._loader(side, title, loader, model)
+            for side in self._sides
+            for title, loader in side.loaders().items()
+        ]
+        targets = [Target(1, ["safetensors"]), Target(1, ["safetensors pread"]), Target(0.8, limits)]
+        return Row(name, size, targets, [*loaders, self._link(_UP, copies=size // self._size)])
 
-            name = "safetensors" if side.name == "PyTorch" else side.name
-            return Contender(name, _waiting(side, loader.start), is_right, loader.unload)
+    def _loader(self, side: Side, name: str, loader: Loader, model: ModelFile) -> Contender:
+        tensors: dict[str, Any] = {}
 
-        able = [contender(side, loader) for side in self._sides if (loader := side.loader(path))]
-        link = self._copier(LINK, self._driver, size, (Kind.DEVICE, Kind.PINNED))
-        return Row("Cached checkpoint", size, {LINK: 0.7}, [*able, link])
+        def is_right() -> bool:
+            right = True
+            for key in model.names:
+                block = Block(loader.address_of(tensors[key]), model.tensor_size)
+                right &= self._driver.read(block) == model.contents(key)
+                # The next contender may get the same memory.
+                self._driver.write(block, bytearray(block.size))
+            return right
 
+        def reset() -> None:
+            """A program loads its model once, so each load starts with no memory at hand."""
+            tensors.clear()
+            for each in self._sides:
+                each.trim()
 
-def _write_checkpoint(path: Path, tensor_size: int) -> None:
-    entries = {
-        str(i): {
-            "dtype": "U8",
-            "shape": [tensor_size],
-            "data_offsets": [i * tensor_size, (i + 1) * tensor_size],
-        }
-        for i in range(TENSORS)
-    }
-    header = json.dumps(entries).encode()
-    header += b" " * (-len(header) % 8)
-    with path.open("wb") as file:
-        file.write(len(header).to_bytes(8, "little") + header)
-        for i in range(TENSORS):
-            file.write(_noise(tensor_size, seed=i))
+        start = _waiting(side, lambda: tensors.update(loader.load(model.path)))
+        return Contender(name, start, is_right, reset)

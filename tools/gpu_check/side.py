@@ -3,7 +3,7 @@
 import ctypes
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from pathlib import Path
@@ -28,17 +28,22 @@ class Block:
     handle: Any = None  # The contender's own name for them.
 
     @staticmethod
-    def pageable(size: int) -> "Block":
-        memory = ctypes.create_string_buffer(size)
-        return Block(ctypes.addressof(memory), size, memory)
+    def of(memory: bytearray) -> "Block":
+        return Block(ctypes.addressof(ctypes.c_char.from_buffer(memory)), len(memory), memory)
 
     def freed_by(self, free: Callable[[], object]) -> "Block":
         weakref.finalize(self, free).atexit = False
         return self
 
 
+@dataclass(frozen=True)
+class Loader:
+    load: Callable[[Path], Mapping[str, Any]]  # May return before the tensors have arrived.
+    address_of: Callable[[Any], int]
+
+
 class Side(ABC):
-    """One contender, with two streams. What it cannot do, it answers with None."""
+    """One contender, with two streams. What it cannot do, it answers with nothing."""
 
     name: str
 
@@ -58,12 +63,5 @@ class Side(ABC):
         """Prepares to copy block `indices[i]` of `src` to block `i` of `dst`."""
         return None
 
-    def loader(self, path: Path) -> "Loader | None":
-        return None
-
-
-@dataclass(frozen=True)
-class Loader:
-    start: Start
-    address_of: Callable[[str], int]
-    unload: Callable[[], object]
+    def loaders(self) -> dict[str, Loader]:
+        return {}

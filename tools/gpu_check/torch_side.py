@@ -1,40 +1,51 @@
-"""PyTorch, with safetensors as its loader. Importing this fails where PyTorch is missing."""
+"""PyTorch, and the loaders that give its tensors. Importing this fails where it is missing."""
 
+import inspect
+from functools import partial
 from importlib.util import find_spec
-from pathlib import Path
-from typing import Any
 
 import torch
+
+import tensorferry.torch
 
 from .side import Block, Kind, Loader, Side
 
 
 class TorchSide(Side):
+    """With the CPU in the GPU's place, it goes through the same motions for a rehearsal."""
+
     name = "PyTorch"
 
-    def __init__(self) -> None:
-        self._streams = [torch.cuda.Stream(), torch.cuda.Stream()]
+    def __init__(self, device: str) -> None:
+        self._device = device
+        self._module = torch.get_device_module(device)
+        self._streams = [self._module.Stream(), self._module.Stream()]
 
     def allocate(self, kind: Kind, size: int) -> Block:
-        device = "cuda" if kind is Kind.DEVICE else "cpu"
-        tensor = torch.empty(size, dtype=torch.uint8, device=device, pin_memory=kind is Kind.PINNED)
+        device = self._device if kind is Kind.DEVICE else "cpu"
+        pinned = kind is Kind.PINNED and self._device != "cpu"
+        tensor = torch.empty(size, dtype=torch.uint8, device=device, pin_memory=pinned)
         return Block(tensor.data_ptr(), size, tensor)
 
     def copy(self, dst: Block, src: Block, stream: int) -> None:
-        with torch.cuda.stream(self._streams[stream]):
+        with self._module.stream(self._streams[stream]):
             dst.handle.copy_(src.handle, non_blocking=True)
 
     def wait(self) -> None:
-        torch.cuda.synchronize()
+        self._module.synchronize()
 
-    def loader(self, path: Path) -> Loader | None:
-        if find_spec("safetensors") is None:
-            return None
-        from safetensors.torch import load_file
+    def trim(self) -> None:
+        torch.cuda.empty_cache()
 
-        tensors: dict[str, Any] = {}
-        return Loader(
-            lambda: tensors.update(load_file(path, device="cuda:0")),
-            lambda name: int(tensors[name].data_ptr()),
-            tensors.clear,
-        )
+    def loaders(self) -> dict[str, Loader]:
+        functions = {"ferry's load_file": tensorferry.torch.load_file}
+        if find_spec("safetensors"):
+            from safetensors.torch import load_file
+
+            functions["safetensors"] = load_file
+            if "backend" in inspect.signature(load_file).parameters:
+                functions["safetensors pread"] = partial(load_file, backend="pread")
+        return {
+            name: Loader(partial(function, device=self._device), torch.Tensor.data_ptr)
+            for name, function in functions.items()
+        }
