@@ -67,8 +67,7 @@ def kernels() -> None:
 
     gpu = Driver()
     ferry.devices()
-    if gpu.has_context():
-        sys.exit("listing the devices made a context")
+    listing_made_a_context = gpu.has_context()
     started = time.perf_counter()
     try:
         ferry.prepare("cuda:0")
@@ -79,6 +78,8 @@ def kernels() -> None:
         sys.exit(reason)
     took = "" if gpu.is_simulated else f" in {time.perf_counter() - started:.2f} s"
     print(f"The context was made and the kernels were loaded{took}")
+    if listing_made_a_context:
+        sys.exit("listing the devices had made the context already")
 
 
 if __name__ == "__main__":
