@@ -15,7 +15,7 @@ import torch
 from torch import nn
 
 import tensorferry as ferry
-from tensorferry.torch import load_file, offload, pager_of, save_file
+from tensorferry.torch import load_file, offload, pager_of, save_file, undo_offload
 
 MIB = 1 << 20
 LENGTH = MIB
@@ -440,6 +440,16 @@ def test_offload_runs_pytorchs_own_modules(gpu, tmp_path, make, shape):
     loaded, paged = loaded_and_paged(gpu, make, tmp_path)
     x = torch.randn(shape, device=gpu.name)
     assert_same_values(paged(x), loaded(x))
+
+
+def test_a_recurrent_module_does_not_flatten_paged_weights_for_cudnn(tmp_path, monkeypatch):
+    """With this much of a disguise, PyTorch takes the path that it takes on CUDA."""
+    loaded, paged = loaded_and_paged(Cpu(), lambda: nn.GRU(8, 8), tmp_path)
+    monkeypatch.setattr(type(paged.weight_ih_l0), "is_cuda", True)
+    monkeypatch.setattr(torch.backends.cudnn.m, "is_acceptable", lambda tensor: True)
+    x = torch.randn(5, 2, 8)
+    assert_same_values(paged(x), loaded(x))
+    assert undo_offload(paged).flatten_parameters.__func__ is nn.GRU.flatten_parameters
 
 
 def test_offload_generates_what_the_loaded_model_does(gpu, tmp_path):

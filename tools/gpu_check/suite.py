@@ -42,7 +42,9 @@ class Suite:
         if counts[Verdict.FAILED] or counts[Verdict.PASSED]:
             verdict = Verdict.FAILED if counts[Verdict.FAILED] else Verdict.PASSED
             return Outcome(verdict, ", ".join(details))
-        return Outcome(Verdict.SKIPPED, "no test could run")
+        if counts[Verdict.SKIPPED]:
+            return Outcome(Verdict.SKIPPED, "no test could run")
+        return Outcome(Verdict.FAILED, "it has no tests")
 
     def _run_until_a_test_fails(self) -> bool:
         """Whether one did."""

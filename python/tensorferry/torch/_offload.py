@@ -80,6 +80,9 @@ def offload(
         {name: module.training for name, module in model.named_modules()},
     )
     _install(model, replacements)
+    for module in _recurrent_modules(model):
+        # On CUDA it would move the weights into one block, for good. cuDNN also takes them apart.
+        module.flatten_parameters = lambda: None
     model.eval()
     return model
 
@@ -88,6 +91,8 @@ def undo_offload(model: Model) -> Model:
     """Gives the model back the tensors and mode that it had before `offload`, and returns it."""
     state = _state_of("undo_offload", model)
     _install(model, state.tensors)
+    for module in _recurrent_modules(model):
+        vars(module).pop("flatten_parameters", None)
     for name, training in state.training.items():
         model.get_submodule(name).training = training
     del _offloads[model]
@@ -166,6 +171,10 @@ def _install(model: torch.nn.Module, tensors: Mapping[str, torch.Tensor]) -> Non
     for qualified, tensor in tensors.items():
         path, _, name = qualified.rpartition(".")
         setattr(model.get_submodule(path), name, tensor)
+
+
+def _recurrent_modules(model: torch.nn.Module) -> list[torch.nn.RNNBase]:
+    return [module for module in model.modules() if isinstance(module, torch.nn.RNNBase)]
 
 
 def _listed(names: list[str], most: int = 10) -> str:
