@@ -31,7 +31,9 @@ class DriverSide(Side):
         return Block(address, size).freed_by(lambda: self._driver.call(free, address))
 
     def copy(self, dst: Block, src: Block, stream: int) -> None:
-        self._driver.call("cuMemcpyAsync", dst.address, src.address, dst.size, self._streams[stream])
+        self._driver.call(
+            "cuMemcpyAsync", dst.address, src.address, dst.size, self._streams[stream]
+        )
 
     def wait(self) -> None:
         for stream in self._streams:

@@ -17,7 +17,7 @@ from .rows import Row, Rows, Target
 from .side import Side
 
 MOST_TURNS = 7
-ROW_SECONDS = 25  # No turn starts that would end later, going by the one before it.
+ROW_SECONDS = 20  # Of timed work. No turn starts that would pass it, going by the one before.
 
 _WITH_PYTORCH = "copies", "cached", "uncached"
 
@@ -26,7 +26,6 @@ def take_turns(row: Row) -> tuple[dict[str, Timing], list[str]]:
     """The times, and who gave wrong bytes. The first turn is checked, and counts only if alone."""
     seconds: dict[str, list[float]] = {contender.name: [] for contender in row.contenders}
     wrong = []
-    deadline = time.perf_counter() + ROW_SECONDS
     for turn in range(1 + MOST_TURNS):
         for contender in row.contenders:
             row.before_each()
@@ -36,7 +35,7 @@ def take_turns(row: Row) -> tuple[dict[str, Timing], list[str]]:
             if turn == 0 and not contender.is_right():
                 wrong.append(contender.name)
             contender.reset()
-        if time.perf_counter() + sum(samples[-1] for samples in seconds.values()) > deadline:
+        if sum(sum(samples) + samples[-1] for samples in seconds.values()) > ROW_SECONDS:
             break
     return {name: Timing(name, samples[1:] or samples) for name, samples in seconds.items()}, wrong
 

@@ -43,7 +43,9 @@ def _entries(options: argparse.Namespace) -> Iterator[Entry]:
     for name, path in options.binary:
         yield name, _stripped(path, options.strip)
     for library in options.spare:
-        yield from ((f"spare/{path.name}", path.read_bytes()) for path in _with_dependencies(library))
+        yield from (
+            (f"spare/{path.name}", path.read_bytes()) for path in _with_dependencies(library)
+        )
     for path in sorted(options.wheels.glob("*.whl")):
         with zipfile.ZipFile(path) as wheel:
             yield from ((name, wheel.read(name)) for name in wheel.namelist())

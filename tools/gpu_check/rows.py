@@ -169,19 +169,22 @@ class Rows:
             for side in self._sides
             for title, loader in side.loaders().items()
         ]
-        targets = [Target(1, ["safetensors"]), Target(1, ["safetensors pread"]), Target(0.8, limits)]
+        targets = [
+            Target(1, ["safetensors"]),
+            Target(1, ["safetensors pread"]),
+            Target(0.8, limits),
+        ]
         return Row(name, size, targets, [*loaders, self._link(_UP, copies=size // self._size)])
 
     def _loader(self, side: Side, name: str, loader: Loader, model: ModelFile) -> Contender:
         tensors: dict[str, Any] = {}
 
         def is_right() -> bool:
-            right = True
+            right, zeros = True, bytearray(model.tensor_size)
             for key in model.names:
                 block = Block(loader.address_of(tensors[key]), model.tensor_size)
                 right &= self._driver.read(block) == model.contents(key)
-                # The next contender may get the same memory.
-                self._driver.write(block, bytearray(block.size))
+                self._driver.write(block, zeros)  # The next contender may get the same memory.
             return right
 
         def reset() -> None:

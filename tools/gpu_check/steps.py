@@ -62,7 +62,7 @@ def all_steps(bundle: Bundle, size: int | None) -> list[Step]:
             is_suite=True,
         ),
         speed("copies", "copies", 60),
-        speed("cached", "a cached load", 75),
+        speed("cached", "a cached load", 100),
         Step(
             "webgpu",
             "Conformance on WebGPU",
@@ -85,7 +85,9 @@ def all_steps(bundle: Bundle, size: int | None) -> list[Step]:
             ["driver", "new_driver", "real_driver"],
         ),
         speed("unbatched", "scattered blocks with no batches", 30, "blocks", FERRY_CUDA_BATCH="0"),
-        Step("webgpu-speed", "Speed of WebGPU", 60, module("webgpu"), webgpu, ["adapter", "pytorch"]),
+        Step(
+            "webgpu-speed", "Speed of WebGPU", 60, module("webgpu"), webgpu, ["adapter", "pytorch"]
+        ),
         Step(
             "pytorch-cpu",
             "The Python package beside PyTorch on the CPU",

@@ -80,7 +80,13 @@ def test_it_is_small_and_has_a_module_for_each_python():
     assert BUNDLE.stat().st_size < 32 * 2**20
     names = " ".join(zipfile.ZipFile(BUNDLE).namelist())
     assert "tensorferry/_core.abi3.so" in names
-    assert re.findall(r"nanobind_backend/\S+cpython-3(\d+)", names) == ["11", "12", "13", "14", "15"]
+    assert re.findall(r"nanobind_backend/\S+cpython-3(\d+)", names) == [
+        "11",
+        "12",
+        "13",
+        "14",
+        "15",
+    ]
 
 
 def test_it_needs_no_package(check, bare_python):
