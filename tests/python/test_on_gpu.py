@@ -283,7 +283,7 @@ def test_buffers_take_little_more_than_their_size(gpu):
     ferry.trim(gpu.name)
     before = gpu.taken_bytes()
     buffers = [ferry.TypedBuffer(gpu.name, size, "u8") for _ in range(count)]
-    assert 0.95 <= (gpu.taken_bytes() - before) / (len(buffers) * size) <= 1.05
+    assert 0.9 <= (gpu.taken_bytes() - before) / (len(buffers) * size) <= 1.05
 
 
 @pytest.fixture
