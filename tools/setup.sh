@@ -74,13 +74,9 @@ need_webgpu() {
   local folder=$PWD/build/wgpu
   [[ ! -e $folder/include/wgpu.h && ! -e $folder/wgpu/resources/wgpu.h ]] || return 0
   say "installing wgpu-native"
-  if command -v micromamba >/dev/null; then
-    micromamba create --yes --quiet --no-deps --prefix "$folder" --channel conda-forge \
-      wgpu-native=27.0.4 webgpu-headers=0.0.0.2024.11.12.bac5208 >&2 && return
-  fi
   need_venv
   build/venv/bin/python -m pip install --quiet --retries 1 --no-deps --only-binary :all: \
-    --target "$folder" wgpu==0.31.1 >&2 || die "wgpu-native could not be installed"
+    --target "$folder" wgpu==0.33.0 >&2 || die "wgpu-native could not be installed"
 }
 
 need_build_tools() {
@@ -97,7 +93,7 @@ need_build_tools() {
 
 need_test_tools() {
   need_build_tools
-  need_packages libgmock-dev libgtest-dev librapidcheck-dev mesa-vulkan-drivers
+  need_packages libgmock-dev libgtest-dev librapidcheck-dev libvulkan-dev mesa-vulkan-drivers
   need_program pkg-config pkg-config pkgconf
   need_cuda
   need_webgpu

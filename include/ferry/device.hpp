@@ -80,9 +80,9 @@ class Device {
   int index_;
 };
 
-/// Does now what the device's first uses would: on CUDA, makes the context and compiles the kernels,
-/// which may wait for all of the GPU's work. Throws `Unsupported`, with the reason, if the kernels
-/// cannot be had. The device works without them.
+/// Does now what the device's first uses would: on CUDA, makes the context and compiles the
+/// kernels, which may wait for all of the GPU's work. Throws `Unsupported`, with the reason, if the
+/// kernels cannot be had. The device works without them.
 void prepare(const Device& device);
 
 /// Blocks until all that anyone in the process has queued on a CUDA device so far has run, on any

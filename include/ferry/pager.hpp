@@ -22,8 +22,8 @@ namespace ferry {
 
 /// Budgets count the bytes of tensors, those in flight included, and are never exceeded.
 struct PagerOptions {
-  /// By default, half of the limit of the device's pool. Where that limit follows the memory that is
-  /// free, what the pool's buffers hold is taken off it first.
+  /// By default, half of the limit of the device's pool. Where that limit follows the memory that
+  /// is free, what the pool's buffers hold is taken off it first.
   std::optional<std::size_t> device_budget = std::nullopt;
   /// For evicted blocks, and for checkpoint tensors so that they need not be read again.
   std::size_t host_budget = 0;

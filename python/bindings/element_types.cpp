@@ -36,6 +36,9 @@ constexpr auto spellings = std::to_array<Spelling>({
     {DType::F8E4M3FNUZ, {kDLFloat8_e4m3fnuz, 8, 1}},
     {DType::F8E5M2FNUZ, {kDLFloat8_e5m2fnuz, 8, 1}},
     {DType::F8E8M0, {kDLFloat8_e8m0fnu, 8, 1}},
+    {DType::F6E2M3, {kDLFloat6_e2m3fn, 6, 1}},
+    {DType::F6E3M2, {kDLFloat6_e3m2fn, 6, 1}},
+    {DType::F4, {kDLFloat4_e2m1fn, 4, 1}},
     {DType::F4, {kDLFloat4_e2m1fn, 4, 2}},
 });
 static_assert(sizeof(long) == 8, "the formats of the 64-bit integers are those of long");

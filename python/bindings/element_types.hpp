@@ -11,8 +11,9 @@
 /// How DLPack and the buffer protocol spell each dtype, where they can.
 namespace ferry::python {
 
-/// `F4` is two lanes to a byte, as PyTorch has it.
+/// It has one lane.
 [[nodiscard]] std::optional<DLDataType> to_dlpack(DType dtype) noexcept;
+/// `F4` may also have two lanes, as in PyTorch.
 [[nodiscard]] std::optional<DType> from_dlpack(DLDataType type) noexcept;
 
 /// A format of the `struct` module. Null if there is none.

@@ -35,14 +35,12 @@ std::optional<void*> native_stream(const std::optional<nb::int_>& stream) {
   return std::bit_cast<void*>(handle == per_thread ? legacy : handle);
 }
 
-/// Counts the last axis in DLPack's elements, each of which holds `lanes` of ours.
-void group_lanes(Loan& loan, std::int64_t lanes) {
-  if (lanes == 1) return;
-  if (loan.shape.empty() || loan.shape.back() % lanes != 0) {
-    refuse("the last axis of a tensor of " + to_string(loan.dtype) + " must fill whole bytes");
-  }
-  loan.shape.back() /= lanes;
-  for (std::int64_t& stride : loan.strides) stride /= lanes;
+/// PyTorch takes `F4` only in pairs, so it is described as those wherever its rows allow.
+void pair_lanes(Loan& loan, DLDataType& type) {
+  if (loan.dtype != DType::F4 || loan.shape.empty() || loan.shape.back() % 2 != 0) return;
+  type.lanes = 2;
+  loan.shape.back() /= 2;
+  for (std::int64_t& stride : loan.strides) stride /= 2;
   loan.strides.back() = 1;
 }
 
@@ -93,7 +91,7 @@ nb::object export_dlpack(const Viewable& self, const std::optional<nb::int_>& st
                          std::optional<bool> copy) {
   auto loan = std::make_unique<Loan>(self);
   const Device device = loan->view().buffer().device();
-  const std::optional<DLDataType> type = to_dlpack(loan->dtype);
+  std::optional<DLDataType> type = to_dlpack(loan->dtype);
   if (!type) refuse("DLPack has no " + to_string(loan->dtype) + "; export view().typed('u8')");
 
   const IntPair source = dlpack_device(loan->view());
@@ -120,7 +118,7 @@ nb::object export_dlpack(const Viewable& self, const std::optional<nb::int_>& st
     loan = std::make_unique<Loan>(duplicate);
   }
 
-  group_lanes(*loan, type->lanes);
+  pair_lanes(*loan, *type);
   const bool writes = loan->may_write();
   const DLTensor tensor{.data = target == host
                                     ? loan->lend_to_host(writes)

@@ -146,6 +146,11 @@ void Foreign::take_capsule(nb::handle capsule) {
     throw Error(ErrorCode::Unsupported, "DLPack " + std::to_string(major) + " is not supported");
   }
   tensor_ = versioned_->dl_tensor;
+  if (tensor_.dtype.bits < 8 && (versioned_->flags & DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED)) {
+    throw Error(ErrorCode::Unsupported,
+                "the tensor's elements of " + std::to_string(tensor_.dtype.bits) +
+                    " bits are padded to bytes, but only packed ones have a dtype");
+  }
   // A write to a copy would be lost.
   read_only_ = versioned_->flags & (DLPACK_FLAG_BITMASK_READ_ONLY | DLPACK_FLAG_BITMASK_IS_COPIED);
 }

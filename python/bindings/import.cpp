@@ -15,17 +15,28 @@ struct Reach {
   std::int64_t after = 0;
 };
 
-Reach reach_of(const DLTensor& tensor, const Shape& shape, DType dtype) {
-  if (tensor.strides == nullptr || shape.elements() == 0) {
-    return {.after = static_cast<std::int64_t>(byte_size(shape, dtype))};
+/// Null if the elements are row-major with no gaps. Those that share bytes must be.
+const std::int64_t* strides_of(const DLTensor& tensor, const Shape& shape, DType dtype) {
+  if (tensor.strides == nullptr || shape.elements() == 0) return nullptr;
+  if (dtype_bits(dtype) >= 8) return tensor.strides;
+  std::int64_t dense = 1;
+  for (std::size_t axis = shape.rank(); axis-- > 0; dense *= shape[axis]) {
+    if (shape[axis] == 1 || tensor.strides[axis] == dense) continue;
+    throw Error(ErrorCode::Unsupported, "the elements of " + to_string(dtype) + to_string(shape) +
+                                            " share bytes, so it must be contiguous");
   }
+  return nullptr;
+}
+
+Reach reach_of(const std::int64_t* strides, const Shape& shape, DType dtype) {
+  if (strides == nullptr) return {.after = static_cast<std::int64_t>(byte_size(shape, dtype))};
   const auto width = static_cast<std::int64_t>(dtype_bits(dtype) / 8);
   Reach reach{.after = width};
   for (std::size_t axis = 0; axis < shape.rank(); ++axis) {
-    const bool backwards = tensor.strides[axis] < 0;
+    const bool backwards = strides[axis] < 0;
     std::int64_t& side = backwards ? reach.before : reach.after;
     std::int64_t bytes = 0;
-    if (__builtin_mul_overflow(shape[axis] - 1, tensor.strides[axis], &bytes) ||
+    if (__builtin_mul_overflow(shape[axis] - 1, strides[axis], &bytes) ||
         __builtin_mul_overflow(bytes, backwards ? -width : width, &bytes) ||
         __builtin_add_overflow(side, bytes, &side)) {
       throw Error(ErrorCode::OutOfRange, "the strides of a tensor of shape " + to_string(shape) +
@@ -74,8 +85,10 @@ BufferView view_of(const std::shared_ptr<const Foreign>& foreign) {
   }
   const Shape shape(extents_of(tensor));
   const DType declared = dtype_in(tensor);
-  const DType dtype = declared == DType::F4 ? DType::U8 : declared;
-  const auto [before, after] = reach_of(tensor, shape, dtype);
+  const bool in_pairs = tensor.dtype.lanes == 2;
+  const DType dtype = in_pairs ? DType::U8 : declared;
+  const std::int64_t* const strides = strides_of(tensor, shape, dtype);
+  const auto [before, after] = reach_of(strides, shape, dtype);
   if (tensor.data == nullptr && after > 0) {
     throw Error(ErrorCode::InvalidArgument,
                 "the tensor " + to_string(dtype) + to_string(shape) + " has no memory of its own");
@@ -85,10 +98,9 @@ BufferView view_of(const std::shared_ptr<const Foreign>& foreign) {
   const auto rest = static_cast<std::size_t>(after);
   const Buffer buffer = buffer_of(foreign, first_element(tensor) - origin, origin + rest);
   const BufferView elements = BufferView(buffer, origin, rest).typed(dtype);
-  const BufferView view = tensor.strides && after > 0
-                              ? elements.strided(shape, std::span(tensor.strides, shape.rank()))
-                              : elements.shaped(shape);
-  return declared == DType::F4 ? unpack_pairs(view, shape) : view;
+  const BufferView view =
+      strides ? elements.strided(shape, std::span(strides, shape.rank())) : elements.shaped(shape);
+  return in_pairs ? unpack_pairs(view, shape) : view;
 }
 
 }  // namespace

@@ -123,8 +123,9 @@ void construct(BoundPager* self, const std::optional<Like<Device>>& device,
       [&, named = get(device)] { return Pager(named ? *named : Device::best(), options); }));
 }
 
-SharedLease acquire(const BoundPager& self, std::string_view key, const std::optional<Stream>& stream,
-                    LeaseMode mode, const std::optional<StopFlag>& stop) {
+SharedLease acquire(const BoundPager& self, std::string_view key,
+                    const std::optional<Stream>& stream, LeaseMode mode,
+                    const std::optional<StopFlag>& stop) {
   const Placement placement(stream, stream ? std::nullopt : std::optional(self.device()));
   std::optional<nb::python_error> raised;
   SharedLease lease([&] {
@@ -146,9 +147,10 @@ void bind_pager(nb::module_& module) {
   bind_stats(module);
   bind_lease(module);
 
-  bind_class<BoundPager>(module, "Pager",
-                    "Keeps named groups of tensors on a device, in host memory or on disk, under "
-                    "budgets. It learns the order of their use, and fetches ahead along it.")
+  bind_class<BoundPager>(
+      module, "Pager",
+      "Keeps named groups of tensors on a device, in host memory or on disk, under "
+      "budgets. It learns the order of their use, and fetches ahead along it.")
       .def("__init__", &construct, "device"_a = nb::none(), nb::kw_only(),
            "device_budget"_a = nb::none(), "host_budget"_a = 0, "spill_directory"_a = nb::none(),
            "By default it has the best device, and half of what that device's pool can have.")
@@ -185,7 +187,9 @@ void bind_pager(nb::module_& module) {
            "Leases a group. It orders `stream` after the data's arrival, or with none, waits.")
       .def(
           "synchronize",
-          [](const BoundPager& self) { call_interruptibly([pager = Pager(self)] { pager.synchronize(); }); },
+          [](const BoundPager& self) {
+            call_interruptibly([pager = Pager(self)] { pager.synchronize(); });
+          },
           "Blocks until the pager's own transfers are complete.")
       .def_prop_ro("device", &Pager::device)
       .def("stats", &Pager::stats, ReleasesGil(), "Its counters and levels, as they are now.");

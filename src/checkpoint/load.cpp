@@ -18,6 +18,15 @@ ReadSettings settings_of(const LoadOptions& options) {
   return {options.read, options.progress, options.stop};
 }
 
+void check_fits(const Selection& selection, const OpenDevice& device) {
+  const std::size_t limit = device.description().info.max_allocation;
+  if (selection.nbytes() <= limit) return;
+  fail(ErrorCode::OutOfMemory, "load: the tensor ", quote(selection.tensor().name), " is ",
+       tensor_type(selection.dtype(), selection.shape()), " (", selection.nbytes(),
+       " bytes) but no buffer on ", device.device(), " can be larger than ", limit,
+       " bytes; load it in slices, or as a narrower dtype");
+}
+
 /// An operation on no stream, which stands as the writer of a tensor's memory and is held until its
 /// bytes are there. The load outlasts it.
 class Arrival final : public Operation {
@@ -107,8 +116,10 @@ Checkpoint::Arrays load_arrays(const std::shared_ptr<const Catalog>& catalog, co
                                const LoadOptions& options) {
   Timeline& timeline = Internal::timeline(stream);
   const auto load = std::make_shared<Load>(timeline, catalog, settings_of(options));
+  const std::vector<Selection> selections = select(*catalog, options);
+  for (const Selection& selection : selections) check_fits(selection, timeline.device());
   Checkpoint::Arrays arrays;
-  for (const Selection& selection : select(*catalog, options)) {
+  for (const Selection& selection : selections) {
     arrays.emplace(selection.tensor().name, load->add(selection));
   }
   load->start_arrivals(*timeline.accept(load));

@@ -107,10 +107,9 @@ Pool::~Pool() { trim(); }
 Pool::Block Pool::allocate(std::size_t size, std::size_t alignment, Policy policy) {
   const Request request = make_request(size, alignment, policy);
   Lock lock(mutex_);
-  const std::size_t spare =
-      policy == Policy::Frugal
-          ? request.size / 16
-          : std::min(request.size * largest_split_ratio, stats_.limit_bytes / 8);
+  const std::size_t spare = policy == Policy::Frugal ? request.size / 16
+                                                     : std::min(request.size * largest_split_ratio,
+                                                                stats_.limit_bytes / 8);
   const std::size_t wanted = best_slab(request);
   const std::size_t largest_idle =
       request.index == &small_ ? wanted : std::max(wanted, least_slab(request) + spare);
@@ -364,7 +363,8 @@ void Pool::release(Segments::iterator segment) noexcept {
   if (!slab->is_unused() || is_of_arena(*slab)) return;
 
   make_idle(slab);
-  const Slabs evicted = slab->index == &retired_ ? evict_down_to(idle_bytes_ - slab->size) : evict(0);
+  const Slabs evicted =
+      slab->index == &retired_ ? evict_down_to(idle_bytes_ - slab->size) : evict(0);
   lock.unlock();
   free_slabs(evicted);
 }
@@ -412,7 +412,8 @@ void Pool::reclaim(Predicate chosen) noexcept {
 }
 
 std::size_t Pool::cache_limit() const noexcept {
-  return std::min(options_.cache_limit, source_.has_allocator() ? cache_beside_allocator : SIZE_MAX);
+  return std::min(options_.cache_limit,
+                  source_.has_allocator() ? cache_beside_allocator : SIZE_MAX);
 }
 
 /// Takes out idle slabs until the cache is within its limit, and `room` more bytes within the

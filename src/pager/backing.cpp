@@ -314,7 +314,8 @@ std::shared_ptr<Storage> Backing::allocate_on_host(std::size_t bytes) {
     const Failure failure = attempt([&] { copy = transfer_memory_->allocate(bytes); });
     if (failure && failure->code() != ErrorCode::OutOfMemory) throw_if(failure);
   }
-  if (!copy) copy = Storage::allocate(host_device(), {bytes, Storage::any_usage}, Pool::Policy::Frugal);
+  if (!copy)
+    copy = Storage::allocate(host_device(), {bytes, Storage::any_usage}, Pool::Policy::Frugal);
   return ledger_->charge(ledger_->host, std::move(copy));
 }
 

@@ -41,14 +41,14 @@ bool is_allocated(const Group& group) {
 
 Residency::Residency(OpenDevice& device, const PagerOptions& options)
     : device_(device),
-      ledger_(std::make_shared<Ledger>(
-          options.device_budget ? *options.device_budget
-                                : device.pool(MemoryLocation::Device).usable_bytes() / 2,
-          options.host_budget,
-          [this] {
-            const Lock held(mutex_);
-            advance();
-          })),
+      ledger_(std::make_shared<Ledger>(options.device_budget
+                                           ? *options.device_budget
+                                           : device.pool(MemoryLocation::Device).usable_bytes() / 2,
+                                       options.host_budget,
+                                       [this] {
+                                         const Lock held(mutex_);
+                                         advance();
+                                       })),
       budget_(ledger_->device.budget),
       backing_(device, ledger_, options.spill_directory, stats_) {}
 

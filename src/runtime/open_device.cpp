@@ -44,15 +44,15 @@ Pool::Options pool_options(const OpenDevice& device, MemoryLocation location) {
   const std::size_t memory =
       std::min(on_device ? description.info.total_memory : usable_memory(), SIZE_MAX / 4);
   const bool main = location == description.locations.front();
-  return {.name = main ? device.device().name() : concat(device.device(), " (", location, ')'),
-          .location = location,
-          .granule = description.info.alignment,
-          .slab_alignment = description.allocation_alignment,
-          .largest_slab = std::min(memory, description.info.max_allocation),
-          .limit = memory,
-          .cache_limit = memory / cache_share,
-          .granularity =
-              location == MemoryLocation::Device ? description.allocation_granularity : 1};
+  return {
+      .name = main ? device.device().name() : concat(device.device(), " (", location, ')'),
+      .location = location,
+      .granule = description.info.alignment,
+      .slab_alignment = description.allocation_alignment,
+      .largest_slab = std::min(memory, description.info.max_allocation),
+      .limit = memory,
+      .cache_limit = memory / cache_share,
+      .granularity = location == MemoryLocation::Device ? description.allocation_granularity : 1};
 }
 
 Pool::Options staging_options(const OpenDevice& staged, const OpenDevice& source) {

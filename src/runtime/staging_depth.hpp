@@ -25,7 +25,8 @@ inline std::size_t file_thread_count() { return std::clamp<std::size_t>(worker_c
 /// How many direct reads are in flight at once, each on a thread that mostly sleeps.
 inline std::size_t direct_read_depth() {
   const std::size_t affordable = usable_memory() / 64 / staging_slot_size;
-  return std::max(file_thread_count(), std::min({4 * worker_count(), affordable, std::size_t{128}}));
+  return std::max(file_thread_count(),
+                  std::min({4 * worker_count(), affordable, std::size_t{128}}));
 }
 
 /// What a staging pool keeps when idle: enough for a load, or for a transfer each way at once.

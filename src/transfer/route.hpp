@@ -20,7 +20,7 @@ struct Route {
   Method method;
   backend::Region dst;  ///< The host's side of an upload or download has no region.
   backend::Region src;
-  std::shared_ptr<const Pin> pin;  ///< Of the user's memory, if one side is that.
+  std::shared_ptr<const Pin> pin;            ///< Of the user's memory, if one side is that.
   std::shared_ptr<const Storage> row_table;  ///< The move's rows, where a kernel can read them.
 
   /// Whether issuing it touches host memory at once, and so must wait for earlier work to complete.

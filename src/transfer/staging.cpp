@@ -36,7 +36,9 @@ std::size_t slot_size_for(const Move& move) {
 class StagedMove {
  public:
   StagedMove(const Move& move, Queues& queues)
-      : from(link_of(move.src)), to(link_of(move.dst)), slot_size(slot_size_for(move)),
+      : from(link_of(move.src)),
+        to(link_of(move.dst)),
+        slot_size(slot_size_for(move)),
         queues_(queues) {
     move.for_each_chunk(slot_size, to != nullptr, from != nullptr,
                         [this](Move chunk) { chunks_.push_back(std::move(chunk)); });

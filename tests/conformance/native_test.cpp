@@ -81,6 +81,9 @@ TEST_P(NativeStreams, ABorrowedStreamInterleavesWithItsOwnersWork) {
 TEST_P(NativeStreams, ATaskOnABorrowedStreamWaitsForItsOwnersWork) {
   FERRY_REQUIRE_CONTROL(native_stream, "cannot borrow a stream");
   FERRY_REQUIRE_CONTROL(stall, "cannot be stalled");
+  if (device.info().backend == EventBackend::Metal) {
+    GTEST_SKIP() << "skipped: on Metal, every call on a borrowed stream waits for its owner's work";
+  }
   const std::shared_ptr<void> native = controls.native_stream();
   const Stream borrowed = Stream::borrow(device, native.get());
   Guard stalled = controls.stall(native.get());

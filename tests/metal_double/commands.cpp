@@ -196,7 +196,9 @@ void CommandBuffer::commit() {
 void CommandBuffer::wait_until_completed() {
   require(status != not_enqueued, "a command buffer was awaited before commit");
   run_until(*queue, [this] { return status != committed; });
-  std::erase_if(queue->unordered, [this](const auto& pass) { return pass.owner == this; });
+  std::erase_if(queue->unordered, [this](const CommandQueue::Unordered& pass) {
+    return pass.owner->position <= position && pass.owner->status != committed;
+  });
 }
 
 const Methods& CommandBuffer::methods() const {

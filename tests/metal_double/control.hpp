@@ -20,13 +20,17 @@ struct Gpu {
   /// Shared buffers above this are refused, as if memory had run out.
   std::size_t largest_shared_buffer = std::numeric_limits<std::size_t>::max();
   bool compiles = true;
+  /// A sandbox may refuse shared events, and leave the default device out of the list.
+  bool has_shared_events = true;
+  bool listed = true;
 };
 
-/// Makes these what `MTLCopyAllDevices` finds from now on. Returns the `MTLDevice`s, which last.
+/// Makes these the machine's GPUs from now on, with the first as its default. Returns the
+/// `MTLDevice`s, which last.
 std::vector<void*> plug_in(const std::vector<Gpu>& gpus);
 
 /// Values of `MTLCommandBufferError`.
-enum class Fault : std::uint8_t { PageFault = 3, AccessRevoked = 4, OutOfMemory = 8 };
+enum class Fault : std::uint8_t { Timeout = 2, PageFault = 3, AccessRevoked = 4, OutOfMemory = 8 };
 
 /// After `spared` more copies, one stops half way. The rest of its command buffer is dropped, with
 /// any signals.
@@ -37,6 +41,10 @@ void refuse_next_commit();
 
 /// Fails all of a device's command buffers from now on.
 void revoke_access(void* device);
+
+/// Lets enough time go by for the GPU's watchdog to act: all runs that can, and then each command
+/// buffer that still waits for an event fails. Returns how many did.
+std::size_t expire_waits();
 
 /// The GPU's clock is simulated: a pass takes this many seconds, and a whole second goes by before
 /// each command buffer.

@@ -18,8 +18,8 @@ constexpr std::size_t untracked = 1;
 
 constexpr std::ptrdiff_t compile_failure = 3;
 
-std::vector<Object*>& plugged_in() {
-  static auto* const devices = new std::vector<Object*>;
+std::vector<Device*>& plugged_in() {
+  static auto* const devices = new std::vector<Device*>;
   return *devices;
 }
 
@@ -60,7 +60,7 @@ const Methods& Device::methods() const {
        {"newBufferWithLength:options:", method<&Device::new_buffer>()},
        {"newCommandQueue", method<&Device::make<CommandQueue>>()},
        {"newFence", method<&Device::make<Fence>>()},
-       {"newSharedEvent", method<&Device::make<SharedEvent>>()},
+       {"newSharedEvent", method<&Device::new_shared_event>()},
        {"newLibraryWithSource:options:error:", method<&Device::new_library>()},
        {"newComputePipelineStateWithFunction:error:", method<&Device::new_pipeline>()}});
   return table;
@@ -77,6 +77,8 @@ Object* Device::new_buffer(std::size_t length, std::size_t options) {
   return shared && length > gpu.largest_shared_buffer ? nullptr
                                                       : new Buffer(*this, length, options);
 }
+
+Object* Device::new_shared_event() { return gpu.has_shared_events ? make<SharedEvent>() : nullptr; }
 
 Object* Device::new_library(Object* source, Object* options, Object** error) {
   require(options == nullptr, "compile options are not simulated");
@@ -144,7 +146,16 @@ std::vector<void*> plug_in(const std::vector<Gpu>& gpus) {
 
 extern "C" void* MTLCopyAllDevices() {
   const std::lock_guard lock(big_lock());
-  return new_array(plugged_in());
+  std::vector<Object*> listed;
+  for (Device* device : plugged_in()) {
+    if (device->gpu.listed) listed.push_back(device);
+  }
+  return new_array(listed);
+}
+
+extern "C" void* MTLCreateSystemDefaultDevice() {
+  const std::lock_guard lock(big_lock());
+  return plugged_in().empty() ? nullptr : plugged_in().front()->retain();
 }
 
 }  // namespace ferry::metal_double

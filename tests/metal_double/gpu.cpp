@@ -24,13 +24,17 @@ State& state() {
   return *gpu;
 }
 
-void finish(CommandBuffer& buffer, std::optional<Fault> fault) {
+void abort_with(CommandBuffer& buffer, Fault fault) {
   buffer.commands.clear();
+  buffer.fault = fault;
+}
+
+void finish(CommandBuffer& buffer) {
+  const std::optional<Fault> fault = buffer.fault;
   buffer.status = fault ? CommandBuffer::failed : CommandBuffer::completed;
   if (fault) {
     buffer.error = &buffer.hold(*make_error(static_cast<std::ptrdiff_t>(*fault), "injected fault"));
   }
-  if (buffer.start_time != 0) buffer.end_time = state().clock;
 
   CommandQueue& queue = *buffer.queue;
   --queue.unfinished;
@@ -47,13 +51,20 @@ bool conflict(const Operation& a, const Operation& b) {
   return race(a.written, b.written) || race(a.written, b.read) || race(b.written, a.read);
 }
 
-/// Metal may overlap the passes of a queue, unless a fence, an event or hazard tracking forbids it.
-void check_order(CommandQueue& queue, const Pass& pass) {
-  std::erase_if(queue.unordered, [&](const CommandQueue::Unordered& earlier) {
-    return pass.waits_for != nullptr && pass.waits_for == earlier.pass.updates;
+bool follows(const CommandBuffer& buffer, const Pass& pass, const CommandQueue::Unordered& other) {
+  if (pass.waits_for != nullptr && pass.waits_for == other.pass.updates) {
+    return other.owner->position <= buffer.position;
+  }
+  return std::ranges::any_of(buffer.passed_waits, [&](const Wait& wait) {
+    return other.covered_by.event == wait.event && other.covered_by.value <= wait.value;
   });
-  for (const CommandQueue::Unordered& earlier : queue.unordered) {
-    for (const Operation& before : earlier.pass.operations) {
+}
+
+/// Metal may overlap the passes of a queue, unless a fence, an event or hazard tracking forbids it.
+void check_order(const CommandBuffer& buffer, const Pass& pass) {
+  for (const CommandQueue::Unordered& other : buffer.queue->unordered) {
+    if (follows(buffer, pass, other)) continue;
+    for (const Operation& before : other.pass.operations) {
       for (const Operation& after : pass.operations) {
         require(!conflict(before, after), "nothing orders two passes over untracked bytes");
       }
@@ -67,9 +78,9 @@ bool is_faults_turn() {
 }
 
 std::optional<Fault> run(CommandBuffer& buffer, Pass& pass) {
-  check_order(*buffer.queue, pass);
+  check_order(buffer, pass);
   if (buffer.start_time == 0) buffer.start_time = ++state().clock;
-  state().clock += pass_time;
+  buffer.end_time = state().clock += pass_time;
   for (const auto& [written, read, run_it] : pass.operations) {
     if (read.buffer != nullptr && is_faults_turn()) {
       std::memcpy(written.bytes(), read.bytes(), written.size / 2);
@@ -81,39 +92,42 @@ std::optional<Fault> run(CommandBuffer& buffer, Pass& pass) {
   return std::nullopt;
 }
 
-/// A signal comes after all that is earlier on its queue.
-void signal(CommandQueue& queue, const Signal& signal) {
-  for (CommandQueue::Unordered& earlier : queue.unordered) {
-    if (earlier.covered_by.event == nullptr) earlier.covered_by = signal;
+/// A signal comes after the earlier passes of its own command buffer, and of no other.
+void signal(const CommandBuffer& buffer, const Signal& signal) {
+  for (CommandQueue::Unordered& earlier : buffer.queue->unordered) {
+    if (earlier.owner == &buffer && !earlier.covered_by.event) earlier.covered_by = signal;
   }
   signal.event->set_value(std::max(signal.event->value, signal.value));
 }
 
-/// A wait holds all that is later on its queue.
-bool try_wait(CommandQueue& queue, const Wait& wait) {
-  if (wait.event->value < wait.value) return false;
-  std::erase_if(queue.unordered, [&](const CommandQueue::Unordered& earlier) {
-    return earlier.covered_by.event == wait.event && earlier.covered_by.value <= wait.value;
-  });
-  return true;
+/// Runs a command buffer until it ends or must wait. Says whether anything happened.
+bool advance(CommandBuffer& buffer) {
+  const std::size_t left = buffer.commands.size();
+  std::optional<Fault> fault;
+  if (buffer.device->revoked) fault = Fault::AccessRevoked;
+  for (; !fault && !buffer.commands.empty(); buffer.commands.pop_front()) {
+    auto& command = buffer.commands.front();
+    if (const auto* wait = std::get_if<Wait>(&command)) {
+      if (wait->event->value < wait->value) break;
+      buffer.passed_waits.push_back(*wait);
+    }
+    if (const auto* its_signal = std::get_if<Signal>(&command)) signal(buffer, *its_signal);
+    if (auto* pass = std::get_if<Pass>(&command)) fault = run(buffer, *pass);
+  }
+  if (fault) abort_with(buffer, *fault);
+  return buffer.commands.size() < left;
 }
 
-/// Runs a queue's oldest command buffer until it ends or must wait. Says whether anything happened.
+/// A wait holds back only its own command buffer, so the newest that can run goes first, which
+/// shows up any missing order. They complete in the order of their commits.
 bool advance(CommandQueue& queue) {
   if (queue.committed.empty()) return false;
-  CommandBuffer& buffer = *queue.committed.front();
-  std::optional<Fault> fault;
-  if (queue.device->revoked) fault = Fault::AccessRevoked;
-  for (bool moved = false; !fault && !buffer.commands.empty(); moved = true) {
-    auto& command = buffer.commands.front();
-    if (const auto* wait = std::get_if<Wait>(&command); wait && !try_wait(queue, *wait)) {
-      return moved;
-    }
-    if (const auto* its_signal = std::get_if<Signal>(&command)) signal(queue, *its_signal);
-    if (auto* pass = std::get_if<Pass>(&command)) fault = run(buffer, *pass);
-    buffer.commands.pop_front();
+  if (std::any_of(queue.committed.rbegin(), queue.committed.rend(),
+                  [](CommandBuffer* buffer) { return advance(*buffer); })) {
+    return true;
   }
-  finish(buffer, fault);
+  if (!queue.committed.front()->commands.empty()) return false;
+  finish(*queue.committed.front());
   return true;
 }
 
@@ -128,8 +142,12 @@ void schedule(CommandBuffer& buffer) {
   CommandQueue& queue = *buffer.queue;
   if (queue.committed.empty()) state().busy_queues.push_back(&queue);
   queue.committed.push_back(&buffer);
+  buffer.position = queue.commits++;
   buffer.retain();
-  if (std::exchange(state().refuses_commit, false)) finish(buffer, Fault::PageFault);
+  if (std::exchange(state().refuses_commit, false)) {
+    abort_with(buffer, Fault::PageFault);
+    finish(buffer);
+  }
   wake_all();
 }
 
@@ -140,6 +158,22 @@ void run_until(CommandQueue& queue, const std::function<bool()>& done) {
 }
 
 void wake_all() { state().changed.notify_all(); }
+
+std::size_t expire_waits() {
+  const std::lock_guard lock(big_lock());
+  while (advance_any()) {
+  }
+  std::size_t expired = 0;
+  for (const CommandQueue* queue : state().busy_queues) {
+    for (CommandBuffer* buffer : queue->committed) {
+      if (buffer->commands.empty()) continue;
+      abort_with(*buffer, Fault::Timeout);
+      ++expired;
+    }
+  }
+  wake_all();
+  return expired;
+}
 
 void fail_copy(int spared, Fault fault) {
   const std::lock_guard lock(big_lock());

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <deque>
 #include <functional>
+#include <optional>
 #include <span>
 #include <variant>
 
@@ -17,6 +18,7 @@ struct Device final : Object {
 
   Object* name();
   Object* new_buffer(std::size_t length, std::size_t options);
+  Object* new_shared_event();
   Object* new_library(Object* source, Object* options, Object** error);
   Object* new_pipeline(Object* function, Object** error);
   template <class T>
@@ -147,7 +149,10 @@ struct CommandBuffer final : Child {
   void check_open() const;
 
   CommandQueue* const queue;
-  std::deque<std::variant<Pass, Signal, Wait>> commands;
+  std::deque<std::variant<Pass, Signal, Wait>> commands;  ///< Those that have yet to run.
+  std::vector<Wait> passed_waits;
+  std::optional<Fault> fault;
+  std::size_t position = 0;  ///< Among those committed to its queue.
   bool encoding = false;
   std::size_t status = not_enqueued;
   Object* error = nullptr;
@@ -170,6 +175,7 @@ struct CommandQueue final : Child {
   Object* command_buffer();
 
   std::size_t unfinished = 0;
+  std::size_t commits = 0;
   std::deque<CommandBuffer*> committed;
   std::vector<Unordered> unordered;
 };

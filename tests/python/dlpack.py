@@ -2,8 +2,9 @@
 
 import ctypes as c
 
-CPU, CUDA = 1, 2
-READ_ONLY, IS_COPIED = 1, 2
+CPU, CUDA, METAL = 1, 2, 8
+READ_ONLY, IS_COPIED, IS_PADDED = 1, 2, 4
+F6E2M3, F6E3M2, F4 = 15, 16, 17
 
 
 class Tensor(c.Structure):

@@ -18,6 +18,7 @@ IN_NUMPY = ["bool", "uint8", "int8", "uint16", "int16", "uint32", "int32", "uint
 IN_NUMPY += ["float16", "float32", "float64", "complex64", "complex128"]
 NARROW = ["bfloat16", "float8_e4m3fn", "float8_e5m2", "float8_e4m3fnuz", "float8_e5m2fnuz"]
 NARROW += ["float8_e8m0fnu"]
+FOUR_BITS = {"code": dlpack.F4, "bits": 4}
 
 
 def raw(tensor):
@@ -56,6 +57,43 @@ def test_pairs_of_four_bit_floats_pass_as_pytorch_has_them():
     view = ferry.BufferView(packed)
     assert (view.dtype, view.shape) == (ferry.DType.F4, (2, 6))
     assert torch.equal(raw(torch.from_dlpack(view)), raw(packed))
+
+
+@pytest.mark.parametrize(
+    ("name", "code", "bits"),
+    [("f4", dlpack.F4, 4), ("f6e2m3", dlpack.F6E2M3, 6), ("f6e3m2", dlpack.F6E3M2, 6)],
+)
+def test_packed_floats_of_one_lane_pass_in_place_both_ways(name, code, bits):
+    memory = np.arange(1, 13, dtype=np.uint8)
+    pair = ctypes.c_int64 * 2
+    layout = {"ndim": 2, "shape": pair(4, 3), "strides": pair(3, 1)}
+    producer = dlpack.Producer(memory.ctypes.data, 0, code=code, bits=bits, **layout)
+    view = ferry.BufferView(producer)
+    assert (view.dtype, view.shape) == (ferry.parse_dtype(name), (4, 3))
+    assert view.as_bytes() == memory[: 12 * bits // 8].tobytes()
+
+    capsule = view.__dlpack__(max_version=(1, 1))
+    lent = dlpack.contents(capsule)
+    assert (lent.flags, lent.tensor.data) == (0, memory.ctypes.data)
+    assert (lent.tensor.code, lent.tensor.bits, lent.tensor.lanes) == (code, bits, 1)
+    assert (lent.tensor.shape[:2], lent.tensor.strides[:2]) == ([4, 3], [3, 1])
+    del lent, capsule, view  # Before the producer, whose deleter they call.
+
+
+def test_jax_has_four_bit_floats_in_single_lanes():
+    theirs = jnp.array([[0.5, 1, 1.5], [2, 3, -1]], jnp.float4_e2m1fn)
+    view = ferry.BufferView(theirs)
+    assert (view.dtype, view.shape) == (ferry.DType.F4, (2, 3))
+    assert bytes(view.as_bytes()).hex() == "2143a5"
+
+
+def test_metal_memory_is_refused_because_its_data_is_no_address():
+    objective_c_object = np.zeros(4, np.float32)
+    producer = dlpack.Producer(objective_c_object.ctypes.data, 4, device=dlpack.METAL)
+    for tensor in (producer, producer.__dlpack__()):
+        with pytest.raises(ferry.UnsupportedError, match="device type 8"):
+            ferry.fill(tensor, 1)
+    assert not objective_c_object.any()
 
 
 def test_all_bf16_bit_patterns_pass_unchanged():
@@ -189,6 +227,11 @@ def test_a_producers_deleter_runs_once_after_the_last_use(version, stream, gate)
     [
         ({"code": 3}, ferry.UnsupportedError, "type code 3"),
         ({"lanes": 4}, ferry.UnsupportedError, "4 lanes"),
+        ({**FOUR_BITS, "flags": dlpack.IS_PADDED}, ferry.UnsupportedError, "padded"),
+        ({**FOUR_BITS, "flags": dlpack.IS_PADDED, "lanes": 2}, ferry.UnsupportedError, "padded"),
+        ({**FOUR_BITS, "strides": (ctypes.c_int64 * 1)(2)}, ferry.UnsupportedError, "contiguous"),
+        ({**FOUR_BITS, "shape": (ctypes.c_int64 * 1)(3)}, ValueError, "does not end on a byte"),
+        ({"code": dlpack.F4, "bits": 8}, ferry.UnsupportedError, "8 bits"),
         ({"version": (2, 0)}, ferry.UnsupportedError, "DLPack 2"),
         ({"ndim": -1}, ValueError, "no valid shape"),
         ({"data": None}, ValueError, "no memory"),

@@ -20,7 +20,7 @@ struct Properties {
   std::size_t total_memory = 0;
   std::size_t largest_pitch;
   int compute_capability;  ///< Such as 75 for 7.5.
-  int numa_node;  ///< Negative if it is not known.
+  int numa_node;           ///< Negative if it is not known.
   bool maps_host_memory;
   bool registers_host_memory;
   bool registers_read_only;

@@ -84,8 +84,6 @@ class Driver final : public backend::Driver {
 
 }  // namespace
 
-std::unique_ptr<backend::Driver> make_driver(Ptx ptx) {
-  return std::make_unique<Driver>(ptx);
-}
+std::unique_ptr<backend::Driver> make_driver(Ptx ptx) { return std::make_unique<Driver>(ptx); }
 
 }  // namespace ferry::cuda

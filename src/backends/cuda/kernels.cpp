@@ -36,7 +36,10 @@ Sweep::Sizes sizes_of(const StridedCopy& copy) noexcept {
 }
 
 Sweep sweep_of(Region dst, Region src, const StridedCopy& copy) {
-  return {{kernel_address(dst), kernel_address(src)}, copy.axes, copy.rows, sizes_of(copy),
+  return {{kernel_address(dst), kernel_address(src)},
+          copy.axes,
+          copy.rows,
+          sizes_of(copy),
           address_of(copy.row_table)};
 }
 
@@ -123,7 +126,8 @@ void Kernels::copy(CUstream stream, Region dst, Region src, const StridedCopy& c
 }
 
 template <class Item>
-void Kernels::launch(const Module& kernel, CUstream stream, const Walk& walk, const Item& item) const {
+void Kernels::launch(const Module& kernel, CUstream stream, const Walk& walk,
+                     const Item& item) const {
   std::array<void*, 2> parameters{const_cast<Walk*>(&walk), const_cast<Item*>(&item)};
   const unsigned blocks = (walk.items - 1) / threads_per_block + 1;
   context_.api().launch_kernel(kernel.function(), blocks, 1, 1, threads_per_block, 1, 1, 0, stream,

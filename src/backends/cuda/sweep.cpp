@@ -141,7 +141,7 @@ void Sweep::walk_rows(std::size_t items_in_row, Launch launch) const {
   for (const Axis& axis : axes_) {
     walk.steps[walk.rank++] = {Divisor(static_cast<std::uint32_t>(axis.extent)), stride_of(axis)};
   }
-  const std::size_t most_rows = 
+  const std::size_t most_rows =
       std::min(row_table_ != 0 ? rows_.size() : Walk::most_rows, Walk::most_items / items_in_row);
   for (std::size_t first = 0; first < rows_.size(); first += most_rows) {
     const auto rows = rows_.subspan(first, std::min(most_rows, rows_.size() - first));

@@ -15,9 +15,6 @@ using detail::fail;
 /// What a kernel's constant buffer needs on any Mac.
 constexpr std::size_t buffer_alignment = 256;
 
-/// Asking a queue for one more command buffer blocks. Half are left to a user who shares the queue.
-constexpr std::size_t most_unfinished = 64;
-
 class Backend final : public backend::Backend {
  public:
   explicit Backend(Id device)
@@ -39,8 +36,9 @@ class Backend final : public backend::Backend {
             .allocation_alignment = page,
             .handle_kind = BufferHandle::Kind::Metal,
             .transfer = {{HostTransferStorageKind::MetalShared, DeviceHost, page}},
-            .queues_wait = true,
-            .nonblocking_depth = most_unfinished / 2};
+            // The GPU's watchdog ends long waits, so work is held on the host until its turn.
+            .queues_wait = false,
+            .nonblocking_depth = 0};
   }
 
   Allocation allocate(std::size_t size, MemoryLocation location) override {

@@ -1,5 +1,8 @@
 #include "backends/metal/metal_driver.hpp"
 
+#include <algorithm>
+#include <vector>
+
 #include <dlfcn.h>
 
 #include "backends/metal/api.hpp"
@@ -12,20 +15,37 @@ namespace {
 
 using detail::fail;
 
-/// An `NSArray` that is not empty.
-Ref find_devices(const char* framework) {
-  void* library = dlopen(framework, RTLD_NOW | RTLD_LOCAL);
-  // MTLCreateSystemDefaultDevice would find nothing in a program that lacks Core Graphics.
-  void* copy_all_devices = library ? dlsym(library, "MTLCopyAllDevices") : nullptr;
-  if (copy_all_devices == nullptr) {
+/// Metal gives no default device to a program that has not loaded this.
+constexpr const char* core_graphics =
+    "/System/Library/Frameworks/CoreGraphics.framework/CoreGraphics";
+
+/// Calls one of Metal's functions that return an object for the caller to own.
+Ref call(void* library, const char* name) {
+  void* function = library ? dlsym(library, name) : nullptr;
+  if (function == nullptr) {
     const char* const cause = dlerror();
     fail(ErrorCode::NoDevice, "Metal could not be loaded (", cause, ')');
   }
   objc::load(library);
-
   const AutoreleasePool pool;
-  Ref devices(reinterpret_cast<Id (*)()>(copy_all_devices)());
-  if (ns::count(devices) == 0) {
+  return Ref(reinterpret_cast<Id (*)()>(function)());
+}
+
+/// At least one, and discrete GPUs first.
+std::vector<Ref> find_devices(const char* framework) {
+  void* library = dlopen(framework, RTLD_NOW | RTLD_LOCAL);
+  const Ref listed = call(library, "MTLCopyAllDevices");
+  const AutoreleasePool pool;
+  std::vector<Ref> devices;
+  for (std::size_t i = 0; i < ns::count(listed); ++i) {
+    devices.push_back(Ref::retain(ns::object_at(listed, i)));
+  }
+  std::ranges::stable_partition(devices, [](Id gpu) { return !mtl::has_unified_memory(gpu); });
+  if (!devices.empty()) return devices;
+
+  // In some sandboxes the list is empty although there is a default device.
+  dlopen(core_graphics, RTLD_NOW | RTLD_LOCAL);
+  if (!devices.emplace_back(call(library, "MTLCreateSystemDefaultDevice"))) {
     fail(ErrorCode::NoDevice, "Metal sees no GPU; a virtual machine or a sandbox may hide it");
   }
   return devices;
@@ -35,21 +55,17 @@ class Driver final : public backend::Driver {
  public:
   explicit Driver(const char* framework) noexcept : framework_(framework) {}
 
-  int device_count() override {
-    Id all = devices();
-    const AutoreleasePool pool;
-    return static_cast<int>(ns::count(all));
-  }
+  int device_count() override { return static_cast<int>(devices().size()); }
 
   std::unique_ptr<backend::Backend> open(int index) override {
-    Id all = devices();
+    Id device = devices()[static_cast<std::size_t>(index)];
     const AutoreleasePool pool;
-    return make_backend(ns::object_at(all, static_cast<std::size_t>(index)));
+    return make_backend(device);
   }
 
  private:
-  Id devices() {
-    if (!devices_) {
+  const std::vector<Ref>& devices() {
+    if (devices_.empty()) {
       devices_ = find_devices(framework_);
       origin_ = {};
     }
@@ -61,7 +77,7 @@ class Driver final : public backend::Driver {
   }
 
   const char* framework_;
-  Ref devices_;
+  std::vector<Ref> devices_;
   detail::Origin origin_;  // Of `devices_`.
 };
 

@@ -8,9 +8,6 @@ namespace {
 
 using detail::fail;
 
-/// A command buffer may advance the event twice: as it starts, and as it ends.
-constexpr std::uint64_t values_each = 2;
-
 void throw_if_failed(Id command_buffer) {
   if (mtl::status(command_buffer) == mtl::Status::Completed) return;
   Id error = mtl::error(command_buffer);
@@ -31,57 +28,33 @@ void throw_if_failed(Id command_buffer) {
 
 struct Progress::InFlight {
   Ref command_buffer;
-  std::vector<Point> awaited;
   std::shared_ptr<Outcome> outcome;
-  bool signals;
 };
 
-// NOLINTNEXTLINE(misc-no-recursion): see Progress::await.
-void Point::await() const noexcept { progress->await(outcome->value); }
-
-Progress::Progress(Id device) : event_(mtl::new_shared_event(device)) {
-  if (!event_) fail(ErrorCode::OutOfMemory, "Metal refused a shared event");
-}
-
-void Progress::begin(Id command_buffer, bool after_foreign) const noexcept {
+void Progress::begin(Id command_buffer) noexcept {
+  if (!last_signals_) return await_all();
+  await(committed_ - 1);
   mtl::encode_wait(command_buffer, event_, committed_);
-  if (after_foreign) encode_barrier(command_buffer, committed_ + 1);
 }
 
-void Progress::encode_wait(Id command_buffer, const Point& point) noexcept {
-  mtl::encode_wait(command_buffer, point.progress->event_, point.outcome->value);
-}
-
-/// Metal signals after all that is earlier on the queue, and a wait holds all that is later. The
-/// pair therefore also orders command buffers that know nothing of the event.
-void Progress::encode_barrier(Id command_buffer, std::uint64_t value) const noexcept {
-  mtl::encode_signal(command_buffer, event_, value);
-  mtl::encode_wait(command_buffer, event_, value);
-}
-
-std::shared_ptr<const Outcome> Progress::commit(Id command_buffer, std::vector<Point> awaited) {
+std::shared_ptr<const Outcome> Progress::commit(Id command_buffer) {
   // A user's launch may have committed it already, and Metal would abort at a second attempt.
   const bool is_open = mtl::status(command_buffer) < mtl::Status::Committed;
-  const auto outcome = std::make_shared<Outcome>(Outcome{.value = committed_ + values_each});
-  auto record = std::make_shared<const InFlight>(
-      InFlight{Ref::retain(command_buffer), std::move(awaited), outcome, is_open});
+  const auto outcome = std::make_shared<Outcome>(Outcome{.value = committed_ + 1});
+  auto record = std::make_shared<const InFlight>(InFlight{Ref::retain(command_buffer), outcome});
   {
     const std::lock_guard lock(mutex_);
     in_flight_.push_back(std::move(record));
   }
+  last_signals_ = is_open && event_;
+  if (last_signals_) mtl::encode_signal(command_buffer, event_, outcome->value);
+  if (is_open) mtl::commit(command_buffer);
   committed_ = outcome->value;
-  if (is_open) {
-    encode_barrier(command_buffer, committed_);
-    mtl::commit(command_buffer);
-  }
   return outcome;
 }
 
-// NOLINTNEXTLINE(misc-no-recursion): it takes the oldest first, so it enters each queue only once.
 void Progress::await(std::uint64_t value) noexcept {
   while (const std::shared_ptr<const InFlight> oldest = oldest_up_to(value)) {
-    // One that fails may stop before what it was to wait for has.
-    for (const Point& point : oldest->awaited) point.await();
     const AutoreleasePool pool;
     mtl::wait_until_completed(oldest->command_buffer);
     retire(*oldest);
@@ -99,20 +72,17 @@ void Progress::retire(const InFlight& stopped) noexcept {
   const double end = mtl::gpu_end_time(stopped.command_buffer);
   double start = mtl::gpu_start_time(stopped.command_buffer);
   if (start == 0) start = end;  // It never reached the GPU.
-  // Time spent waiting for an event is not work.
-  for (const Point& point : stopped.awaited) start = std::max(start, point.outcome->ended);
 
   const std::lock_guard lock(mutex_);
   if (in_flight_.empty() || in_flight_.front().get() != &stopped) return;  // Another thread has.
   Outcome& outcome = *stopped.outcome;
-  // Without its signal, everything that waits for it would wait for ever.
-  if ((failure || !stopped.signals) && mtl::signaled_value(event_) < outcome.value) {
+  // Without its signal, the next command buffer would wait until the watchdog failed it.
+  if (failure && event_ && mtl::signaled_value(event_) < outcome.value) {
     mtl::set_signaled_value(event_, outcome.value);
   }
-  active_ += std::max(0.0, end - std::max(start, ended_));
+  active_ += std::max(0.0, end - std::max(start, ended_));  // Waiting for the event is not work.
   ended_ = std::max({ended_, start, end});
   outcome.failure = failure;
-  outcome.ended = ended_;
   outcome.active = active_;
   in_flight_.pop_front();
 }

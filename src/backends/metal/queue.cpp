@@ -5,6 +5,7 @@
 #include <cstring>
 #include <optional>
 #include <utility>
+#include <vector>
 
 #include "backends/metal/encoder.hpp"
 #include "backends/metal/progress.hpp"
@@ -22,25 +23,29 @@ constexpr std::size_t largest_bounce = 256 * detail::KiB;
 
 class Marker final : public backend::Marker {
  public:
-  Marker(Point point, Outcomes covered) : point_(std::move(point)), covered_(std::move(covered)) {}
-
-  [[nodiscard]] const Point& point() const noexcept { return point_; }
+  Marker(std::shared_ptr<Progress> progress, std::shared_ptr<const Outcome> last, Outcomes covered)
+      : progress_(std::move(progress)), last_(std::move(last)), covered_(std::move(covered)) {}
 
   void wait() override {
-    point_.await();
+    progress_->await(last_->value);
     for (const auto& outcome : covered_) detail::throw_if(outcome->failure);
   }
   std::chrono::duration<double> since(const backend::Marker& start) const override {
-    const Outcome& before = *static_cast<const Marker&>(start).point_.outcome;
-    return std::chrono::duration<double>(point_.outcome->active - before.active);
+    const Outcome& before = *static_cast<const Marker&>(start).last_;
+    return std::chrono::duration<double>(last_->active - before.active);
   }
 
  private:
-  const Point point_;
+  const std::shared_ptr<Progress> progress_;
+  const std::shared_ptr<const Outcome> last_;
   const Outcomes covered_;  // The command buffers since the previous marker.
 };
 
 /// All the commands between two markers share one command buffer.
+///
+/// A wait for an event holds back only the command buffer that has it, so nothing on the GPU orders
+/// ours and the user's. Once the user has the queue, the host therefore waits on both sides of
+/// each.
 class Queue final : public backend::Queue {
  public:
   Queue(Id device, const Kernels& kernels, Ref queue, bool borrowed)
@@ -48,7 +53,7 @@ class Queue final : public backend::Queue {
         kernels_(kernels),
         queue_(std::move(queue)),
         fence_(mtl::new_fence(device)),
-        last_{std::make_shared<Progress>(device), std::make_shared<Outcome>()},
+        progress_(std::make_shared<Progress>(device)),
         shared_(borrowed) {
     if (!queue_ || !fence_) fail(ErrorCode::OutOfMemory, "Metal refused a command queue");
   }
@@ -79,12 +84,6 @@ class Queue final : public backend::Queue {
     const std::size_t count = axes.empty() ? 1 : detail::as_size(axes[0].extent);
     open().encoder.fill(dst, count * element.size(), element);
   }
-  void wait(const backend::Marker& marker) override {
-    const AutoreleasePool pool;
-    Open& current = open();
-    const Point& point = current.awaited.emplace_back(static_cast<const Marker&>(marker).point());
-    Progress::encode_wait(current.command_buffer, point);
-  }
 
   /// The user gets a command buffer of ours, so that their kernels' errors and time are seen. It
   /// holds no other pass, because theirs know nothing of the fence.
@@ -98,19 +97,20 @@ class Queue final : public backend::Queue {
 
   void* native_handle() override {
     shared_ = true;
+    progress_->await_all();
     return queue_;
   }
 
   std::unique_ptr<backend::Marker> mark(bool /*timed*/) override {
     const AutoreleasePool pool;
     try {
-      if (shared_ && unmarked_.empty()) open();  // To cover what the user has committed.
+      if (shared_ && !open_ && unmarked_.empty()) await_users_work();
       commit();
-      return std::make_unique<Marker>(last_, std::exchange(unmarked_, {}));
+      return std::make_unique<Marker>(progress_, last_, std::exchange(unmarked_, {}));
     } catch (...) {
       open_.reset();
       unmarked_.clear();
-      last_.await();
+      progress_->await_all();
       throw;
     }
   }
@@ -120,30 +120,46 @@ class Queue final : public backend::Queue {
   struct Open {
     Ref command_buffer;
     Encoder encoder;
-    std::vector<Point> awaited;
   };
 
   Open& open() {
     if (open_) return *open_;
+    if (shared_) await_users_work();
+    return begin();
+  }
+
+  Open& begin() {
     Id command_buffer = mtl::command_buffer(queue_);
     if (command_buffer == nullptr) fail(ErrorCode::OutOfMemory, "Metal refused a command buffer");
-    last_.progress->begin(command_buffer, shared_);
+    progress_->begin(command_buffer);
     return open_.emplace(Open{Ref::retain(command_buffer), {command_buffer, fence_, kernels_}});
   }
 
   void commit() {
     if (!open_) return;
     unmarked_.reserve(unmarked_.size() + 1);  // Nothing may fail once it is running.
-    last_.outcome = last_.progress->commit(open_->command_buffer, std::move(open_->awaited));
-    unmarked_.push_back(last_.outcome);
+    last_ = progress_->commit(open_->command_buffer);
+    unmarked_.push_back(last_);
     open_.reset();
+    if (shared_) progress_->await_all();
+  }
+
+  void await_last() {
+    progress_->await_all();
+    detail::throw_if(last_->failure);
+  }
+
+  /// The command buffers of a queue complete in order, so an empty one stands for all before it.
+  void await_users_work() {
+    begin();
+    commit();
+    await_last();
   }
 
   void copy_now(Region dst, Region src, std::size_t size) {
     copy(dst, src, size);
     commit();
-    last_.await();
-    detail::throw_if(last_.outcome->failure);
+    await_last();
   }
 
   /// Metal reaches only its own buffers. Calls `pass(shared, start, length)` for each piece.
@@ -163,7 +179,8 @@ class Queue final : public backend::Queue {
   const Kernels& kernels_;
   const Ref queue_;
   const Ref fence_;
-  Point last_;
+  const std::shared_ptr<Progress> progress_;
+  std::shared_ptr<const Outcome> last_ = std::make_shared<Outcome>();
   Outcomes unmarked_;
   std::optional<Open> open_;
   std::atomic<bool> shared_;  // Whether the user has the queue, and so may commit to it.

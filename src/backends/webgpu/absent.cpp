@@ -9,8 +9,8 @@ namespace ferry::webgpu {
 namespace {
 
 constexpr const char* reason =
-    "ferry was built without wgpu.h; install wgpu-native 27.0.4 with its headers (conda-forge's "
-    "wgpu-native=27.0.4 and webgpu-headers, or PyPI's wgpu==0.31.1), and build it again";
+    "ferry was built without wgpu.h; install wgpu-native 29.0.1 or 27.0.4 with its headers (PyPI's "
+    "wgpu==0.33.0 carries them), and build it again";
 
 }  // namespace
 

@@ -6,26 +6,36 @@
 #include <iterator>
 
 #include "backends/webgpu/errors.hpp"
+#include "backends/webgpu/vulkan_memory.hpp"
+#include "base/system.hpp"
 
 namespace ferry::webgpu {
 
 Identity::Identity(const Api& api, WGPUAdapter adapter) {
-  WGPUAdapterInfo info{.backendType = WGPUBackendType_Undefined,
-                       .adapterType = WGPUAdapterType_Unknown};
+  Padded<WGPUAdapterInfo> info{
+      {.backendType = WGPUBackendType_Undefined, .adapterType = WGPUAdapterType_Unknown}};
   api.adapter_info(adapter, &info);
   name = text_of(info.device);
   type = info.adapterType;
+  vendor_id = info.vendorID;
+  device_id = info.deviceID;
   api.adapter_info_free(info);
+}
+
+std::size_t Identity::memory() const {
+  const std::optional<std::size_t> own =
+      type == WGPUAdapterType_DiscreteGPU ? vulkan_memory(vendor_id, device_id) : std::nullopt;
+  return own.value_or(detail::usable_memory());
 }
 
 std::vector<WGPUAdapter> list_adapters(const Api& api) {
   // OpenGL would list each GPU a second time. The flag replaces defaults that may include
   // Vulkan's validation layers.
-  const WGPUInstanceExtras extras{
-      .chain = {nullptr, static_cast<WGPUSType>(WGPUSType_InstanceExtras)},
-      .backends = WGPUInstanceBackend_Primary,
-      .flags = WGPUInstanceFlag_DiscardHalLabels};
-  const WGPUInstanceDescriptor descriptor{&extras.chain};
+  Padded<WGPUInstanceExtras> extras{
+      {.chain = {nullptr, static_cast<WGPUSType>(api.release.instance_extras)},
+       .backends = WGPUInstanceBackend_Primary,
+       .flags = WGPUInstanceFlag_DiscardHalLabels}};
+  const Padded<WGPUInstanceDescriptor> descriptor{{&extras.chain}};
   const auto instance = own(api.create_instance(&descriptor), api.instance_release);
   std::vector<WGPUAdapter> adapters(api.enumerate_adapters(instance.get(), nullptr, nullptr));
   if (!adapters.empty()) api.enumerate_adapters(instance.get(), nullptr, adapters.data());
@@ -40,9 +50,9 @@ std::vector<WGPUAdapter> list_adapters(const Api& api) {
 }
 
 Owned<WGPUDevice> request_device(const Api& api, WGPUAdapter adapter) {
-  WGPULimits limits{};
+  Padded<WGPULimits> limits{};
   api.adapter_limits(adapter, &limits);
-  const WGPUFeatureName timestamps = WGPUFeatureName_TimestampQuery;
+  const auto timestamps = static_cast<WGPUFeatureName>(api.release.timestamp_query);
   const WGPUDeviceDescriptor descriptor{
       .requiredFeatureCount = api.adapter_has_feature(adapter, timestamps) ? 1U : 0U,
       .requiredFeatures = &timestamps,

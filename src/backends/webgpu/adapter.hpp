@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstddef>
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -11,8 +13,13 @@ namespace ferry::webgpu {
 struct Identity {
   Identity(const Api& api, WGPUAdapter adapter);
 
+  /// A discrete GPU's own, where Vulkan tells it, and otherwise the host's.
+  [[nodiscard]] std::size_t memory() const;
+
   std::string name;
   WGPUAdapterType type;
+  std::uint32_t vendor_id;
+  std::uint32_t device_id;
 };
 
 /// The adapters of a new instance: discrete GPUs first, and software renderers last. They are kept

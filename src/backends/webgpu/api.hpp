@@ -18,12 +18,14 @@ namespace ferry::webgpu {
 /// The functions of wgpu-native that the back end calls. Making one opens the library.
 struct Api {
   const Library library;
+  const Release& release = library.release();
 
   FERRY_FUNCTION(create_instance, wgpuCreateInstance);
   FERRY_FUNCTION(instance_release, wgpuInstanceRelease);
   FERRY_FUNCTION(enumerate_adapters, wgpuInstanceEnumerateAdapters);
   FERRY_FUNCTION(adapter_info, wgpuAdapterGetInfo);
-  FERRY_FUNCTION(adapter_info_free, wgpuAdapterInfoFreeMembers);
+  void (*const adapter_info_free)(Padded<WGPUAdapterInfo>) =
+      library.function<void (*)(Padded<WGPUAdapterInfo>)>("wgpuAdapterInfoFreeMembers");
   FERRY_FUNCTION(adapter_limits, wgpuAdapterGetLimits);
   FERRY_FUNCTION(adapter_has_feature, wgpuAdapterHasFeature);
   FERRY_FUNCTION(request_device, wgpuAdapterRequestDevice);

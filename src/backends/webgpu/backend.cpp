@@ -1,12 +1,12 @@
 #include "backends/webgpu/backend.hpp"
 
 #include "backends/webgpu/on_device.hpp"
-#include "base/system.hpp"
 
 namespace ferry::webgpu {
 
 Backend::Backend(const Api& api, Identity identity, Owned<WGPUDevice> device, Context::Maker maker)
     : identity_(std::move(identity)),
+      memory_(identity_.memory()),
       context_(api, std::move(device), maker),
       equipment_(context_) {
   if (maker == Context::Maker::User) equipment_.buffers.note_device_shared();
@@ -18,13 +18,11 @@ WGPUDevice Backend::share_device() noexcept {
 }
 
 backend::Description Backend::describe() const {
-  // WebGPU does not say how much memory a device has.
-  const std::size_t memory = detail::usable_memory();
-  const std::size_t largest = std::min<std::size_t>(context_.limits().maxBufferSize, memory);
+  const std::size_t largest = std::min<std::size_t>(context_.limits().maxBufferSize, memory_);
   return {.info = {.description = identity_.name,
                    .backend = EventBackend::WebGpu,
                    .hardware = identity_.type != WGPUAdapterType_CPU,
-                   .total_memory = memory,
+                   .total_memory = memory_,
                    .max_allocation = round_down(largest, binding_alignment),
                    .alignment = binding_alignment,
                    .clock = equipment_.clock ? TimingClock::Device : TimingClock::Host},

@@ -31,6 +31,7 @@ class Backend final : public backend::Backend {
 
  private:
   const Identity identity_;
+  const std::size_t memory_;
   const Context context_;
   Equipment equipment_;
 };

@@ -2,14 +2,18 @@
 
 #include <chrono>
 #include <cstdint>
+#include <memory>
 
 #include "backends/webgpu/download.hpp"
 
 namespace ferry::webgpu {
 
-/// Timestamp queries, on a device that has them.
+/// Timestamp queries.
 class DeviceClock {
  public:
+  /// Null if the device has none, or they do not tell the time. Blocks while it tries one.
+  static std::unique_ptr<DeviceClock> open(const Context& context);
+
   explicit DeviceClock(const Context& context);
 
   /// Submits a query. Delivering the result sets `ticks`.

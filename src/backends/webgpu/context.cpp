@@ -1,6 +1,7 @@
 #include "backends/webgpu/context.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <thread>
 #include <utility>
 
@@ -26,6 +27,12 @@ std::pair<Signal, void*> make_signal() {
 void settle(void* reference, bool succeeded) noexcept {
   const std::unique_ptr<Signal> signal(static_cast<Signal*>(reference));
   (*signal)->store(succeeded ? Outcome::Done : Outcome::Failed);
+}
+
+template <class... Message>
+void on_work_done(WGPUQueueWorkDoneStatus status, Message... /*message*/, void* first,
+                  void* /*second*/) noexcept {
+  settle(first, status == WGPUQueueWorkDoneStatus_Success);
 }
 
 }  // namespace
@@ -111,9 +118,9 @@ void Session::submit() {
 
 Signal Session::work_done() {
   auto [signal, reference] = make_signal();
-  const auto done = [](WGPUQueueWorkDoneStatus status, void* first, void* /*second*/) noexcept {
-    settle(first, status == WGPUQueueWorkDoneStatus_Success);
-  };
+  const auto done = api().release.work_done_has_message
+                        ? std::bit_cast<WGPUQueueWorkDoneCallback>(&on_work_done<WGPUStringView>)
+                        : std::bit_cast<WGPUQueueWorkDoneCallback>(&on_work_done<>);
   api().on_work_done(context_.queue(),
                      {nullptr, WGPUCallbackMode_AllowSpontaneous, done, reference});
   return signal;

@@ -55,7 +55,7 @@ class Context {
   const Owned<WGPUDevice> device_;
   const Owned<WGPUQueue> queue_;
   const Maker maker_;
-  WGPULimits limits_{};
+  Padded<WGPULimits> limits_{};
   mutable std::mutex mutex_;  // Held by the session.
   Owned<WGPUBuffer> probe_{nullptr, nullptr};
 };

@@ -1,9 +1,11 @@
 #include "backends/webgpu/library.hpp"
 
+#include <algorithm>
 #include <cstdint>
 #include <cstdlib>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -26,11 +28,9 @@ constexpr const char* file_name = "libwgpu_native.so";
 constexpr const char* file_in_wheel = "wgpu/resources/libwgpu_native-release.so";
 #endif
 
-/// The C interface changes even between patch releases. The last byte, the build, is ignored.
-constexpr std::uint32_t wanted_version = 0x1B'00'04;
 constexpr const char* remedy =
-    "; install wgpu-native 27.0.4 (conda-forge's wgpu-native=27.0.4, or PyPI's wgpu==0.31.1), or "
-    "set FERRY_WGPU_LIBRARY to its path";
+    "; install wgpu-native 29.0.1 or 27.0.4 (PyPI's wgpu==0.33.0, or conda-forge's wgpu-native), "
+    "or set FERRY_WGPU_LIBRARY to its path";
 
 struct Close {
   void operator()(void* library) const noexcept { dlclose(library); }
@@ -46,18 +46,24 @@ const char* variable(const char* name) noexcept {
   return value != nullptr && *value != '\0' ? value : nullptr;
 }
 
-auto version_function(const Opened& library) {
-  return reinterpret_cast<std::uint32_t (*)()>(dlsym(library.get(), "wgpuGetVersion"));
+/// Without the last byte, which is the build. Empty if it is not wgpu-native.
+std::optional<std::uint32_t> version_of(void* library) {
+  const auto get_version = reinterpret_cast<std::uint32_t (*)()>(dlsym(library, "wgpuGetVersion"));
+  return get_version ? std::optional(get_version() >> 8U) : std::nullopt;
+}
+
+const Release* release_of(void* library) {
+  const auto* found = std::ranges::find(releases, version_of(library), &Release::version);
+  return found == releases.end() ? nullptr : found;
 }
 
 /// Empty if the library will do.
 std::string objection_to(const Opened& library, const std::string& name) {
-  const auto get_version = version_function(library);
-  if (get_version == nullptr) return concat(name, " is not wgpu-native");
-  const std::uint32_t version = get_version() >> 8U;
-  if (version == wanted_version) return {};
-  return concat(name, " is wgpu-native ", version >> 16U, '.', (version >> 8U) & 0xFFU, '.',
-                version & 0xFFU);
+  if (release_of(library.get()) != nullptr) return {};
+  const std::optional<std::uint32_t> version = version_of(library.get());
+  if (!version) return concat(name, " is not wgpu-native");
+  return concat(name, " is wgpu-native ", *version >> 16U, '.', (*version >> 8U) & 0xFFU, '.',
+                *version & 0xFFU);
 }
 
 void* accept(Opened library, const std::string& name) {
@@ -98,7 +104,7 @@ void* find() {
   }
 
   // A copy that the program already uses comes first, because no other can work with its objects.
-  if (Opened program = open(nullptr); program && version_function(program)) {
+  if (Opened program = open(nullptr); program && version_of(program.get())) {
     return accept(std::move(program), "the library that this program links");
   }
   const std::vector<fs::path> paths = candidates();
@@ -118,7 +124,7 @@ void* find() {
 
 }  // namespace
 
-Library::Library() : handle_(find()) {}
+Library::Library() : handle_(find()), release_(*release_of(handle_)) {}
 
 void* Library::address_of(const char* name) const {
   void* address = dlsym(handle_, name);

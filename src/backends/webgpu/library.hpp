@@ -1,12 +1,16 @@
 #pragma once
 
+#include "backends/webgpu/releases.hpp"
+
 namespace ferry::webgpu {
 
 /// wgpu-native, found and opened at run time. It is never closed.
 class Library {
  public:
-  /// Throws `NoDevice`, with the remedy, if it is missing or of another version.
+  /// Throws `NoDevice`, with the remedy, if it is missing or not one of `releases`.
   Library();
+
+  [[nodiscard]] const Release& release() const noexcept { return release_; }
 
   template <class Pointer>
   [[nodiscard]] Pointer function(const char* name) const {
@@ -17,6 +21,7 @@ class Library {
   [[nodiscard]] void* address_of(const char* name) const;
 
   void* handle_;
+  const Release& release_;
 };
 
 }  // namespace ferry::webgpu

@@ -90,7 +90,7 @@ Patcher::Patcher(const Context& context)
     scratch_ = session.create_buffer(scratch_size_, usage);
     table_ = session.create_buffer(table_rows * sizeof(Row), usage);
 
-    const WGPUShaderSourceWGSL source{{nullptr, WGPUSType_ShaderSourceWGSL}, {shader, WGPU_STRLEN}};
+    WGPUShaderSourceWGSL source{{nullptr, WGPUSType_ShaderSourceWGSL}, {shader, WGPU_STRLEN}};
     const WGPUShaderModuleDescriptor code{&source.chain};
     const auto compiled = own(api.module_create(session.device(), &code), api.module_release);
     session.check();

@@ -136,11 +136,8 @@ Equipment::Equipment(const Context& its_context)
       buffers(context),
       patcher(context),
       uploads(context, WGPUMapMode_Write, slot_size(context)),
-      downloads(context, WGPUMapMode_Read, slot_size(context)) {
-  if (context.api().device_has_feature(context.device(), WGPUFeatureName_TimestampQuery)) {
-    clock.emplace(context);
-  }
-}
+      downloads(context, WGPUMapMode_Read, slot_size(context)),
+      clock(DeviceClock::open(context)) {}
 
 std::unique_ptr<backend::Queue> make_queue(Equipment& equipment, WGPUQueue borrowed) {
   return std::make_unique<Queue>(equipment, borrowed);

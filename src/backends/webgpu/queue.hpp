@@ -1,7 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 
 #include <ferry/backend.hpp>
 
@@ -21,7 +20,7 @@ struct Equipment {
   const Patcher patcher;
   Ring uploads;
   Ring downloads;
-  std::optional<DeviceClock> clock;
+  const std::unique_ptr<DeviceClock> clock;  ///< Null where the clock is the host's.
 };
 
 /// A stream's share of the device's one queue. `borrowed` is the user's handle to that, or null.

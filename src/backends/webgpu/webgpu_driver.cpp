@@ -89,7 +89,7 @@ class System {
   }
 
   void check_limits(WGPUDevice device) const {
-    WGPULimits limits{};
+    Padded<WGPULimits> limits{};
     api_.device_limits(device, &limits);
     const std::uint64_t lower = std::min(limits.maxBufferSize, limits.maxStorageBufferBindingSize);
     if (lower >= least_buffer_limit) return;

@@ -90,8 +90,9 @@ TEST_F(Driver, LoadsItsKernelsOnTheOldestDriver) {
 
 TEST_F(Driver, WorksWithoutKernelsAndSaysWhy) {
   const char* const too_new = ".version 99.0 .target sm_75";
-  for (const auto& [ptx, reason] : {std::pair(cuda::Ptx{}, "without nvcc"),
-                                    std::pair(cuda::Ptx{too_new, too_new, too_new}, "PTX_VERSION")}) {
+  for (const auto& [ptx, reason] :
+       {std::pair(cuda::Ptx{}, "without nvcc"),
+        std::pair(cuda::Ptx{too_new, too_new, too_new}, "PTX_VERSION")}) {
     boot({}, {}, ptx);
     transfer_both_ways(gpu());
     EXPECT_TRUE(throws(Unsupported, [this] { prepare(gpu()); }, {reason}));
@@ -115,7 +116,8 @@ TEST_F(Driver, DoesNotKeepAnExclusiveDeviceThatItOnlyListed) {
   transfer_both_ways(gpu());
 
   boot({.attributes = {{CU_DEVICE_ATTRIBUTE_COMPUTE_MODE, CU_COMPUTEMODE_PROHIBITED}}});
-  EXPECT_TRUE(throws(NoDevice, [this] { std::ignore = gpu().info(); }, {"cuDevicePrimaryCtxRetain"}));
+  EXPECT_TRUE(
+      throws(NoDevice, [this] { std::ignore = gpu().info(); }, {"cuDevicePrimaryCtxRetain"}));
 }
 
 TEST_F(Driver, CompilesOnlyTheKernelsThatAreUsed) {

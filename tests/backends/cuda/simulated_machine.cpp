@@ -33,7 +33,8 @@ HostTransferBuffer SimulatedMachine::pinned(const Bytes& bytes) const {
   for (int index = 0; index < count; ++index) trim(gpu(index));
   std::vector<std::string> found = sim::holdings();
   for (int index = 0; index < count; ++index) {
-    for (const std::string kept : {"a module", "a module", "a module", "1 retains of the context"}) {
+    for (const std::string kept :
+         {"a module", "a module", "a module", "1 retains of the context"}) {
       const auto excused = std::ranges::find(found, kept + " on device " + std::to_string(index));
       if (excused != found.end()) found.erase(excused);
     }

@@ -28,17 +28,22 @@ std::shared_ptr<void> new_queue(const Device& device) {
 
 }  // namespace
 
-conformance::Guard stall(Id queue) {
-  const AutoreleasePool pool;
-  Id event = mtl::new_shared_event(mtl::device(queue)).detach();
-  Id command_buffer = mtl::command_buffer(queue);
+conformance::Guard encode_stall(Id command_buffer) {
+  Id event = mtl::new_shared_event(mtl::device(command_buffer)).detach();
   mtl::encode_wait(command_buffer, event, 1);
-  mtl::commit(command_buffer);
   return {event, [](Id held) {
             const AutoreleasePool its_pool;
             const Ref owned(held);
             mtl::set_signaled_value(owned, 1);
           }};
+}
+
+conformance::Guard stall(Id queue) {
+  const AutoreleasePool pool;
+  Id command_buffer = mtl::command_buffer(queue);
+  conformance::Guard guard = encode_stall(command_buffer);
+  mtl::commit(command_buffer);
+  return guard;
 }
 
 void encode_fill(Id command_buffer, Id buffer, ns::Range range, std::uint8_t value) {

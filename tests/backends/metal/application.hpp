@@ -9,7 +9,10 @@ namespace ferry::metal::application {
 
 inline const Message<Id()> command_queue{"commandQueue"};
 
-/// Holds up a queue, by a command buffer that waits for an event, until the guard is dropped.
+/// Holds up the rest of a command buffer, by a wait for an event, until the guard is dropped.
+conformance::Guard encode_stall(Id command_buffer);
+
+/// Commits a command buffer that is held up so. Later ones may run, but cannot complete.
 conformance::Guard stall(Id queue);
 
 /// Adds a blit pass that fills whole words.

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <future>
+#include <thread>
 
 #include <ferry/backend.hpp>
 
@@ -41,6 +42,23 @@ class Metal : public ::testing::Test {
                              {handle.offset(), handle.size()}, value);
   }
 
+  /// As a user with the queue would, in a command buffer of their own.
+  static void commit_fill(Id queue, const Buffer& buffer, std::uint8_t value) {
+    const AutoreleasePool pool;
+    Id command_buffer = mtl::command_buffer(queue);
+    fill_natively(command_buffer, buffer, value);
+    mtl::commit(command_buffer);
+  }
+  /// Launches a command buffer on `stream` that waits until the guard is dropped.
+  [[nodiscard]] Guard launch_stall(const Buffer& read) const {
+    std::promise<Guard> promise;
+    std::future<Guard> held = promise.get_future();
+    stream.launch({read}, {}, [promise = std::move(promise)](void* commands) mutable {
+      promise.set_value(application::encode_stall(commands));
+    });
+    return held.get();
+  }
+
   const Simulated gpu = simulate(discrete_gpu);
   const Device device = gpu.device;
   const Stream stream{device};
@@ -64,6 +82,36 @@ TEST(MetalDriver, DescribesEachGpuAndItsLimit) {
   EXPECT_EQ(second.info().clock, TimingClock::ActiveTime);
   EXPECT_EQ(allocate(second, 4 * MiB).size(), 4 * MiB);
   EXPECT_TRUE(throws(OutOfMemory, [&] { allocate(second, 4 * MiB + 1); }, {"4194304"}));
+}
+
+TEST(MetalDriver, ADiscreteGpuComesFirst) {
+  const std::string name =
+      simulate_machine({{.name = "Integrated"}, {.name = "Discrete", .unified_memory = false}})
+          .first;
+  EXPECT_EQ(Device::parse(name).info().description, "Discrete");
+  EXPECT_EQ(Device::parse(name + ":1").info().description, "Integrated");
+}
+
+TEST(MetalSandbox, TheDefaultDeviceIsFoundThoughNoneIsListed) {
+  const Device device = simulate({.name = "Hidden", .listed = false}).device;
+  EXPECT_EQ(device.info().description, "Hidden");
+  EXPECT_EQ(read(buffer_of(device, pattern(9))), pattern(9));
+}
+
+TEST(MetalSandbox, WorkIsOrderedWithoutSharedEvents) {
+  const Device device = simulate({.unified_memory = false, .has_shared_events = false}).device;
+  const std::array streams{Stream(device), Stream(device)};
+  const Buffer cells = buffer_of(device, pattern(40));
+  for (std::size_t i = 0; i < 9; ++i) {
+    copy({cells, 4 * i + 4, 4}, {cells, 4 * i, 4}, streams[i / 3 % 2]);
+  }
+  EXPECT_EQ(read({cells, 36, 4}), read({cells, 0, 4}));
+
+  metal_double::fail_copy(0);
+  EXPECT_TRUE(fails(copy({cells, 0, 4}, {cells, 4, 4}, streams[0]), InvalidState, {"injected"}));
+  streams[0].recover();
+  fill(cells, std::uint8_t{3}, streams[0]);
+  EXPECT_EQ(read(cells), Bytes(40, 3));
 }
 
 TEST(MetalUnified, UploadsAndLoadsGoStraightIntoTheGpusMemory) {
@@ -172,37 +220,98 @@ TEST_F(Metal, SubmittingFarMoreThanAQueueHoldsNeverBlocks) {
   EXPECT_EQ(read(buffer), Bytes(300, 5));
 }
 
-TEST_F(Metal, AFailedCommandBufferReleasesItsWaiters) {
+TEST_F(Metal, TheUsersNextCommandBufferFollowsTheStreamsWork) {
+  const Buffer buffer = allocate(device, 64);
+  for (const std::uint8_t value : Bytes{1, 2}) {  // Before the user has the queue, and after.
+    fill(buffer, std::uint8_t{9}, stream);
+    commit_fill(stream.native_handle(), buffer, value);
+    stream.synchronize();
+    EXPECT_EQ(read(buffer), Bytes(64, value));
+  }
+}
+
+TEST_F(Metal, ACallOnABorrowedStreamRunsBetweenTheOwnersCommandBuffers) {
   const Buffer source = allocate(device, 64);
   const Buffer target = allocate(device, 64);
-  Guard held = stall(stream.native_handle());
-  metal_double::fail_copy(0, metal_double::Fault::OutOfMemory);
-  const Event failed = copy(target, source, stream);
-  const std::size_t before = counts().command_buffers;
-  const Event waiter = fill(target, std::uint8_t{3}, other);
-  EXPECT_EQ(counts().command_buffers, before + 1);  // So it is the GPU that waits.
+  Id queue = other.native_handle();
+  const Stream borrowed = Stream::borrow(device, queue);
+  Guard held = stall(queue);
+  std::future<void> owner = std::async(std::launch::async, [&] {
+    commit_fill(queue, source, 1);
+    copy(target, source, borrowed);
+    commit_fill(queue, source, 2);
+  });
+  EXPECT_EQ(owner.wait_for(2ms), std::future_status::timeout);
   held.reset();
-  waiter.synchronize();
-  EXPECT_TRUE(fails(failed, OutOfMemory, {"error 8", "injected fault"}));
-  EXPECT_EQ(read(target), Bytes(64, 3));
+  owner.get();
+  borrowed.synchronize();
+  EXPECT_EQ(read(target), Bytes(64, 1));
+  EXPECT_EQ(read(source), Bytes(64, 2));
+}
+
+TEST_F(Metal, WorkBehindTheUsersOwnWaitIsOutOfTheWatchdogsReach) {
+  const Buffer buffer = allocate(device, 64);
+  const Guard held = stall(stream.native_handle());
+  fill(buffer, std::uint8_t{1}, stream);
+  fill(buffer, std::uint8_t{2}, stream);
+  EXPECT_TRUE(stays_pending(fill({buffer, 0, 32}, std::uint8_t{3}, other)));
+  EXPECT_EQ(metal_double::expire_waits(), 1);  // The user's own.
+  stream.synchronize();
+  EXPECT_EQ(read({buffer, 31, 2}), (Bytes{3, 2}));
+}
+
+TEST_F(Metal, SoIsWorkThatWaitsForAnotherStream) {
+  const Buffer buffer = allocate(device, 64);
+  const Guard held = launch_stall(buffer);
+  const Event overwritten = fill(buffer, std::uint8_t{3}, other);
+  while (metal_double::expire_waits() == 0) std::this_thread::yield();
+  overwritten.synchronize();
+  EXPECT_TRUE(fails(stream.record(), InvalidState, {"error 2"}));
+  EXPECT_EQ(read(buffer), Bytes(64, 3));
+}
+
+// Straight on the back end, whose calls show when they block.
+TEST_F(Metal, OnlyOneCommandBufferWaitsBehindTheOneThatRuns) {
+  const auto opened = make_driver(metal_double::library_path())->open(0);
+  const auto queue = opened->make_queue();
+  Guard held;
+  queue->launch([&](void* commands) { held = application::encode_stall(commands); });
+  queue->launch([](void*) {});
+  std::future<void> third = std::async(std::launch::async, [&] { queue->launch([](void*) {}); });
+  EXPECT_EQ(third.wait_for(2ms), std::future_status::timeout);
+  held.reset();
+  third.get();
+  queue->mark(false)->wait();
+}
+
+TEST_F(Metal, AFailedCommandBufferReleasesTheNext) {
+  const auto opened = make_driver(metal_double::library_path())->open(0);
+  const backend::Allocation memory = opened->allocate(16 * KiB, MemoryLocation::DeviceHost);
+  const backend::Region start{opened.get(), &memory};
+  const auto queue = opened->make_queue();
+  metal_double::fail_copy(0, metal_double::Fault::OutOfMemory);
+  queue->copy(start, start + 64, 64);
+  const auto failed = queue->mark(false);
+  queue->fill(start, {}, std::array{std::byte{3}});
+  queue->mark(false)->wait();
+  EXPECT_TRUE(throws(OutOfMemory, [&] { failed->wait(); }, {"error 8", "injected fault"}));
+  EXPECT_EQ(memory.host[0], std::byte{3});
+  opened->free(memory);
 }
 
 TEST_F(Metal, AMarkerThatFailsEarlyStillComesAfterAllThatItFollows) {
   const auto opened = make_driver(metal_double::library_path())->open(0);
-  for (const bool same_queue : {true, false}) {
-    const auto first = opened->make_queue();
-    const auto second = opened->make_queue();
-    Guard held = stall(first->native_handle());
-    const auto earlier = first->mark(false);
-    if (!same_queue) second->wait(*earlier);
-    metal_double::refuse_next_commit();
-    const auto refused = (same_queue ? first : second)->mark(false);
-    std::future<void> waiting = std::async(std::launch::async, [&] { refused->wait(); });
-    EXPECT_EQ(waiting.wait_for(2ms), std::future_status::timeout);
-    held.reset();
-    EXPECT_TRUE(throws(InvalidState, [&] { waiting.get(); }, {"injected fault"}));
-    earlier->wait();
-  }
+  const auto queue = opened->make_queue();
+  Guard held;
+  queue->launch([&](void* commands) { held = application::encode_stall(commands); });
+  const auto earlier = queue->mark(false);
+  queue->launch([](void*) { metal_double::refuse_next_commit(); });
+  const auto refused = queue->mark(false);
+  std::future<void> waiting = std::async(std::launch::async, [&] { refused->wait(); });
+  EXPECT_EQ(waiting.wait_for(2ms), std::future_status::timeout);
+  held.reset();
+  EXPECT_TRUE(throws(InvalidState, [&] { waiting.get(); }, {"injected fault"}));
+  earlier->wait();
 }
 
 TEST_F(Metal, TimeIsTheSumOfTheActiveIntervals) {
@@ -287,7 +396,7 @@ TEST_F(Metal, EveryObjectIsReleased) {
     std::array<std::byte, 5> host{};
     first->upload(start, host.data(), host.size());
     first->copy(start + 101, start + 1, 50);
-    second->wait(*first->mark(true));
+    first->mark(true)->wait();
     second->fill(start, {}, std::span(host).first(2));
     second->download(host.data(), start, host.size());
     second->copy(start + 200, start, 8);

@@ -84,17 +84,18 @@ TEST_F(MetalDoubleDeathTest, TheStatesOfACommandBuffer) {
 }
 
 TEST_F(MetalDoubleDeathTest, PassesThatNothingOrders) {
-  const auto fill_again = [&] {
+  const auto fill_again = [&](bool waits) {
     commands = mtl::command_buffer(queue);
+    if (waits) mtl::encode_wait(commands, event, 1);
     encode_fill(commands, buffer, {4, 8}, 2);
     run();
   };
   encode_fill(commands, buffer, {0, 8}, 1);
   mtl::encode_signal(commands, event, 1);
-  EXPECT_DEATH((mtl::commit(commands), fill_again()), "nothing orders");
-  mtl::encode_wait(commands, event, 1);
+  mtl::encode_wait(commands, event, 1);  // It holds back no other command buffer.
   mtl::commit(commands);
-  fill_again();
+  EXPECT_DEATH(fill_again(false), "nothing orders");
+  fill_again(true);
   EXPECT_EQ(byte(4), 2);
   EXPECT_DEATH(mtl::set_signaled_value(event, 0), "lowered");
 }
@@ -105,6 +106,21 @@ TEST_F(MetalDouble, WorkRunsOnlyOnceItIsAwaited) {
   EXPECT_EQ(byte(0), 0);
   mtl::wait_until_completed(commands);
   EXPECT_EQ(byte(0), 7);
+}
+
+TEST_F(MetalDouble, AWaitHoldsOnlyItsOwnCommandBufferAndOnlyForAWhile) {
+  Id waiting = commands;
+  mtl::encode_wait(waiting, event, 1);
+  encode_fill(waiting, buffer, {0, 4}, 7);
+  mtl::commit(waiting);
+  commands = mtl::command_buffer(queue);
+  encode_fill(commands, buffer, {4, 4}, 8);
+  mtl::commit(commands);
+  EXPECT_EQ(metal_double::expire_waits(), 1);
+  mtl::wait_until_completed(commands);
+  EXPECT_EQ(ns::code(mtl::error(waiting)), static_cast<int>(metal_double::Fault::Timeout));
+  EXPECT_EQ(byte(0), 0);
+  EXPECT_EQ(byte(4), 8);
 }
 
 TEST_F(MetalDouble, AFailedCommandBufferSignalsNothing) {

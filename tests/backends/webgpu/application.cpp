@@ -1,6 +1,7 @@
 #include "backends/webgpu/application.hpp"
 
 #include <atomic>
+#include <map>
 #include <stdexcept>
 #include <utility>
 #include <vector>
@@ -13,6 +14,12 @@ namespace {
 std::atomic<int> encoders_until_spoiled = -1;
 thread_local bool encoded_copy = false;
 
+/// What `pretend_adapters` was given, and the adapters that have been listed since.
+std::vector<WGPUAdapterType> pretended_types;
+std::map<WGPUAdapter, WGPUAdapterType> pretended_adapters;
+std::atomic<WGPUAdapter> last_opened;
+std::atomic<bool> timestamps_are_zero = false;
+
 template <class Function>
 Function* real(const char* name) {
   return reinterpret_cast<Function*>(dlsym(RTLD_NEXT, name));
@@ -20,8 +27,8 @@ Function* real(const char* name) {
 
 WGPUAdapter first_adapter() {
   static WGPUAdapter adapter = [] {
-    const WGPUInstanceExtras extras{{nullptr, static_cast<WGPUSType>(WGPUSType_InstanceExtras)},
-                                    WGPUInstanceBackend_Primary};
+    WGPUInstanceExtras extras{{nullptr, static_cast<WGPUSType>(WGPUSType_InstanceExtras)},
+                              WGPUInstanceBackend_Primary};
     const WGPUInstanceDescriptor descriptor{&extras.chain};
     WGPUInstance instance = wgpuCreateInstance(&descriptor);
     std::vector<WGPUAdapter> all(wgpuInstanceEnumerateAdapters(instance, nullptr, nullptr));
@@ -69,8 +76,50 @@ void write(void* queue, const BufferView& view, const Bytes& bytes) {
 
 void spoil_commands(int spared) { encoders_until_spoiled = spared; }
 
-// These two stand between the library and wgpu, because a program's own symbols are found first.
+void pretend_adapters(std::vector<WGPUAdapterType> types) { pretended_types = std::move(types); }
+
+WGPUAdapterType type_of_last_opened_adapter() { return pretended_adapters.at(last_opened); }
+
+void zero_timestamps() { timestamps_are_zero = true; }
+
+// These stand between the library and wgpu, because a program's own symbols are found first.
 // NOLINTBEGIN(readability-identifier-naming, readability-inconsistent-declaration-parameter-name)
+
+extern "C" std::size_t wgpuInstanceEnumerateAdapters(
+    WGPUInstance instance, const WGPUInstanceEnumerateAdapterOptions* options,
+    WGPUAdapter* adapters) {
+  static auto* const list = real<decltype(::wgpuInstanceEnumerateAdapters)>(__func__);
+  if (pretended_types.empty()) return list(instance, options, adapters);
+  for (std::size_t i = 0; adapters != nullptr && i < pretended_types.size(); ++i) {
+    std::vector<WGPUAdapter> fresh(list(instance, options, nullptr));
+    list(instance, options, fresh.data());
+    adapters[i] = fresh.at(0);
+    pretended_adapters[adapters[i]] = pretended_types[i];
+  }
+  return pretended_types.size();
+}
+
+extern "C" WGPUStatus wgpuAdapterGetInfo(WGPUAdapter adapter, WGPUAdapterInfo* info) {
+  static auto* const get = real<decltype(::wgpuAdapterGetInfo)>(__func__);
+  const WGPUStatus status = get(adapter, info);
+  if (pretended_adapters.contains(adapter)) info->adapterType = pretended_adapters.at(adapter);
+  return status;
+}
+
+extern "C" WGPUFuture wgpuAdapterRequestDevice(WGPUAdapter adapter,
+                                               const WGPUDeviceDescriptor* descriptor,
+                                               WGPURequestDeviceCallbackInfo answer) {
+  static auto* const request = real<decltype(::wgpuAdapterRequestDevice)>(__func__);
+  last_opened = adapter;
+  return request(adapter, descriptor, answer);
+}
+
+extern "C" void wgpuCommandEncoderResolveQuerySet(WGPUCommandEncoder encoder, WGPUQuerySet queries,
+                                                  std::uint32_t first, std::uint32_t count,
+                                                  WGPUBuffer dst, std::uint64_t offset) {
+  static auto* const resolve = real<decltype(::wgpuCommandEncoderResolveQuerySet)>(__func__);
+  if (!timestamps_are_zero) resolve(encoder, queries, first, count, dst, offset);
+}
 
 extern "C" void wgpuCommandEncoderCopyBufferToBuffer(WGPUCommandEncoder encoder, WGPUBuffer src,
                                                      std::uint64_t src_offset, WGPUBuffer dst,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <vector>
 
 #include <wgpu.h>
 
@@ -30,6 +31,12 @@ struct OwnDevice {
   WGPUDevice device = nullptr;
 };
 
+/// Its death tests start afresh, in a process that has not yet used WebGPU.
+class WebGpuProcess : public ::testing::Test {
+ protected:
+  WebGpuProcess() { GTEST_FLAG_SET(death_test_style, "threadsafe"); }
+};
+
 using OwnBuffer = std::shared_ptr<WGPUBufferImpl>;
 
 OwnBuffer make_buffer(WGPUDevice device, std::size_t size, WGPUBufferUsage usage,
@@ -42,5 +49,14 @@ void write(void* queue, const BufferView& view, const Bytes& bytes);
 
 /// Makes wgpu reject one later encoder that holds a copy, after `spared` more have passed.
 void spoil_commands(int spared);
+
+/// Makes wgpu list its first adapter once as each of these types. Call it before WebGPU is used.
+void pretend_adapters(std::vector<WGPUAdapterType> types);
+
+/// What the adapter that last gave a device was listed as.
+WGPUAdapterType type_of_last_opened_adapter();
+
+/// Makes every later timestamp zero, as on Apple's GPUs.
+void zero_timestamps();
 
 }  // namespace ferry::testing::webgpu

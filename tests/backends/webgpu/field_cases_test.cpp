@@ -4,6 +4,7 @@
 #include <fstream>
 
 #include "backends/webgpu/application.hpp"
+#include "support/checkpoint_files.hpp"
 
 namespace ferry::testing::webgpu {
 namespace {
@@ -43,6 +44,22 @@ TEST(WebGpuFieldCases, LowLimitsAreWorkedAroundOrNamed) {
 
   EXPECT_TRUE(throws(ErrorCode::OutOfMemory, [&] { allocate(device, 5 * MiB); },
                      {std::to_string(5 * MiB), std::to_string(4 * MiB)}));
+}
+
+TEST(WebGpuFieldCases, ATensorOverTheBufferLimitIsNamedBeforeAnythingIsLoaded) {
+  const Stream stream(OwnDevice({.binding = MiB, .buffer = MiB}).adopt());
+  const TempFolder folder;
+  const Checkpoint checkpoint = Checkpoint::open(folder.write(
+      "model.safetensors", safetensors_file({{"bias", "U8", {8}, pattern(8)},
+                                             {"embedding", "F32", {512, 1024}, Bytes(2 * MiB)}})));
+  EXPECT_TRUE(throws(ErrorCode::OutOfMemory, [&] { static_cast<void>(checkpoint.load(stream)); },
+                     {"\"embedding\"", "f32[512, 1024]", std::to_string(2 * MiB),
+                      std::to_string(MiB), stream.device().name()}));
+  EXPECT_EQ(memory_stats(stream.device()).peak_bytes, 0);
+  EXPECT_EQ(checkpoint.read_stats(), ReadStats{});
+
+  // What counts is the size once it is cast or sliced.
+  EXPECT_EQ(read(checkpoint.load(stream, {.dtype = DType::F16}).at("embedding")), Bytes(MiB));
 }
 
 TEST(WebGpuFieldCases, UploadsThatNoOneWaitsForDoNotPileUp) {

@@ -1,4 +1,5 @@
 #include <cstdlib>
+#include <iostream>
 
 #include <sys/wait.h>
 #include <unistd.h>
@@ -10,12 +11,6 @@ namespace {
 
 using enum ErrorCode;
 using ::testing::ExitedWithCode;
-
-/// Its death tests start afresh, in a process that has not yet used WebGPU.
-class WebGpuProcess : public ::testing::Test {
- protected:
-  WebGpuProcess() { GTEST_FLAG_SET(death_test_style, "threadsafe"); }
-};
 
 TEST_F(WebGpuProcess, MayExitWithWorkInFlight) {
   const auto exit_while_busy = [] {
@@ -45,6 +40,35 @@ TEST_F(WebGpuProcess, RefusesABufferThatCannotBeOfItsDevice) {
     _exit(throws(DeviceMismatch, adopt, {"adopt_device"}) ? 0 : 1);
   };
   EXPECT_EXIT(adopt_without_the_device(), ExitedWithCode(0), "");
+}
+
+TEST_F(WebGpuProcess, ADiscreteGpuComesFirstHoweverTheyAreListed) {
+  const auto list_it_last = [] {
+    pretend_adapters(
+        {WGPUAdapterType_CPU, WGPUAdapterType_IntegratedGPU, WGPUAdapterType_DiscreteGPU});
+    for (const char* name : {"webgpu:0", "webgpu:1", "webgpu:2"}) {
+      const Device device = Device::parse(name);
+      static_cast<void>(device.info());
+      std::cerr << name << " is " << type_of_last_opened_adapter() << "; ";
+    }
+    _exit(0);
+  };
+  const auto is = [](WGPUAdapterType type) { return " is " + std::to_string(type) + "; "; };
+  EXPECT_EXIT(list_it_last(), ExitedWithCode(0),
+              "webgpu:0" + is(WGPUAdapterType_DiscreteGPU) + "webgpu:1" +
+                  is(WGPUAdapterType_IntegratedGPU) + "webgpu:2" + is(WGPUAdapterType_CPU));
+}
+
+TEST_F(WebGpuProcess, TimestampsThatAreZeroGiveWayToTheHostsClock) {
+  const auto time_a_fill = [] {
+    zero_timestamps();
+    const Stream stream(Device::parse("webgpu"));
+    const Buffer buffer = allocate(stream.device(), MiB);
+    const TimedEvaluation timing = stream.timed([&] { fill(buffer, 1, stream); });
+    std::cerr << stream.device().info().clock << " clock, " << timing.elapsed().count() << " ns";
+    _exit(0);
+  };
+  EXPECT_EXIT(time_a_fill(), ExitedWithCode(0), "Host clock, [1-9]");
 }
 
 TEST_F(WebGpuProcess, AForkedChildIsToldWhy) {
