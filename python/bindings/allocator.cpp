@@ -38,17 +38,17 @@ class TensorAllocator final : public DeviceAllocator {
     BufferHandle handle;
     Callback::run_isolated([&] {
       drop_returned();
-      auto memory = std::make_unique<Foreign>();
-      memory->take(allocate_(size), nullptr);
-      if (const Device found = device_of(memory->tensor().device); found != device_) {
+      auto given = std::make_unique<Given>(allocate_(size));
+      const Foreign& memory = given->memory;
+      if (const Device found = device_of(memory.tensor().device); found != device_) {
         throw std::runtime_error("the tensor is on " + found.name());
       }
-      std::byte* const start = first_element(memory->tensor());
-      handle = device_ == Device::cpu() ? BufferHandle::cpu(start, usable_size(*memory))
-                                        : BufferHandle::cuda(start, usable_size(*memory));
+      std::byte* const start = first_element(memory.tensor());
+      handle = device_ == Device::cpu() ? BufferHandle::cpu(start, usable_size(memory))
+                                        : BufferHandle::cuda(start, usable_size(memory));
       if (!handle.is_valid()) return;
       const std::lock_guard lock(mutex_);
-      lent_.emplace(handle.id(), std::move(memory));
+      lent_.emplace(handle.id(), std::move(given));
     });
     return handle;
   }
@@ -75,7 +75,14 @@ class TensorAllocator final : public DeviceAllocator {
   }
 
  private:
-  using Tensors = std::multimap<std::uint64_t, std::unique_ptr<Foreign>>;  // By address.
+  /// The object itself is kept too, because an engine may reuse its memory as soon as it dies.
+  struct Given {
+    explicit Given(nb::object tensor) : object(std::move(tensor)) { memory.take(object, nullptr); }
+
+    nb::object object;
+    Foreign memory;
+  };
+  using Tensors = std::multimap<std::uint64_t, std::unique_ptr<Given>>;  // By address.
 
   /// Its destructor, which runs with the GIL, drops what has been returned.
   struct Reminder {

@@ -41,7 +41,8 @@ void bind_pools(nb::module_& module) {
         const Device named = device.get();
         std::shared_ptr<DeviceAllocator> allocator;
         if (allocate) {
-          allocator = make_allocator(named, *allocate, free_bytes ? *free_bytes : nb::none());
+          allocator =
+              make_allocator(named, *allocate, free_bytes ? nb::object(*free_bytes) : nb::none());
         }
         without_gil([&] { set_allocator(named, std::move(allocator)); });
       },

@@ -413,6 +413,14 @@ def devices() -> list[Device]:
 def backends() -> list[BackendStatus]:
     """Opens every device and reports on each back end."""
 
+def prepare(device: tensorferry._types.DeviceLike) -> None:
+    """
+    Makes a CUDA device's context and compiles its kernels now, instead of at their first use.
+    """
+
+def synchronize_context(device: tensorferry._types.DeviceLike) -> None:
+    """Blocks until all that any library has queued on a CUDA device has run."""
+
 def simd_level() -> str:
     """
     The instruction set of the CPU's kernels, such as 'AVX2' or 'portable'.
@@ -462,6 +470,11 @@ def memory_stats(device: tensorferry._types.DeviceLike, location: MemoryLocation
 
 def set_memory_limit(device: tensorferry._types.DeviceLike, limit: int | str, location: MemoryLocation = MemoryLocation.Device) -> None:
     """Bounds that pool. Memory in use is never taken away."""
+
+def set_allocator(device: tensorferry._types.DeviceLike, allocate: Callable[[int], tensorferry._types.TensorLike] | None, free_bytes: Callable[[], int] | None = None) -> None:
+    """
+    Has buffers, loads and pagers take the device's memory from `allocate(nbytes)`, which returns a tensor there. None goes back to the device's own.
+    """
 
 def trim(device: tensorferry._types.DeviceLike) -> None:
     """Gives back what all of the device's pools have cached."""
@@ -1346,7 +1359,7 @@ class Pager:
 
     def __init__(self, device: tensorferry._types.DeviceLike | None = None, *, device_budget: int | str | None = None, host_budget: int | str = 0, spill_directory: str | os.PathLike | None = None) -> None:
         """
-        By default it has the best device, and half of the limit of that device's pool.
+        By default it has the best device, and half of what that device's pool can have.
         """
 
     def __repr__(self) -> str: ...

@@ -87,7 +87,13 @@ std::optional<Pool::Block> Pool::Arena::reuse(std::size_t size) {
 Pool::Block Pool::Arena::grow(std::size_t size, std::size_t slab_size) {
   const Request request = pool_.make_request(size, gaps_);
   Lock lock(pool_.mutex_);
-  return pool_.grow(lock, request, std::max(slab_size, pool_.best_slab(request)), Policy::Frugal);
+  const std::size_t wanted =
+      round_up(std::max(slab_size, pool_.best_slab(request)), pool_.slab_unit());
+  if (pool_.set_aside(wanted, gaps_)) {
+    if (auto block = pool_.reuse(request, gaps_, SIZE_MAX)) return std::move(*block);
+  }
+  // The pool's cache stays, because giving it back may wait for the whole device.
+  return pool_.grow(lock, request, wanted, Policy::Quick);
 }
 
 std::size_t Pool::Arena::capacity() const {
@@ -398,6 +404,17 @@ void Pool::make_idle(Slabs::iterator slab) noexcept {
   const bool goes_first = slab->size > cache_limit() || slab->index == &retired_;
   idle_.splice(goes_first ? idle_.begin() : idle_.end(), busy_, slab);
   idle_bytes_ += slab->size;
+}
+
+/// Gives an arena an idle slab of that size, such as an earlier arena's. Says whether there was
+/// one.
+bool Pool::set_aside(std::size_t size, FreeIndex& arena) noexcept {
+  const auto slab = std::ranges::find(idle_, size, &Slab::size);
+  if (slab == idle_.end()) return false;
+  relist(*slab, arena);
+  busy_.splice(busy_.end(), idle_, slab);
+  idle_bytes_ -= size;
+  return true;
 }
 
 /// Takes the chosen busy slabs away from whatever they were set aside for.

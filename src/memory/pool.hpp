@@ -161,6 +161,7 @@ class Pool {
 
   void relist(Slab& slab, FreeIndex& index) noexcept;
   void make_idle(Slabs::iterator slab) noexcept;
+  bool set_aside(std::size_t size, FreeIndex& arena) noexcept;
   template <class Predicate>
   void reclaim(Predicate chosen) noexcept;
   [[nodiscard]] std::size_t cache_limit() const noexcept;

@@ -4,6 +4,7 @@
 #include <functional>
 #include <utility>
 
+#include "base/checked.hpp"
 #include "checkpoint/file_move.hpp"
 #include "checkpoint/writer.hpp"
 #include "pager/errand.hpp"

@@ -4,7 +4,9 @@
 #include <array>
 #include <atomic>
 #include <bit>
+#include <deque>
 #include <mutex>
+#include <span>
 #include <vector>
 
 #include "base/dtype.hpp"
@@ -82,7 +84,13 @@ class StagedMove {
 /// see needs no slot.
 class SlotRing {
  public:
-  explicit SlotRing(StagedMove& move) noexcept : move_(move) {}
+  /// It takes its slots now, so that the memory that a move needs does not depend on timing.
+  explicit SlotRing(StagedMove& move) : move_(move) {
+    for (Stage& stage : std::span(ring_).first(std::min(ring_.size(), move.chunk_count()))) {
+      if (move.from) stage.incoming.memory = Storage::allocate_staging(*move.from, move.slot_size);
+      if (move.to) stage.outgoing.memory = Storage::allocate_staging(*move.to, move.slot_size);
+    }
+  }
 
   void run() {
     const std::size_t fetch_ahead = move_.from ? slots_per_thread - 1 : 0;
@@ -113,8 +121,7 @@ class SlotRing {
 
   /// Plans one side's way through a slot. The narrower dtype crosses the link if the device can
   /// cast it on its side.
-  Crossing cross(const Move& chunk, Side side, OpenDevice& device, Slot& slot) const {
-    if (!slot.memory) slot.memory = Storage::allocate_staging(device, move_.slot_size);
+  static Crossing cross(const Move& chunk, Side side, OpenDevice& device, const Slot& slot) {
     const DType own = chunk.place(side).dtype;
     const DType other = chunk.place(side == Side::Src ? Side::Dst : Side::Src).dtype;
     if (element_size(other) < element_size(own)) {
@@ -162,11 +169,13 @@ class SlotRing {
 
 void stage(const Move& move, Queues& queues) {
   StagedMove staged(move, queues);
-  const std::size_t threads = std::min(staging_thread_count(), staged.chunk_count());
-  ThreadPool::blocking().parallel_for(threads, threads, [&](std::size_t /*thread*/) {
+  const std::size_t threads = std::min(
+      staging_thread_count(), (staged.chunk_count() + slots_per_thread - 1) / slots_per_thread);
+  std::deque<SlotRing> rings;  // Their destructors wait for what is in flight.
+  while (rings.size() < threads) rings.emplace_back(staged);
+  ThreadPool::blocking().parallel_for(threads, threads, [&](std::size_t thread) {
     const kernels::SingleThreaded alone(threads > 1);
-    SlotRing ring(staged);  // Outlives the failure's report, since its destructor waits.
-    if (Failure failure = attempt([&] { ring.run(); })) staged.fail(std::move(failure));
+    if (Failure failure = attempt([&] { rings[thread].run(); })) staged.fail(std::move(failure));
   });
   throw_if(staged.failure());
 }

@@ -237,7 +237,8 @@ from gpu_check.rows import Rows
 
 load = ferry.Checkpoint.load
 def load_all_but_one(self, stream):
-    return load(self, stream=stream) | {{"7": ferry.Array.zeros([1 << 16], "u8", stream=stream)}}
+    zeros = ferry.Array.from_host(bytes(1 << 16), stream=stream)
+    return load(self, stream=stream) | {{"7": zeros}}
 
 ferry.Checkpoint.load = load_all_but_one
 ferry.copy = ferry.gather = lambda *arguments: None

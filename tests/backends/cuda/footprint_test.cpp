@@ -76,7 +76,9 @@ class PagerFootprint : public SimulatedMachine {
   static constexpr int groups = 12;
   static constexpr std::size_t budget = 16 * MiB;
 
-  static std::size_t size_of(int group) { return (700 + group * 1931 % 4000) * KiB + 8; }
+  static std::size_t size_of(int group) {
+    return static_cast<std::size_t>(700 + group * 1931 % 4000) * KiB + 8;
+  }
   static std::string key_of(int group) { return std::to_string(group); }
 
   /// Checks that the passes after the first few call no allocator of the driver's.
@@ -162,6 +164,18 @@ TEST_F(PagerFootprint, ItSetsAsideNoMoreThanItsGroupsNeedAndGivesThatBack) {
     EXPECT_EQ(sim::counters().device_bytes, 0);
   }
   EXPECT_TRUE(nothing_leaks());
+}
+
+TEST_F(PagerFootprint, ItTakesOverTheMemoryOfAnEarlierPager) {
+  const auto run_a_pager = [this] {
+    const Pager pager = pager_of_weights(budget);
+    read_all(pager);
+    pager.synchronize();
+  };
+  run_a_pager();
+  const std::size_t allocations = memory_stats(gpu()).device_allocations;
+  run_a_pager();
+  EXPECT_EQ(memory_stats(gpu()).device_allocations, allocations);
 }
 
 TEST_F(PagerFootprint, ALeaseInTheMiddleOfItsMemoryDoesNotShrinkTheBudget) {
