@@ -16,10 +16,12 @@ class Bodies {
   Bodies(Ring& ring, WGPUBuffer dst) noexcept : ring_(ring), context_(ring.context()), dst_(dst) {}
 
   void add(std::size_t offset, std::span<const std::byte> bytes) {
+    // A long run is written around the cache, though each slot would fit: only the device reads it.
+    const std::size_t whole = bytes.size();
     while (!bytes.empty()) {
       if (!slot_) open();
       const std::size_t size = std::min(bytes.size(), ring_.slot_size() - used_);
-      kernels::copy_bytes(memory_ + used_, bytes.data(), size);
+      kernels::copy_part(memory_ + used_, bytes.data(), size, whole);
       copies_.push_back({offset, used_, size});
       used_ += size;
       offset += size;
