@@ -1,6 +1,9 @@
 #include "deferred_release.hpp"
 
+#include <chrono>
 #include <mutex>
+#include <span>
+#include <thread>
 #include <unordered_map>
 #include <utility>
 #include <vector>
@@ -18,27 +21,40 @@ class WaitingMemory {
     return *waiting;
   }
 
-  void add(const Device& device, DeviceMemory memory) {
+  void add(const BufferView& view, bool is_leased) {
+    const Device device = view.buffer().device();
     const std::lock_guard lock(mutex_);
     auto& [waiting, stream] = devices_[device];
-    waiting.push_back(std::move(memory));
+    waiting.push_back(view);
+    stream.submit(std::span(&view, is_leased ? 1 : 0), {}, [this, device] { release(device); });
+    if (!is_leased) return;
+    // That task is skipped if the memory holds a failure, so another follows it.
+    stream.recover();
     stream.submit([this, device] { release(device); });
   }
 
  private:
   struct PerDevice {
-    std::vector<DeviceMemory> waiting;
+    std::vector<BufferView> waiting;
     Stream stream{Device::cpu()};
   };
 
   void release(const Device& device) {
     std::unique_lock lock(mutex_);
-    const std::vector<DeviceMemory> batch = std::exchange(devices_[device].waiting, {});
+    const std::vector<BufferView> batch = std::exchange(devices_[device].waiting, {});
     lock.unlock();
+    while (!batch.empty() && !try_synchronize(device)) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(100));
+    }
+  }
+
+  /// Whether none of the device's earlier work still runs. A graph's capture makes CUDA refuse.
+  static bool try_synchronize(const Device& device) {
     try {
-      if (!batch.empty()) synchronize_context(device);
-    } catch (const Error&) {
-      return;  // It is the borrower's work that failed. A failed task would skip the later ones.
+      synchronize_context(device);
+      return true;
+    } catch (const Error& error) {
+      return error.code() == ErrorCode::DeviceLost;
     }
   }
 
@@ -48,15 +64,9 @@ class WaitingMemory {
 
 }  // namespace
 
-void release_after_stream(void* native_stream, DeviceMemory memory) {
-  const Device device = memory.view.buffer().device();
-  // Only the legacy default stream is sure to exist. Borrowing it also refuses a forked child.
-  const Stream legacy = Stream::borrow(device, nullptr);
-  if (native_stream == legacy.native_handle()) {
-    legacy.launch({}, {}, [kept = std::move(memory)](void* /*native*/) {});
-  } else {
-    WaitingMemory::instance().add(device, std::move(memory));
-  }
+void release_after_device(const BufferView& view, bool is_leased) {
+  static_cast<void>(Stream(view.buffer().device()));  // A forked child is refused here.
+  WaitingMemory::instance().add(view, is_leased);
 }
 
 }  // namespace ferry::python

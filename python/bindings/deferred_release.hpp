@@ -1,19 +1,14 @@
 #pragma once
 
-#include <memory>
-
 #include <ferry/buffer_view.hpp>
 
 namespace ferry::python {
 
-/// Memory on a CUDA device, and the lease that it is under, if any.
-struct DeviceMemory {
-  BufferView view;
-  std::shared_ptr<const void> lease;
-};
-
-/// Keeps `memory` until the work that is now on another library's CUDA stream has run, without
-/// blocking. The stream may have been destroyed, with that work still running.
-void release_after_stream(void* native_stream, DeviceMemory memory);
+/// Keeps memory on a CUDA device until all the work that is now on that device has run, without
+/// blocking. A pager waits for leased memory meanwhile, as it does for any work that uses it.
+///
+/// The wait invalidates a graph that is being captured, so it is only for work on a stream that may
+/// have been destroyed.
+void release_after_device(const BufferView& view, bool is_leased);
 
 }  // namespace ferry::python

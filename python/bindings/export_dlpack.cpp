@@ -23,16 +23,15 @@ bool asks_for_no_order(const std::optional<nb::int_>& stream) {
 
 /// The consumer's CUDA stream, unless it asks for no order.
 std::optional<void*> native_stream(const std::optional<nb::int_>& stream) {
-  constexpr std::uintptr_t legacy = 1;
   constexpr std::uintptr_t per_thread = 2;
   if (asks_for_no_order(stream)) return std::nullopt;
-  std::uintptr_t handle = legacy;
+  std::uintptr_t handle = legacy_stream;
   if (stream && (!nb::try_cast(*stream, handle) || handle == 0)) {
     refuse(std::string("the stream ") + nb::repr(*stream).c_str() +
            " is invalid; the default is 1");
   }
   // Work on a per-thread stream waits for earlier work on the legacy stream, and the reverse.
-  return std::bit_cast<void*>(handle == per_thread ? legacy : handle);
+  return std::bit_cast<void*>(handle == per_thread ? legacy_stream : handle);
 }
 
 /// PyTorch takes `F4` only in pairs, so it is described as those wherever its rows allow.

@@ -103,6 +103,8 @@ bool holds_gil() noexcept {
 
 bool is_main_thread() noexcept { return PyThread_get_thread_ident() == main_thread; }
 
+bool is_isolated_thread() noexcept { return is_isolated; }
+
 WithoutGil::WithoutGil() noexcept : state_(holds_gil() ? PyEval_SaveThread() : nullptr) {}
 
 WithoutGil::~WithoutGil() {
@@ -112,7 +114,7 @@ WithoutGil::~WithoutGil() {
 }
 
 void Disposable::dispose(Disposable* object) noexcept {
-  if (holds_gil()) {
+  if (holds_gil() && !is_isolated) {
     const nb::error_scope pending_error;
     delete object;
     return;

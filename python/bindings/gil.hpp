@@ -24,6 +24,9 @@ void watch_interpreter();
 /// Whether this is the thread on which Python handles signals.
 [[nodiscard]] bool is_main_thread() noexcept;
 
+/// Whether this is a thread of `Callback::run_isolated`.
+[[nodiscard]] bool is_isolated_thread() noexcept;
+
 /// Releases the GIL for its lifetime, if the thread holds it.
 class WithoutGil {
  public:
@@ -73,6 +76,27 @@ template <class T, class... Args>
   };
   const std::shared_ptr<Box> box(new Box(std::forward<Args>(args)...), Disposable::dispose);
   return {box, &box->value};
+}
+
+/// Destroys something whose destructor takes a pager's lock. An isolated thread leaves that to
+/// another, because its own caller may hold the lock.
+template <class T>
+void drop_without_gil(T object) noexcept {
+  struct Later {
+    explicit Later(T&& given) noexcept : value(std::move(given)) {}
+    Later(const Later&) = delete;
+    Later& operator=(const Later&) = delete;
+    ~Later() {
+      const WithoutGil released;
+      const T dropped(std::move(value));
+    }
+    T value;
+  };
+  if (is_isolated_thread()) {
+    static_cast<void>(share<Later>(std::move(object)));
+  } else {
+    const Later now(std::move(object));
+  }
 }
 
 /// A Python function that any thread may copy, call and drop. Its exception is thrown as a

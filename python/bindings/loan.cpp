@@ -1,8 +1,11 @@
 #include "loan.hpp"
 
+#include <bit>
+
 #include <ferry/pending.hpp>
 
 #include "deferred_release.hpp"
+#include "pytorch.hpp"
 #include "wait.hpp"
 
 namespace ferry::python {
@@ -21,10 +24,14 @@ Loan::Loan(const Viewable& lender) : view_(lender.view()) {
 
 // The borrower's kernels may still be running, and DLPack has no way to say so.
 Loan::~Loan() {
-  if (!borrowers_stream_) return;
+  if (!is_used_on_stream_) return;
   const WithoutGil released;
   try {
-    release_after_stream(*borrowers_stream_, {view_, std::move(lease_)});
+    if (lasting_stream_) {
+      lasting_stream_->launch({}, {}, [view = view_, lease = std::move(lease_)](void*) {});
+    } else {
+      release_after_device(view_, lease_ != nullptr);
+    }
   } catch (const std::exception&) {
     return;  // The device is lost or inherited, so nothing of ours runs on it.
   }
@@ -41,13 +48,18 @@ void* Loan::lend_to_host(bool writes) {
 }
 
 void* Loan::lend_to_device(std::optional<void*> native_stream, bool writes) {
+  const Device device = view_.buffer().device();
+  const bool is_pytorchs = native_stream && pytorch::owns_stream(device.index(), *native_stream);
   const WithoutGil released;
   if (native_stream) {
-    const Stream stream = Stream::borrow(view_.buffer().device(), *native_stream);
+    const Stream stream = Stream::borrow(device, *native_stream);
     const std::span<const BufferView> used(&view_, 1);
     const Event joined = stream.launch(used, used.first(writes ? 1 : 0), [](void* /*native*/) {});
     static_cast<void>(joined.is_complete());  // Throws if the memory is known to be bad.
-    borrowers_stream_ = native_stream;
+    is_used_on_stream_ = true;
+    if (is_pytorchs || std::bit_cast<std::uintptr_t>(*native_stream) == legacy_stream) {
+      lasting_stream_ = stream;
+    }
   }
   return view_.device_ptr();
 }

@@ -11,6 +11,9 @@
 
 namespace ferry::python {
 
+/// The handle of CUDA's legacy default stream, in DLPack as in the driver.
+inline constexpr std::uintptr_t legacy_stream = 1;
+
 /// Memory lent to another library, which keeps this until it has finished. Any thread may drop it.
 class Loan {
  public:
@@ -39,7 +42,8 @@ class Loan {
  private:
   BufferView view_;
   std::shared_ptr<const void> lease_;
-  std::optional<void*> borrowers_stream_;
+  bool is_used_on_stream_ = false;
+  std::optional<Stream> lasting_stream_;  // That stream, if it is one that is never destroyed.
 };
 
 /// Waits for a view's bytes, and views them afresh with just that access. It may be more than the

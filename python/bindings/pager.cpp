@@ -33,8 +33,7 @@ class SharedLease {
  private:
   /// On a borrowed stream, this waits for work to be issued.
   static void end(const Lease* lease) noexcept {
-    const WithoutGil released;
-    delete lease;
+    drop_without_gil(std::unique_ptr<const Lease>(lease));
   }
 
   [[nodiscard]] bool is_held() const noexcept { return tenancy_->lease != nullptr; }
@@ -48,10 +47,7 @@ class BoundPager : public Pager {
   explicit BoundPager(Pager pager) noexcept : Pager(std::move(pager)) {}
   BoundPager(const BoundPager&) = delete;
   BoundPager& operator=(const BoundPager&) = delete;
-  ~BoundPager() {
-    const WithoutGil released;
-    const Pager dropped(std::move(*this));
-  }
+  ~BoundPager() { drop_without_gil<Pager>(std::move(*this)); }
 };
 
 void bind_stats(nb::module_& module) {

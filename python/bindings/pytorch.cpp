@@ -108,6 +108,15 @@ nb::object alias_of(nb::handle object) {
   return object.attr("detach")();
 }
 
+bool owns_stream(int gpu, void* native_stream) {
+  const nb::handle cuda = PyDict_GetItemString(PyImport_GetModuleDict(), "torch.cuda");
+  if (!cuda.is_valid() || !cuda.attr("is_initialized")().is(Py_True)) return false;
+  const nb::object current = cuda.attr("current_stream")(gpu);
+  const nb::int_ handle(reinterpret_cast<std::uintptr_t>(native_stream));
+  // The id of an `ExternalStream` is its handle.
+  return handle.equal(current.attr("cuda_stream")) && !handle.equal(current.attr("stream_id"));
+}
+
 CurrentDevice::CurrentDevice(nb::handle tensor)
     : scope_(nb::module_::import_("torch.cuda").attr("device_of")(tensor)) {
   scope_.attr("__enter__")();

@@ -16,6 +16,10 @@ namespace ferry::python::pytorch {
 /// other objects, null. Throws `Unsupported` if its bytes are not its values.
 [[nodiscard]] nanobind::object alias_of(nanobind::handle object);
 
+/// Whether a CUDA stream is PyTorch's current one on that GPU, and from its own pool, whose streams
+/// are never destroyed.
+[[nodiscard]] bool owns_stream(int gpu, void* native_stream);
+
 /// Makes a tensor's GPU the current one while it exists, because PyTorch exports from no other.
 class CurrentDevice {
  public:

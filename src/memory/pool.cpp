@@ -27,6 +27,8 @@ constexpr std::size_t leftover_share = 32;
 /// There, a new slab also adds at least this fraction to the pool, so that slabs come to be large
 /// beside blocks of any mix of sizes.
 constexpr std::size_t growth_share = 64;
+/// But that takes it to no more than this many blocks, since any one of them keeps it all.
+constexpr std::size_t most_blocks_for_growth = 16;
 /// A user's allocator has a cache of its own, from which the rest of the engine gains too.
 constexpr std::size_t cache_beside_allocator = 32 * MiB;
 /// How many blocks that may be too badly aligned are tried before one that is sure to fit.
@@ -88,7 +90,7 @@ Pool::Block Pool::Arena::grow(std::size_t size, std::size_t slab_size) {
   const Request request = pool_.make_request(size, gaps_);
   Lock lock(pool_.mutex_);
   const std::size_t wanted =
-      round_up(std::max(slab_size, pool_.best_slab(request)), pool_.slab_unit());
+      round_up(std::max(slab_size, pool_.least_slab(request)), pool_.slab_unit());
   if (pool_.set_aside(wanted, gaps_)) {
     if (auto block = pool_.reuse(request, gaps_, SIZE_MAX)) return std::move(*block);
   }
@@ -247,8 +249,8 @@ std::size_t Pool::best_slab(const Request& request) const noexcept {
   if (options_.granularity == 1) return least;
 
   const std::size_t block = request.padded_size;
-  for (std::size_t count = std::max<std::size_t>(reserved_bytes_ / growth_share / block, 1);;
-       ++count) {
+  const std::size_t for_growth = reserved_bytes_ / growth_share / block;
+  for (auto count = std::clamp<std::size_t>(for_growth, 1, most_blocks_for_growth);; ++count) {
     const std::size_t size = round_up(count * block, slab_unit());
     if (size - count * block <= size / leftover_share) return size;
   }

@@ -159,7 +159,7 @@ class Pool {
   static void list_as_free(Segments::iterator segment) noexcept;
   static void unlist(Segments::iterator segment) noexcept;
 
-  void relist(Slab& slab, FreeIndex& index) noexcept;
+  static void relist(Slab& slab, FreeIndex& index) noexcept;
   void make_idle(Slabs::iterator slab) noexcept;
   bool set_aside(std::size_t size, FreeIndex& arena) noexcept;
   template <class Predicate>

@@ -71,7 +71,7 @@ bool Backing::fetch(std::span<Page* const> pages, bool urgent, bool may_grow) {
   // The largest pick their gaps first. Nothing is charged until all have one, because giving a
   // charge back would have the pager try again at once.
   std::vector<Page*> by_size(pages.begin(), pages.end());
-  std::ranges::stable_sort(by_size, std::greater(), &Page::nbytes);
+  std::ranges::sort(by_size, std::greater(), &Page::nbytes);
   std::vector<std::shared_ptr<Storage>> memory;
   for (const Page* page : by_size) {
     memory.push_back(may_grow ? device_memory_.allocate(page->nbytes)

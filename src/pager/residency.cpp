@@ -16,6 +16,8 @@ namespace {
 /// How long an acquisition waits, with nothing finishing, for the memory that is needed last,
 /// before it takes any that is free.
 constexpr std::chrono::milliseconds patience{100};
+/// With nothing changed for this long, it sets more memory aside instead of waiting for a gap.
+constexpr std::chrono::seconds longest_wait_for_gap{2};
 
 /// How many groups are weighed from each end of a list. What will not be used again is at the old
 /// end, and what is needed last in a cycle is at the new one.
@@ -244,11 +246,13 @@ void Residency::await_room(Lock& held, Group& group, const StopToken& stop) {
   // A host that runs ahead of its stream finds the oldest memory free first, and taking that would
   // miss every time. So on a known cycle it waits for what is needed last.
   bool patient = forecast_.period() > 0;
+  Clock::time_point last_change = Clock::now();
   for (bool stalled = false;;) {
     const Ledger::Epoch seen = ledger_->epoch();
     make_room(patient || is_allocated(group));
     continue_saves();
-    if (admitted_bytes_ <= budget_ && try_fetch(group, true, stalled)) return;
+    const bool is_stuck = stalled && Clock::now() - last_change >= longest_wait_for_gap;
+    if (admitted_bytes_ <= budget_ && try_fetch(group, true, is_stuck)) return;
     if (save_failure_ != earlier_failure) {
       fail(save_failure_->code(), "cannot write a block back to make room, so it stays on the ",
            "device: ", save_failure_->what());
@@ -260,9 +264,13 @@ void Residency::await_room(Lock& held, Group& group, const StopToken& stop) {
     ledger_->stalled += (Clock::now() - start).count();
     if (stop.stop_requested()) fail(ErrorCode::Cancelled, "cancelled by its stop token");
     held.lock();
-    if (changed) continue;
+    if (changed) {
+      last_change = Clock::now();
+      continue;
+    }
     patient = false;
     if (std::exchange(stalled, true) && waits_for_calling_task()) {
+      if (admitted_bytes_ <= budget_ && try_fetch(group, true, true)) return;
       fail(ErrorCode::OutOfMemory, "it needs ", unallocated_bytes(group), " bytes but ",
            ledger_->device.used.load(), " of the device's budget of ", budget_,
            " are held by leases, or by work that is ordered after the calling task");
@@ -313,7 +321,7 @@ bool Residency::waits_for_calling_task() const {
   });
 }
 
-bool Residency::try_fetch(Group& group, bool urgent, bool stalled) {
+bool Residency::try_fetch(Group& group, bool urgent, bool is_stuck) {
   if (!ledger_->device.has_room(unallocated_bytes(group))) return false;
   std::vector<Page*> missing;
   for (const auto& [name, page] : group.pages) {
@@ -325,7 +333,7 @@ bool Residency::try_fetch(Group& group, bool urgent, bool stalled) {
   while (!backing_.fetch(missing, urgent, false)) {
     if (expects_memory_back()) {
       // What it waits for may itself be waiting for the caller.
-      return stalled && !attempt([&] { backing_.fetch(missing, urgent, true); });
+      return is_stuck && !attempt([&] { backing_.fetch(missing, urgent, true); });
     }
     const auto holds_memory = [](const Group& other) { return is_allocated(other); };
     if (!evict_one(holds_memory, urgent ? 0 : distance(group) + 1)) {

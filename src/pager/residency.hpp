@@ -73,7 +73,7 @@ class Residency {
   void make_room(bool patient) noexcept;
   std::size_t claimed_by_dropped_leases() noexcept;
   [[nodiscard]] bool waits_for_calling_task() const;
-  bool try_fetch(Group& group, bool urgent, bool stalled = false);
+  bool try_fetch(Group& group, bool urgent, bool is_stuck = false);
   [[nodiscard]] bool expects_memory_back() noexcept;
   static Grant grant(Group& group, LeaseMode mode);
 

@@ -2,6 +2,7 @@
 #include <cerrno>
 #include <fstream>
 #include <future>
+#include <latch>
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -47,6 +48,22 @@ class Reads : public ::testing::Test {
   const Checkpoint checkpoint = Checkpoint::open(path);
   const Stream stream{Device::cpu()};
 };
+
+TEST_F(Reads, DirectOnesAreInFlightFourToACore) {
+  const std::size_t depth = std::clamp<std::size_t>(4 * worker_threads(), 4, 16);
+  const Checkpoint many =
+      Checkpoint::open(folder.write("many", safetensors_file(numbered_tensors(32, 64))));
+  std::latch all_in_flight(static_cast<std::ptrdiff_t>(depth));
+  std::atomic<std::size_t> started = 0;
+  const SystemCallHook hook([&](const SystemCall& call) {
+    if (call.name == "pread" && call.direct && started++ < depth) all_in_flight.arrive_and_wait();
+    return 0;
+  });
+  std::ignore = many.load(stream, {.read = ReadMode::Direct});
+  stream.synchronize();
+  if (started == 0) GTEST_SKIP() << "skipped: this file system has no direct reads";
+  EXPECT_GE(started, depth);
+}
 
 TEST_F(Reads, ShortAndInterruptedOnesAreRetried) {
   std::atomic<int> calls = 0;

@@ -46,7 +46,9 @@ TEST_P(Memory, ASteadyLoopAsksTheDeviceForNothing) {
   round();
   const MemoryStats warm = memory_stats(device);
   for (int i = 0; i < 5; ++i) round();
-  EXPECT_EQ(memory_stats(device), warm);
+  MemoryStats later = memory_stats(device);
+  later.limit_bytes = warm.limit_bytes;  // It may follow what other programs hold.
+  EXPECT_EQ(later, warm);
 }
 
 TEST_P(Memory, TheCacheIsGivenBackBeforeARequestFails) {

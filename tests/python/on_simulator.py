@@ -2,7 +2,10 @@
 
 import asyncio
 import ctypes as c
+import sys
+import threading
 import time
+from types import SimpleNamespace
 
 import dlpack
 import numpy as np
@@ -12,6 +15,7 @@ import tensorferry as ferry
 
 LENGTH = 1024
 NOT_READY = 600
+INVALIDATED = 2  # Of a capture.
 LEGACY, PER_THREAD = 1, 2
 
 driver = c.CDLL("libcuda.so.1")
@@ -39,6 +43,17 @@ def hold(native):
 
 def release(native):
     _release(c.c_void_p(native))
+
+
+def claim_violations():
+    """Whether there were any. Those that are left fail the process as it exits."""
+
+    class Vector(c.Structure):
+        _fields_ = [(name, c.c_void_p) for name in ("begin", "end", "capacity")]
+
+    take = driver._ZN5ferry3sim15take_violationsEv
+    take.restype = Vector
+    return take().begin is not None
 
 
 def is_waiting(native):
@@ -135,6 +150,60 @@ def test_the_consumer_may_destroy_its_stream_before_it_drops_the_tensor(theirs):
     del value, capsule
     while ferry.memory_stats("cuda:0").active_bytes > in_use:
         time.sleep(0.001)
+    assert (seen == 7).all()
+
+
+def drop_during_a_capture(theirs, once_dropped):
+    """What the consumer then reads, and the result of the capture."""
+    value = ferry.Array.full([LENGTH], 7, "f32", device="cuda:0")
+    lent = [value.__dlpack__(stream=theirs, max_version=(1, 0))]
+    call("cuStreamSynchronize", theirs)
+    hold(theirs)
+    seen = start_download(lent[0], theirs)
+    capturing = c.c_void_p(make("cuStreamCreate", 1))
+    call("cuStreamBeginCapture_v2", capturing, 1)
+    del value, lent
+    once_dropped(capturing)
+    result = driver.cuStreamEndCapture(capturing, c.byref(c.c_void_p()))
+    others = [ferry.Array.zeros([LENGTH], "f32", device="cuda:0") for _ in range(8)]
+    assert not np.from_dlpack(others[-1], device="cpu").any()
+    release(theirs)
+    call("cuStreamSynchronize", theirs)
+    return set(seen.tolist()), result
+
+
+def test_dropping_a_tensor_of_pytorchs_stream_leaves_a_capture_alone(theirs, monkeypatch):
+    current = SimpleNamespace(cuda_stream=theirs, stream_id=3)
+    cuda = SimpleNamespace(is_initialized=lambda: True, current_stream=lambda gpu: current)
+    monkeypatch.setitem(sys.modules, "torch.cuda", cuda)
+    assert drop_during_a_capture(theirs, lambda _: time.sleep(0.05)) == ({7}, 0)
+
+
+def test_a_wait_that_a_capture_refuses_frees_nothing(theirs):
+    def wait_until_invalidated(capturing):
+        status = c.c_int()
+        while status.value != INVALIDATED:
+            call("cuStreamIsCapturing", capturing, c.byref(status))
+
+    seen, _ = drop_during_a_capture(theirs, wait_until_invalidated)
+    assert seen == {7}
+    assert claim_violations()
+
+
+def test_a_pager_waits_for_a_dropped_tensor_of_a_lease(theirs):
+    pager = ferry.Pager("cuda:0", device_budget=4 * LENGTH, host_budget="1MiB")
+    for key in "ab":
+        pager.add(key, [LENGTH], "f32")
+    with pager.acquire("a") as lease:
+        ferry.fill(lease.view(), 7)
+        capsule = lease.view().__dlpack__(stream=theirs, max_version=(1, 0))
+    call("cuStreamSynchronize", theirs)
+    hold(theirs)
+    seen = start_download(capsule, theirs)
+    del capsule, lease
+    threading.Timer(0.05, release, [theirs]).start()
+    ferry.fill(pager.acquire("b").view(), 1)
+    call("cuStreamSynchronize", theirs)
     assert (seen == 7).all()
 
 

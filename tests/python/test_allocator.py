@@ -62,14 +62,20 @@ def test_a_collection_inside_it_cannot_come_back_into_the_pager(checkpoint, engi
     for i in range(6):
         pager.add(f"w{i}", checkpoint, [f"w{i}"])
 
+    garbage = [[pager.acquire("w1")]]
+    garbage[0].append(garbage[0])
+
     def allocate(nbytes):
         assert not gc.isenabled()
+        garbage.clear()
+        gc.collect()
         return engine(nbytes)
 
     ferry.set_allocator("cpu", allocate)
     assert (np.from_dlpack(pager.acquire("w5").view()) == 5).all()
     pager.synchronize()
     assert gc.isenabled()
+    assert (garbage, pager.stats().leased_bytes) == ([], 0)
 
 
 def refuse(nbytes):

@@ -259,12 +259,15 @@ def test_memory_that_pytorch_pinned_is_not_staged(gpu):
     assert ferry.memory_stats(gpu.name).staging_bytes == 0
 
 
-def test_a_graph_capture_is_not_disturbed(gpu, ours):
+def test_a_graph_capture_is_not_disturbed(gpu, ours, side):
     src, dst = torch.ones(LENGTH, device=gpu.name), torch.zeros(LENGTH, device=gpu.name)
     seen = torch.zeros(LENGTH)
+    with side():
+        dropped = [torch.from_dlpack(ferry.TypedBuffer(gpu.name, LENGTH, "f32"))]
 
     def work():
         dst.copy_(src)
+        dropped.clear()
         buffer = ferry.TypedBuffer(gpu.name, LENGTH, "f32")
         buffer.fill(5, ours)
         ferry.copy(seen, buffer, ours).synchronize()

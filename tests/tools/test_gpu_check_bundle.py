@@ -69,9 +69,9 @@ def test_a_whole_run_passes_and_withholds_simulated_times(check, tmp_path):
         *["ferry, driver, PyTorch"] * 3,
         *["ferry, driver, PyTorch, link"] * 2,
         loaders,
-        *["ferry, driver"] * 3,
+        *["ferry, driver"] * 4,
         f"{loaders}, disk",
-        *["ferry"] * 2,
+        *["ferry"] * 3,
     ]
     assert {bytes_were for _, _, bytes_were in run.rows()} == {"exact"}
 
@@ -104,7 +104,7 @@ def test_an_older_driver_runs_what_it_can(check, version, peers):
     assert re.fullmatch(
         rf"skipped: it needs CUDA [\d.]+, and the driver has {version}", run.outcomes["example"]
     )
-    assert [names for _, names, _ in run.rows()] == [peers] * 2
+    assert [names for _, names, _ in run.rows()] == [peers] * 3
 
 
 @pytest.mark.parametrize(

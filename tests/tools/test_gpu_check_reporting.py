@@ -245,7 +245,7 @@ ferry.copy = ferry.gather = lambda *arguments: None
 rows = Rows([FerrySide(), driver], driver, 1 << 20, Path({str(tmp_path)!r}))
 print_table([*rows.copies(), *rows.blocks(), *rows.cached()], withholds_times=True)
 """)
-    assert printed.count("| wrong from ferry |") == 8
+    assert printed.count("| wrong from ferry |") == 9
 
 
 def test_sizes_and_addresses_beyond_a_c_int_reach_the_driver_whole():

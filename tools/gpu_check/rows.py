@@ -105,6 +105,9 @@ class Rows:
         yield self._blocks(4, Target(5, ["driver"]))
         # These are long enough for the library to leave them to the driver.
         yield self._blocks(64, Target(0.97, ["driver"]))
+        # A kernel reads the list of these from pinned memory, which must not slow it to the link.
+        within = self._blocks(64, Target(1, ["driver"]), (Kind.DEVICE, Kind.DEVICE))
+        yield replace(within, name="64 KiB blocks, within the device")
 
     def cached(self) -> Iterator[Row]:
         yield self._load("Cached checkpoint", self._model(copies=8), [LINK])
@@ -141,7 +144,7 @@ class Rows:
     def _link(self, way: tuple[Kind, Kind], copies: int) -> Contender:
         return replace(self._copier(self._driver, way, copies=copies), name=LINK)
 
-    def _blocks(self, kib: int, target: Target) -> Row:
+    def _blocks(self, kib: int, target: Target, way: tuple[Kind, Kind] = _UP) -> Row:
         each = kib << 10
         data = noise(self._size // 4, seed=3)
         indices = list(range(len(data) // each))
@@ -149,7 +152,7 @@ class Rows:
         expected = b"".join(data[i * each : (i + 1) * each] for i in indices)
 
         def contender(side: Side) -> Contender | None:
-            blocks = self._prepared(side, *_UP, data)
+            blocks = self._prepared(side, *way, data)
             if (start := side.gatherer(*blocks, indices)) is None:
                 return None
             return Contender(

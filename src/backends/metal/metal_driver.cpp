@@ -1,6 +1,5 @@
 #include "backends/metal/metal_driver.hpp"
 
-#include <algorithm>
 #include <vector>
 
 #include <dlfcn.h>
@@ -37,10 +36,12 @@ std::vector<Ref> find_devices(const char* framework) {
   const Ref listed = call(library, "MTLCopyAllDevices");
   const AutoreleasePool pool;
   std::vector<Ref> devices;
-  for (std::size_t i = 0; i < ns::count(listed); ++i) {
-    devices.push_back(Ref::retain(ns::object_at(listed, i)));
+  for (const bool unified : {false, true}) {
+    for (std::size_t i = 0; i < ns::count(listed); ++i) {
+      Id gpu = ns::object_at(listed, i);
+      if (mtl::has_unified_memory(gpu) == unified) devices.push_back(Ref::retain(gpu));
+    }
   }
-  std::ranges::stable_partition(devices, [](Id gpu) { return !mtl::has_unified_memory(gpu); });
   if (!devices.empty()) return devices;
 
   // In some sandboxes the list is empty although there is a default device.

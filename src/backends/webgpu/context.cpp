@@ -1,7 +1,6 @@
 #include "backends/webgpu/context.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <thread>
 #include <utility>
 
@@ -118,9 +117,11 @@ void Session::submit() {
 
 Signal Session::work_done() {
   auto [signal, reference] = make_signal();
-  const auto done = api().release.work_done_has_message
-                        ? std::bit_cast<WGPUQueueWorkDoneCallback>(&on_work_done<WGPUStringView>)
-                        : std::bit_cast<WGPUQueueWorkDoneCallback>(&on_work_done<>);
+  using AnyFunction = void (*)();
+  const auto done = reinterpret_cast<WGPUQueueWorkDoneCallback>(
+      api().release.work_done_has_message
+          ? reinterpret_cast<AnyFunction>(&on_work_done<WGPUStringView>)
+          : reinterpret_cast<AnyFunction>(&on_work_done<>));
   api().on_work_done(context_.queue(),
                      {nullptr, WGPUCallbackMode_AllowSpontaneous, done, reference});
   return signal;

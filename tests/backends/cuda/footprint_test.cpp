@@ -40,6 +40,12 @@ TEST_F(Footprint, TensorsOfMixedSizesTakeWhatTheyHold) {
   }
 }
 
+TEST_F(Footprint, ATensorThatStaysKeepsFewOthersMemory) {
+  const Buffer model = allocate(gpu(), 2048 * MiB);
+  const Buffer survivor = allocate(gpu(), 3 * MiB / 2);
+  EXPECT_LE(sim::counters().device_bytes - model.size(), 16 * survivor.size());
+}
+
 TEST_F(Footprint, ALimitCountsWhatTheDriverTakes) {
   set_memory_limit(gpu(), 5 * MiB);
   const Buffer first = allocate(gpu(), 3 * MiB);
@@ -164,6 +170,14 @@ TEST_F(PagerFootprint, ItSetsAsideNoMoreThanItsGroupsNeedAndGivesThatBack) {
     EXPECT_EQ(sim::counters().device_bytes, 0);
   }
   EXPECT_TRUE(nothing_leaks());
+}
+
+TEST_F(PagerFootprint, ItSetsAsideItsBudgetWhateverItsFirstGroupAndThePoolHold) {
+  const Buffer model = allocate(gpu(), 2048 * MiB);
+  const Pager pager(gpu(), {.device_budget = 8 * MiB});
+  for (const char* key : {"a", "b", "c"}) pager.add(key, {41 * MiB / 10}, DType::U8);
+  std::ignore = pager.acquire("a", Stream(gpu()));
+  EXPECT_EQ(sim::counters().device_bytes - model.size(), 10 * MiB);
 }
 
 TEST_F(PagerFootprint, ItTakesOverTheMemoryOfAnEarlierPager) {

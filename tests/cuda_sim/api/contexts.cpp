@@ -9,6 +9,7 @@ Context& given_or_current(Call& call, CUcontext handle) {
 }
 
 CUresult synchronize(Call& call, const Context& context) {
+  call.check_captures(/*in_any_mode=*/true);
   ++call.driver.counters.device_synchronizations;
   const Frontier goal = call.scheduler.frontier(context);
   call.wait(goal, context);

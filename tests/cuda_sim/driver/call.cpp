@@ -48,8 +48,8 @@ void Call::check_phase() const {
   reject(Rule::Context, CUDA_ERROR_NOT_INITIALIZED, "cuInit has not succeeded");
 }
 
-void Call::check_captures() const {
-  if (thread.capture_mode == CU_STREAM_CAPTURE_MODE_RELAXED) return;
+void Call::check_captures(bool in_any_mode) const {
+  if (!in_any_mode && thread.capture_mode == CU_STREAM_CAPTURE_MODE_RELAXED) return;
   for (CUstream handle : driver.capturing) {
     Stream& capturing = *scheduler.find(handle);
     const Stream::Capture& capture = *capturing.capture;
@@ -57,9 +57,9 @@ void Call::check_captures() const {
                              ? capture.mode != CU_STREAM_CAPTURE_MODE_RELAXED
                              : capture.mode == CU_STREAM_CAPTURE_MODE_GLOBAL &&
                                    thread.capture_mode == CU_STREAM_CAPTURE_MODE_GLOBAL;
-    if (!forbids) continue;
+    if (!forbids && !in_any_mode) continue;
     break_capture(capturing, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED,
-                  "a graph is being captured, and the thread's mode is not relaxed");
+                  "a graph is being captured, and this call is not allowed meanwhile");
   }
 }
 

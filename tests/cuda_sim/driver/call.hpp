@@ -74,10 +74,12 @@ class Call {
   Scheduler& scheduler = driver.scheduler;
   ThreadState& thread = process_.thread();
 
+  /// Refuses the call, and breaks the capture, if one in progress forbids it.
+  void check_captures(bool in_any_mode = false) const;
+
  private:
   bool has(Trait trait) const { return (entry.traits & trait) != 0; }
   void check_phase() const;
-  void check_captures() const;
   void inject_fault();
   void fail_with(CUresult error);
 
