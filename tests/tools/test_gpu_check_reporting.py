@@ -139,6 +139,13 @@ def test_a_suite_in_which_no_test_fails_may_not_have_passed(suite_of, source, sa
     assert "`suite` passed" not in report
 
 
+def test_a_failure_is_printed_ahead_of_its_mark(suite_of):
+    command = [*suite_of("def test_wrong(): assert 1 == 2").command, "--gtest_filter=-"]
+    printed = subprocess.run(command, env=ENVIRONMENT, capture_output=True, text=True).stdout
+    assert "assert 1 == 2" in printed.partition("[ FAILED ] test_wrong")[0]
+    assert "[ FAILED ] test_wrong" in printed
+
+
 def test_a_suite_stops_at_its_limit():
     source = "import signal; print('[ RUN      ] Slow.Test'); signal.pause()"
     step = Step("suite", "Suite", 2, [sys.executable, "-c", source], ENVIRONMENT, is_suite=True)
@@ -209,6 +216,11 @@ def test_wrong_bytes_fail_the_table_but_do_not_end_it(clock, capsys):
     faulty, sound = capsys.readouterr().out.splitlines()[-2:]
     assert faulty.endswith("| withheld | wrong from ferry |")
     assert sound.endswith("| withheld | exact |")
+
+
+def test_pytorch_takes_no_part_where_it_is_absent(monkeypatch):
+    monkeypatch.setattr(measure, "find_spec", lambda name: None)
+    assert measure._pytorch(driver=None) == []
 
 
 def on_simulator(source):
