@@ -140,7 +140,7 @@ class StreamedTranspose {
                                          std::int64_t pitch) noexcept {
 #pragma GCC unroll 2
     for (std::int64_t column = 0; column < columns; column += lanes_of<Tag<T>>) {
-      std::array<Vector<T>, side_of<T>> vectors;
+      std::array<Vector<T>, side_of<T>> vectors{};
 #pragma GCC unroll 16
       for (std::size_t row = 0; row < vectors.size(); ++row) {
         vectors[row] =

@@ -34,7 +34,7 @@ HWY_INLINE hn::Vec<D> load_blocks(D tag, const std::byte* src, Rows rows,
 template <class T, std::size_t Count, std::size_t Columns, class Rows>
 HWY_INLINE auto load_transposed(const std::byte* src, Rows rows) noexcept {
   using D = hn::FixedTag<T, std::max(Count, side_of<T>)>;
-  std::array<hn::Vec<D>, std::min(Count, side_of<T>)> vectors;
+  std::array<hn::Vec<D>, std::min(Count, side_of<T>)> vectors{};
 #pragma GCC unroll 16
   for (std::size_t row = 0; row < vectors.size(); ++row) {
     vectors[row] = load_blocks<Columns>(D(), src, rows, row);
