@@ -91,6 +91,9 @@ struct KernelSet {
   std::array<Shuffles, 4> shuffles;
   /// For elements of over a cache line and under `short_run_bytes`. It may be null.
   PlaneKernel copy_short_runs;
+  /// A streamed transpose goes down strips of the source that are this wide. The rows that it
+  /// fetches ahead must fit the cache.
+  std::int64_t strip_bytes = 512;
 
   /// Null for a width that has none.
   [[nodiscard]] const Shuffles* shuffles_for(std::int64_t width) const noexcept {

@@ -49,8 +49,6 @@ bool try_streamed_transpose(const KernelSet& kernels, const Effort& effort, std:
   // In bytes. With shorter rows, the lines at their ends would take much of the time.
   constexpr std::int64_t shortest_dst_row = 1024;
   constexpr std::int64_t shortest_src_row = 256;
-  // The kernel goes down a strip of the source. The rows that it fetches ahead must fit the cache.
-  constexpr std::int64_t strip_bytes = 512;
 
   const Shuffles* shuffles = kernels.shuffles_for(width);
   const auto outer = std::ranges::find(axes.subspan(1), width, &Axis::src_stride);
@@ -63,7 +61,7 @@ bool try_streamed_transpose(const KernelSet& kernels, const Effort& effort, std:
   for (const Axis& axis : axes.subspan(1)) {
     if (&axis != &*outer) others.push_back(axis);
   }
-  const CutAxis strips(*outer, strip_bytes / width);
+  const CutAxis strips(*outer, kernels.strip_bytes / width);
   const CutAxis down(axes[0], shortest_dst_row / width);
 
   const std::size_t count = count_elements(others) * detail::as_size(strips.parts() * down.parts());

@@ -161,6 +161,10 @@ class StreamedTranspose {
 
 template <>
 void add_streamed_transposes<vector_bytes>([[maybe_unused]] KernelSet& kernels) noexcept {
+#if HWY_TARGET == HWY_AVX2
+  // Zen 2 reads short runs from memory slowly, and takes half as long again with narrow strips.
+  if (__builtin_cpu_is("amd")) kernels.strip_bytes = 4096;
+#endif
   if constexpr (HWY_ARCH_X86) {
     kernels.shuffles[0].stream_transposed = StreamedTranspose<std::uint8_t>::run;
     kernels.shuffles[1].stream_transposed = StreamedTranspose<std::uint16_t>::run;
