@@ -1,4 +1,4 @@
-"""One load of a safetensors file, until every byte is in memory that the process owns."""
+"""One load of a safetensors file, until every byte is in memory."""
 
 import ctypes
 import mmap
@@ -17,6 +17,7 @@ import safetensors.torch
 import torch
 import xxhash
 
+import tensorferry
 from bench import native
 
 Checksums = dict[str, int]
@@ -72,6 +73,23 @@ def _into_torch(read: Callable[[Path], dict[str, torch.Tensor]], path: Path) -> 
     load = meter.stop()
     load.checksums.update({name: _checksum(t.data_ptr(), t.nbytes) for name, t in state.items()})
     return load
+
+
+def ferry_zero_copy(path: Path) -> dict[str, torch.Tensor]:
+    arrays = tensorferry.open(path).load("cpu", read="zero-copy")
+    return {name: torch.from_dlpack(array.into_buffer()) for name, array in arrays.items()}
+
+
+def touching_pages(read: Callable[[Path], dict[str, torch.Tensor]], path: Path) -> Load:
+    """For tensors that are mapped: the load lasts until every page of each has been read."""
+
+    def read_and_touch(file: Path) -> dict[str, torch.Tensor]:
+        state = read(file)
+        for tensor in state.values():
+            tensor.view(-1).view(torch.uint8).numpy()[:: mmap.PAGESIZE].max(initial=0)
+        return state
+
+    return _into_torch(read_and_touch, path)
 
 
 def _safetensors(backend: str, path: Path) -> dict[str, torch.Tensor]:

@@ -14,6 +14,7 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
+import safetensors.torch
 
 import tensorferry.torch
 from bench import loaders, native, tensors
@@ -119,6 +120,22 @@ def load_uncached(path: Path, turns: int) -> Outcome:
     return _compete(contenders | loaders.PEERS, _drop_from_cache, "not cached", path, turns)
 
 
+def load_in_place(cached: bool, path: Path, turns: int) -> Outcome:
+    contenders: dict[str, loaders.Loader] = {
+        OURS: partial(loaders.touching_pages, loaders.ferry_zero_copy),
+        "safetensors": partial(loaders.touching_pages, safetensors.torch.load_file),
+    }
+    prepare = _bring_into_cache if cached else _drop_from_cache
+    state = "zero-copy" if cached else "zero-copy and not cached"
+    return _compete(contenders, prepare, state, path, turns)
+
+
+def layer_sizes(total: int, count: int) -> list[int]:
+    """They vary as those of a model's layers do."""
+    weights = [(1, 4, 16)[i % 3] for i in range(count)]
+    return [total * weight // sum(weights) for weight in weights]
+
+
 @contextmanager
 def scratch() -> Iterator[Path]:
     with tempfile.TemporaryDirectory(dir=native.build_folder()) as folder:
@@ -141,6 +158,5 @@ def generated(size: int, weights: Sequence[int]) -> Iterator[Path]:
 def load_generated(
     size: int, count: int, load: Callable[[Path, int], Outcome], turns: int
 ) -> Outcome:
-    """Of `count` tensors, whose sizes vary as those of a model's layers do."""
-    with generated(size, [(1, 4, 16)[i % 3] for i in range(count)]) as path:
+    with generated(size, layer_sizes(size, count)) as path:
         return load(path, turns)

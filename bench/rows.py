@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from bench import loads, overheads, python, scale, transfers, webgpu
+from bench import loads, overheads, python, saves, scale, transfers, webgpu
 from bench.measure import Row
 from bench.transfers import Copy
 
@@ -38,7 +38,15 @@ def _targets() -> list[Row]:
         row("Gather 4,096 rows of 16 KiB", 1.4, partial(transfers.gather, 4096, 16 * KIB)),
         row("Load 2 GiB in 300 tensors, cached", 1.5, partial(model, loads.load_file)),
         row("The same, mapped; peers on huge pages", 1.4, partial(model, loads.load_mapped)),
-        row("The same, not cached", 1 / 1.1, partial(model, loads.load_uncached)),
+        row("The same, not cached", 0.95, partial(model, loads.load_uncached)),
+        row("The same, zero-copy, cached", 1, partial(model, partial(loads.load_in_place, True))),
+        row(
+            "The same, zero-copy, not cached",
+            1.5,
+            partial(model, partial(loads.load_in_place, False)),
+        ),
+        row("Save 2 GiB, until the caller is free", 1.5, partial(saves.until_free, 2 * GIB, 300)),
+        row("Save 2 GiB, until it is on the disk", 1.3, partial(saves.until_flushed, 2 * GIB, 300)),
         row("Submit a tiny task and wait", 5, partial(overheads.tasks, wait_for_each=True)),
         row("Submit only", 15, partial(overheads.tasks, wait_for_each=False)),
         row("Allocate and touch 64 MiB again", 50, partial(overheads.allocation, 64 * MIB)),

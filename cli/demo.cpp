@@ -1,3 +1,6 @@
+#include <array>
+#include <atomic>
+#include <csignal>
 #include <cstdlib>
 #include <filesystem>
 #include <iostream>
@@ -28,7 +31,28 @@ float weight(std::size_t layer, std::size_t index) {
   return static_cast<float>((index * 31 + layer) % 251);
 }
 
-/// A new folder among the temporary files, removed with all that it holds.
+/// Holds back the signals that would end the process, until it is destroyed.
+class DeferredSignals {
+ public:
+  DeferredSignals() noexcept {
+    for (auto& [number, earlier] : handlers_) {
+      earlier = std::signal(number, [](int caught) { pending = caught; });
+    }
+  }
+  DeferredSignals(const DeferredSignals&) = delete;
+  DeferredSignals& operator=(const DeferredSignals&) = delete;
+  ~DeferredSignals() {
+    for (const auto& [number, earlier] : handlers_) static_cast<void>(std::signal(number, earlier));
+    if (pending != 0) static_cast<void>(std::raise(pending));
+  }
+
+ private:
+  static inline std::atomic<int> pending = 0;
+  std::array<std::pair<int, void (*)(int)>, 3> handlers_{
+      {{SIGINT, {}}, {SIGTERM, {}}, {SIGHUP, {}}}};
+};
+
+/// A new folder among the temporary files, removed with all that it holds, even after Ctrl-C.
 class TemporaryFolder {
  public:
   TemporaryFolder() : path_(std::filesystem::temp_directory_path() / "ferry-demo-XXXXXX") {
@@ -44,6 +68,7 @@ class TemporaryFolder {
   [[nodiscard]] const std::string& path() const { return path_; }
 
  private:
+  DeferredSignals signals_;
   std::string path_;
 };
 

@@ -57,6 +57,7 @@ void load(const Options& options) {
                   {"buffered_bytes", reads.buffered_bytes},
                   {"direct_bytes", reads.direct_bytes},
                   {"mapped_bytes", reads.mapped_bytes},
+                  {"zero_copy_bytes", reads.zero_copy_bytes},
                   {"direct_fallbacks", reads.direct_fallbacks}}},
                 {"verified", options.verify},
                 {"tensors", to_json(tensors, checksums)}});
@@ -67,7 +68,8 @@ void load(const Options& options) {
                            stream.device().name(), time_text(seconds), rate_text(bytes, seconds),
                            size_text(peak));
   for (const auto& [size, way] : {std::pair{reads.direct_bytes, "with direct I/O"},
-                                  std::pair{reads.mapped_bytes, "from a mapping"}}) {
+                                  std::pair{reads.mapped_bytes, "from a mapping"},
+                                  std::pair{reads.zero_copy_bytes, "in place, with no copy"}}) {
     if (size > 0) std::cout << fmt::format("read {} {}\n", size_text(size), way);
   }
   if (reads.direct_fallbacks > 0) std::cout << "direct I/O was refused, so reads were buffered\n";

@@ -1,9 +1,12 @@
 #include <algorithm>
 #include <charconv>
+#include <csignal>
 #include <exception>
+#include <filesystem>
 #include <iostream>
 #include <string>
 
+#include <ferry/checkpoint.hpp>
 #include <ferry/device.hpp>
 #include <ferry/error.hpp>
 #include <ferry/parse.hpp>
@@ -65,7 +68,8 @@ std::vector<Command> commands_for(Options& options) {
                          stores(options.chosen_device, Device::parse)};
   const Parameter dtype{"--dtype", "DTYPE", "Cast the floating tensors to this, such as bf16",
                         stores(options.loading.dtype, parse_floating_dtype)};
-  const Parameter read{"--read", "MODE", "auto (the default), direct, mapped or buffered",
+  const Parameter read{"--read", "MODE",
+                       "auto (the default), direct, mapped, buffered or zero-copy",
                        stores(options.loading.read, parse_read_mode)};
   const Parameter verify{"--verify", "", "Read every tensor back, and compare it with the file",
                          sets(options.verify)};
@@ -88,9 +92,24 @@ std::vector<Command> commands_for(Options& options) {
       command("bench", bench, "Measure bandwidth and latency by size and direction", {device})};
 }
 
+/// A file of the checkpoint may have any name, or be reached through a link.
+void check_trace_is_no_input(const Options& options) {
+  std::error_code absent;
+  if (options.path.empty() || !std::filesystem::exists(options.trace, absent)) return;
+  const auto refuse_if_same = [&](const std::filesystem::path& input) {
+    if (!std::filesystem::equivalent(input, options.trace, absent)) return;
+    throw UsageError("--trace would write over " + input.string() + ", which is being read");
+  };
+  refuse_if_same(options.path);
+  const Checkpoint checkpoint = Checkpoint::open(options.path);
+  refuse_if_same(checkpoint.path());
+  std::ranges::for_each(checkpoint.files(), refuse_if_same);
+}
+
 void run(const Command& command, const Options& options) {
   if (!simd_warning().empty()) std::cerr << "ferry: warning: " << simd_warning() << '\n';
   if (!options.trace.empty()) {
+    check_trace_is_no_input(options);
     stop_trace();  // The flag comes before the environment.
     start_trace(options.trace);
   }
@@ -127,6 +146,7 @@ int run(std::span<const std::string_view> arguments) {
 
 int main(int argc, char** argv) {
   using namespace ferry::cli;
+  static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));  // So a write past `ulimit -f` is an error.
   try {
     return run(std::vector<std::string_view>(argv + 1, argv + argc));
   } catch (const UsageError& error) {

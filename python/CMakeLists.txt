@@ -17,16 +17,19 @@ set(bindings
   bindings/errors.cpp
   bindings/export_buffer.cpp
   bindings/export_dlpack.cpp
+  bindings/exported_memory.cpp
   bindings/foreign.cpp
   bindings/gil.cpp
   bindings/host_transfers.cpp
   bindings/import.cpp
-  bindings/loan.cpp
   bindings/memory.cpp
   bindings/module.cpp
+  bindings/named_tensors.cpp
   bindings/pager.cpp
   bindings/pytorch.cpp
+  bindings/saves.cpp
   bindings/small_copy.cpp
+  bindings/sources.cpp
   bindings/streams.cpp
   bindings/transfers.cpp
   bindings/typed_buffer.cpp

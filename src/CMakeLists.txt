@@ -23,7 +23,9 @@ endif()
 
 # Each layer uses only those before it.
 add_subdirectory(base)
+add_subdirectory(io)
 add_subdirectory(kernels)
+add_subdirectory(formats)
 add_subdirectory(memory)
 add_subdirectory(backends)
 add_subdirectory(runtime)

@@ -51,14 +51,19 @@ ferry_add_test(unit_tests
   checkpoint/open_test.cpp
   checkpoint/options_test.cpp
   checkpoint/read_test.cpp
+  checkpoint/save_async_test.cpp
   checkpoint/save_test.cpp
   checkpoint/shards_test.cpp
+  checkpoint/source_test.cpp
   checkpoint/system_calls.cpp
+  checkpoint/zero_copy_test.cpp
   memory/allocator_test.cpp
   memory/pool_test.cpp
-  pager/forecast_test.cpp
+  pager/cycle_predictor_test.cpp
+  pager/deferring_mutex_test.cpp
   pager/pager_test.cpp
   runtime/device_test.cpp
+  runtime/operation_test.cpp
   runtime/process_test.cpp
   runtime/scale_test.cpp
   transfer/pending_test.cpp

@@ -14,6 +14,7 @@
 #include <ferry/detail/fwd.hpp>
 #include <ferry/load_options.hpp>
 #include <ferry/named_views.hpp>
+#include <ferry/source.hpp>
 
 #pragma GCC visibility push(default)
 
@@ -40,8 +41,28 @@ struct ReadStats {
   std::size_t mapped_bytes = 0;
   /// The files for which direct I/O was refused, and buffered reads took its place.
   std::size_t direct_fallbacks = 0;
+  std::size_t zero_copy_bytes = 0;
 
   friend bool operator==(const ReadStats&, const ReadStats&) = default;
+};
+
+struct OpenOptions {
+  /// In a folder, such as "fp16" for "model.fp16.safetensors" or
+  /// "model.safetensors.index.fp16.json".
+  std::string variant = {};
+  /// In a model's folder of the Hugging Face cache: a branch, a tag or a commit. By default,
+  /// "main".
+  std::string revision = {};
+  /// Where paths are looked up. By default, on this machine.
+  std::shared_ptr<FileSystem> file_system = nullptr;
+  StopToken stop = {};
+};
+
+/// A region of a stored tensor, and where it is to go.
+struct TensorPart {
+  std::string name;
+  TensorRegion region;
+  BufferView view;
 };
 
 /// The tensors in one or more safetensors or GGUF files. Copies share the open files, and may be
@@ -54,6 +75,14 @@ class Checkpoint {
   /// Reads and checks every header of a file, an index of shards, a split GGUF model, or the one
   /// checkpoint in a folder. Throws `Io` or `BadFormat` with the path, the cause and what to do.
   [[nodiscard]] static Checkpoint open(const std::filesystem::path& path);
+  [[nodiscard]] static Checkpoint open(const std::filesystem::path& path,
+                                       const OpenOptions& options);
+  /// The same for one safetensors or GGUF file. `name` stands for its path in errors.
+  [[nodiscard]] static Checkpoint open_source(std::shared_ptr<Source> source,
+                                              const std::string& name = "the source");
+
+  /// The absolute path of its index or its one file. Empty unless that is on this machine.
+  [[nodiscard]] const std::filesystem::path& path() const;
 
   /// In the order in which they are stored.
   [[nodiscard]] const std::vector<TensorInfo>& tensors() const;
@@ -81,8 +110,18 @@ class Checkpoint {
   /// The same for many, in parallel. They succeed or fail together.
   Event load_into(const NamedViews& dsts, const Stream& stream,
                   const LoadOptions& options = {}) const;
+  /// The same for several parts of any tensors, in one pass unless their views interleave. Each has
+  /// its own region, so the options have none. (As a template, it leaves `{}` to the one above.)
+  template <class = void>
+  Event load_into(const std::vector<TensorPart>& parts, const Stream& stream,
+                  const LoadOptions& options = {}) const {
+    return load_parts(parts, stream, options);
+  }
 
  private:
+  Event load_parts(const std::vector<TensorPart>& parts, const Stream& stream,
+                   const LoadOptions& options) const;
+
   friend struct detail::Internal;
   explicit Checkpoint(std::shared_ptr<const detail::Catalog> catalog) noexcept
       : catalog_(std::move(catalog)) {}
@@ -90,6 +129,8 @@ class Checkpoint {
   std::shared_ptr<const detail::Catalog> catalog_;
 };
 
+[[nodiscard]] std::string to_string(const OpenOptions& options);
+[[nodiscard]] std::string to_string(const TensorPart& part);
 [[nodiscard]] std::string to_string(const TensorInfo& tensor);
 [[nodiscard]] std::string to_string(const ReadStats& stats);
 [[nodiscard]] std::string to_string(const Checkpoint& checkpoint);

@@ -74,9 +74,9 @@ class Device {
  private:
   friend struct detail::Internal;
   friend struct std::hash<Device>;
-  Device(detail::Family& family, int index) noexcept : family_(&family), index_(index) {}
+  Device(detail::DriverEntry& entry, int index) noexcept : entry_(&entry), index_(index) {}
 
-  detail::Family* family_;
+  detail::DriverEntry* entry_;
   int index_;
 };
 
@@ -124,7 +124,7 @@ struct BackendStatus {
 template <>
 struct std::hash<ferry::Device> {
   std::size_t operator()(const ferry::Device& device) const noexcept {
-    return std::hash<const void*>()(device.family_) * 31 + std::hash<int>()(device.index_);
+    return std::hash<const void*>()(device.entry_) * 31 + std::hash<int>()(device.index_);
   }
 };
 

@@ -31,10 +31,16 @@ class Error : public std::runtime_error {
  public:
   Error(ErrorCode code, const std::string& message) : std::runtime_error(message), code_(code) {}
 
+  Error(ErrorCode code, const std::string& message, int error_number)
+      : std::runtime_error(message), code_(code), error_number_(error_number) {}
+
   [[nodiscard]] ErrorCode code() const noexcept { return code_; }
+  /// The `errno` behind an `Io` error, or 0 if there is none.
+  [[nodiscard]] int error_number() const noexcept { return error_number_; }
 
  private:
   ErrorCode code_;
+  int error_number_ = 0;
 };
 
 [[nodiscard]] std::string to_string(ErrorCode code);

@@ -29,6 +29,7 @@
 #include <ferry/save.hpp>
 #include <ferry/scalar.hpp>
 #include <ferry/shape.hpp>
+#include <ferry/source.hpp>
 #include <ferry/stop_token.hpp>
 #include <ferry/stream.hpp>
 #include <ferry/text.hpp>

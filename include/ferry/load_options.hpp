@@ -21,6 +21,9 @@ enum class ReadMode : std::uint8_t {
   Direct,    ///< Past the page cache. Where the file system refuses that, `Buffered`.
   Mapped,    ///< Copied from a mapping. A file that shrinks meanwhile ends the process.
   Buffered,  ///< Through the page cache, which it fills for the next load.
+  /// On the CPU, `load` gives a private mapping of the file, where a tensor needs no change. A file
+  /// that shrinks while such a tensor lives ends the process. Anything else is read as by `Auto`.
+  ZeroCopy,
 };
 
 /// Part of a tensor: NumPy's `start:stop:step` along one axis, as in `BufferView::sliced`.
@@ -34,6 +37,10 @@ struct Slice {
 
   friend bool operator==(const Slice&, const Slice&) = default;
 };
+
+/// Part of a tensor along several axes, with at most one slice for each. Axes are counted as the
+/// tensor is stored, before any is dropped. An empty region is the whole tensor.
+using TensorRegion = std::vector<Slice>;
 
 /// Told how many bytes are done, and of how many. It is called on the library's threads, one call
 /// at a time. If it throws, the rest of the work fails with `TaskFailed`.
@@ -50,6 +57,8 @@ struct LoadOptions {
   ProgressCallback progress = nullptr;
   /// Once it asks to stop, the tensors that have not arrived fail with `Cancelled`.
   StopToken stop = {};
+  /// As `slices`, along several axes. A tensor that is in both is cut by both.
+  std::map<std::string, TensorRegion, std::less<>> regions = {};
 };
 
 [[nodiscard]] std::string to_string(ReadMode mode);

@@ -20,6 +20,13 @@
 
 namespace ferry {
 
+/// A region of a stored tensor, and its name in a pager's group.
+struct GroupPart {
+  std::string name;
+  std::string tensor;
+  TensorRegion region = {};
+};
+
 /// Budgets count the bytes of tensors, those in flight included, and are never exceeded.
 struct PagerOptions {
   /// By default, half of the limit of the device's pool. Where that limit follows the memory that
@@ -101,10 +108,14 @@ class Pager {
   // Each `add` moves no data. It throws `InvalidArgument` if the key is taken, and `OutOfMemory` if
   // the group is larger than the device's budget.
 
-  /// A read-only group of a checkpoint's tensors, with the dtype, slices and read mode of
+  /// A read-only group of a checkpoint's tensors, with the dtype, slices, regions and read mode of
   /// `options`. A tensor that is in several groups is stored and charged once.
   void add(std::string_view key, const Checkpoint& checkpoint, List<std::string> names,
            const LoadOptions& options = {}) const;
+  /// The same for parts of tensors, several of which may come from one. The options have no
+  /// regions.
+  void add_parts(std::string_view key, const Checkpoint& checkpoint, List<GroupPart> parts,
+                 const LoadOptions& options = {}) const;
   /// A read-only tensor that is copied from `buffer`, which no budget counts.
   void add(std::string_view key, const ImmutableHostTransferBuffer& buffer) const;
   /// A writable block, of zeros at first.

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include <ferry/checkpoint.hpp>
 #include <ferry/named_views.hpp>
@@ -31,6 +32,25 @@ struct SaveOptions {
 void save(const std::filesystem::path& path, const NamedViews& tensors, const Stream& stream,
           const SaveOptions& options = {});
 
+/// A save that goes on in the background.
+struct PendingSave {
+  Event captured;    ///< The tensors may be changed again.
+  Event completion;  ///< The checkpoint is on the disk, or this has the error.
+};
+
+/// As `save`, without waiting. The tensors are copied to host memory and written from there. If the
+/// copy would not fit, they are written as they are, and count as captured once that is done.
+///
+/// The stream's later work follows the capture, as does any work that writes the tensors. Saves to
+/// one path end in the order of their calls, and a normal exit waits for them. Only what is wrong
+/// with the arguments is thrown here.
+PendingSave save_async(const std::filesystem::path& path, const NamedViews& tensors,
+                       const Stream& stream, const SaveOptions& options = {});
+
+/// The `completion` of each save in the background that has not ended.
+[[nodiscard]] std::vector<Event> pending_saves();
+
+[[nodiscard]] std::string to_string(const PendingSave& save);
 [[nodiscard]] std::string to_string(const SaveOptions& options);
 
 }  // namespace ferry

@@ -66,6 +66,35 @@ ReadMode Like<ReadMode>::get() const {
 }
 
 template <>
+TensorRegion Like<TensorRegion>::get() const {
+  const auto number = [](nb::handle value) -> std::optional<std::int64_t> {
+    if (value.is_none()) return std::nullopt;
+    if (std::int64_t whole = 0; !PyBool_Check(value.ptr()) && nb::try_cast(value, whole))
+      return whole;
+    refuse("a region has Slices, or as in NumPy, slices and integers", value);
+  };
+  const nb::tuple parts = PyTuple_Check(object.ptr()) ? nb::tuple(object) : nb::make_tuple(object);
+  TensorRegion region;
+  std::int64_t axis = 0;
+  for (const nb::handle part : parts) {
+    if (nb::isinstance<Slice>(part)) {
+      region.push_back(nb::cast<Slice>(part));
+    } else if (part.is(Py_Ellipsis) && axis >= 0) {
+      axis -= static_cast<std::int64_t>(parts.size());  // The rest count from the end.
+    } else if (PySlice_Check(part.ptr())) {
+      region.push_back({axis, number(part.attr("start")), number(part.attr("stop")),
+                        number(part.attr("step")).value_or(1)});
+    } else if (const std::optional<std::int64_t> index = number(part)) {
+      region.push_back({.axis = axis, .index = index});
+    } else {
+      refuse("a region cannot add an axis with", part);
+    }
+    ++axis;
+  }
+  return region;
+}
+
+template <>
 Scalar Like<Scalar>::get() const {
   // The scalars of NumPy, PyTorch, MLX and JAX all have `item`.
   const bool is_plain = PyFloat_Check(object.ptr()) || PyLong_Check(object.ptr());

@@ -38,6 +38,8 @@ DType Like<DType>::get() const;
 template <>
 ReadMode Like<ReadMode>::get() const;
 template <>
+TensorRegion Like<TensorRegion>::get() const;
+template <>
 Scalar Like<Scalar>::get() const;
 template <>
 Shape Like<Shape>::get() const;
@@ -64,6 +66,9 @@ struct Placement {
 
 template <class T>
 inline constexpr auto python_name = nullptr;
+template <>
+inline constexpr auto python_name<TensorRegion> =
+    nb::detail::const_name("tensorferry._types.Region");
 template <>
 inline constexpr auto python_name<BufferView> =
     nb::detail::const_name("tensorferry._types.TensorLike");

@@ -1,7 +1,7 @@
 #include <ferry/array.hpp>
 
+#include "exported_memory.hpp"
 #include "import.hpp"
-#include "loan.hpp"
 #include "module.hpp"
 #include "transfers.hpp"
 #include "viewable.hpp"

@@ -1,13 +1,17 @@
+#include <algorithm>
+
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/tuple.h>
 
 #include <ferry/checkpoint.hpp>
 #include <ferry/pending.hpp>
-#include <ferry/save.hpp>
 
 #include "errors.hpp"
 #include "import.hpp"
 #include "load_options.hpp"
 #include "module.hpp"
+#include "named_tensors.hpp"
+#include "sources.hpp"
 #include "stop.hpp"
 #include "transfers.hpp"
 #include "viewable.hpp"
@@ -17,99 +21,106 @@ namespace ferry::python {
 namespace {
 
 using Names = std::optional<std::vector<std::string>>;
-using Progress = std::optional<nb::typed<nb::callable, nb::object(std::size_t, std::size_t)>>;
 using Tensors = nb::typed<nb::mapping, nb::str, TensorLike>;
+using Parts = std::vector<std::tuple<std::string, Like<TensorRegion>, TensorLike>>;
 
-ProgressCallback callback_for(const Progress& progress) {
-  return progress ? ProgressCallback(Callback(*progress)) : nullptr;
-}
-
-NamedViews import_named(const Tensors& tensors, const Stream* stream) {
-  NamedViews views;
-  for (const nb::handle item : tensors.items()) {
-    std::string name;
-    if (!nb::try_cast(item[0], name)) {
-      throw nb::type_error(("a tensor's name is text, not " + class_name(item[0])).c_str());
-    }
-    try {
-      views.emplace_back(name, import_view({item[1]}, stream));
-    } catch (const Error& error) {
-      throw Error(error.code(), "tensor \"" + printable(name) + "\": " + error.what());
-    }
-  }
-  return views;
-}
-
-Placement placement_for(const NamedViews& named, const std::optional<Stream>& stream) {
-  if (stream) return {stream, std::nullopt};
-  std::vector<BufferView> views;
-  for (const auto& [name, view] : named) views.push_back(view);
-  return {std::nullopt, device_for(views)};
-}
-
-Checkpoint open(const std::filesystem::path& path) {
+Checkpoint open(nb::handle location, const std::optional<std::string>& variant,
+                const std::optional<std::string>& revision, nb::handle filesystem) {
+  OpenOptions options{.variant = variant.value_or(""), .revision = revision.value_or("")};
+  if (!filesystem.is_none()) options.file_system = make_file_system(filesystem);
   try {
-    return Checkpoint::open(path);
-  } catch (const Error& error) {
-    std::error_code unknown;
-    const bool missing = !std::filesystem::exists(path, unknown) && !unknown;
-    if (missing && error.code() == ErrorCode::Io) throw MissingFile(error);
+    if (std::filesystem::path path; nb::try_cast(location, path)) {
+      return without_gil([&] { return Checkpoint::open(path, options); });
+    }
+    if (!PyMemoryView_Check(location.ptr()) && !nb::hasattr(location, "seek")) {
+      throw nb::type_error(
+          ("open: expected a path, a memoryview or a binary file, not " + class_name(location))
+              .c_str());
+    }
+    if (variant || revision || options.file_system) {
+      throw Error(ErrorCode::InvalidArgument,
+                  "open: only a path has a variant, a revision or a filesystem");
+    }
+    const NamedSource named = make_source(location);
+    return without_gil([&] { return Checkpoint::open_source(named.source, named.name); });
+  } catch (const Error&) {
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();  // Ctrl-C in a source's read.
     throw;
   }
 }
 
+nb::tuple reduce(const Checkpoint& self) {
+  if (self.path().empty()) throw nb::type_error("only a checkpoint of local files can be pickled");
+  const nb::object package = nb::module_::import_("tensorferry");
+  return nb::make_tuple(package.attr("_reopen"), nb::make_tuple(self.path()));
+}
+
 nb::typed<nb::dict, nb::str, Bound<Array>> load(
     const Checkpoint& self, const std::optional<Like<Device>>& device,
-    const std::optional<Like<DType>>& dtype, Names names, std::optional<Slices> slices,
+    const std::optional<Like<DType>>& dtype, Names names, const std::optional<Slices>& slices,
     const Like<ReadMode>& read, const Progress& progress, const std::optional<StopFlag>& stop,
     const std::optional<Stream>& stream) {
   const Cancellation cancellation{stop};
-  LoadOptions options = load_options(dtype, std::move(slices), read);
+  LoadOptions options = load_options(dtype, slices, read.get());
   options.names = std::move(names);
   options.progress = callback_for(progress);
   options.stop = cancellation;
 
   const Placement placement(stream, get(device));
   Checkpoint::Arrays arrays = without_gil([&] { return self.load(placement.stream, options); });
-  if (placement.blocks) cancellation.await([&] { wait(placement.stream.record()); });
+  if (placement.blocks) wait_or_cancel(placement.stream.record(), cancellation);
 
+  std::vector<const TensorInfo*> loaded;
+  for (const auto& [name, array] : arrays) loaded.push_back(&self.tensor(name));
+  std::ranges::sort(loaded);
   nb::dict in_stored_order;
-  for (const TensorInfo& tensor : self.tensors()) {
-    if (auto found = arrays.extract(tensor.name)) {
-      in_stored_order[nb::cast(tensor.name)] = Bound(std::move(found.mapped()));
-    }
+  for (const TensorInfo* tensor : loaded) {
+    in_stored_order[nb::cast(tensor->name)] = Bound(std::move(arrays.at(tensor->name)));
   }
   return in_stored_order;
 }
 
-Event load_into(const Checkpoint& self, const Tensors& dsts, std::optional<Slices> slices,
-                const Like<ReadMode>& read, const Progress& progress,
-                const std::optional<StopFlag>& stop, const std::optional<Stream>& stream) {
+/// Has `submit` start a load into `views`, and with no stream, waits for it.
+template <class Submit>
+Event load_views(const NamedViews& views, LoadOptions options, const Progress& progress,
+                 const std::optional<StopFlag>& stop, const std::optional<Stream>& stream,
+                 Submit submit) {
   const Cancellation cancellation{stop};
-  LoadOptions options = load_options(std::nullopt, std::move(slices), read);
   options.progress = callback_for(progress);
   options.stop = cancellation;
-
-  const NamedViews views = import_named(dsts, pointer_to(stream));
   const Placement placement = placement_for(views, stream);
-  const Event event = without_gil([&] { return self.load_into(views, placement.stream, options); });
-  if (placement.blocks) cancellation.await([&] { wait(event); });
+  if (placement.blocks) {
+    // So Ctrl-C finds the load either not submitted, or free to stop soon.
+    for (const auto& [name, view] : views) wait_out(pending_accesses(view));
+  }
+  const Event event = without_gil([&] { return submit(placement.stream, options); });
+  if (placement.blocks) wait_or_cancel(event, cancellation);
   return event;
 }
 
-void save_tensors(const std::filesystem::path& path, const Tensors& tensors,
-                  std::optional<Checkpoint::Metadata> metadata,
-                  const std::optional<Like<ByteCount>>& max_shard_size, const Progress& progress,
-                  const std::optional<StopFlag>& stop, const std::optional<Stream>& stream) {
-  const Cancellation cancellation{stop};
-  SaveOptions options{.metadata = std::move(metadata).value_or(Checkpoint::Metadata()),
-                      .progress = callback_for(progress),
-                      .stop = cancellation};
-  if (max_shard_size) options.max_shard_size = max_shard_size->get().bytes;
+Event load_into(const Checkpoint& self, const Tensors& dsts, const std::optional<Slices>& slices,
+                const Like<ReadMode>& read, const Progress& progress,
+                const std::optional<StopFlag>& stop, const std::optional<Stream>& stream) {
+  const NamedViews views = import_mapping(dsts, pointer_to(stream));
+  return load_views(views, load_options(std::nullopt, slices, read.get()), progress, stop, stream,
+                    [&](const Stream& on, const LoadOptions& options) {
+                      return self.load_into(views, on, options);
+                    });
+}
 
-  const NamedViews views = import_named(tensors, pointer_to(stream));
-  const Stream on = placement_for(views, stream).stream;
-  cancellation.await([&] { call_interruptibly([=] { save(path, views, on, options); }); });
+Event load_parts(const Checkpoint& self, const Parts& dsts, const Like<ReadMode>& read,
+                 const Progress& progress, const std::optional<StopFlag>& stop,
+                 const std::optional<Stream>& stream) {
+  NamedViews views;
+  std::vector<TensorPart> parts;
+  for (const auto& [name, region, tensor] : dsts) {
+    views.emplace_back(name, import_named(name, tensor.object, pointer_to(stream)));
+    parts.push_back({name, region.get(), views.back().second});
+  }
+  return load_views(views, {.read = read.get()}, progress, stop, stream,
+                    [&](const Stream& on, const LoadOptions& options) {
+                      return self.load_into(parts, on, options);
+                    });
 }
 
 void bind_descriptions(nb::module_& module) {
@@ -138,7 +149,8 @@ void bind_descriptions(nb::module_& module) {
       .def_ro("buffered_bytes", &ReadStats::buffered_bytes)
       .def_ro("direct_bytes", &ReadStats::direct_bytes)
       .def_ro("mapped_bytes", &ReadStats::mapped_bytes)
-      .def_ro("direct_fallbacks", &ReadStats::direct_fallbacks);
+      .def_ro("direct_fallbacks", &ReadStats::direct_fallbacks)
+      .def_ro("zero_copy_bytes", &ReadStats::zero_copy_bytes);
 
   nb::class_<StopFlag>(module, "StopToken", "Tells a load, a save or an acquisition to give up.")
       .def(nb::init<>())
@@ -152,16 +164,30 @@ void bind_checkpoints(nb::module_& module) {
   bind_descriptions(module);
 
   constexpr const char* opens =
-      "Reads and checks every header of a file, an index of shards, or the checkpoint in a folder.";
+      "Reads and checks every header of a file, an index of shards, or the checkpoint in a folder. "
+      "It also takes one file's contents, as a `memoryview` or a binary file that can seek. "
+      "`filesystem` is one of fsspec's.";
+  constexpr const char* signature =
+      "def open(path: str | bytes | os.PathLike[str] | tensorferry._sources.Contents, *, variant: "
+      "str | None = None, revision: str | None = None, filesystem: "
+      "tensorferry._sources.AbstractFileSystem | None = None) -> Checkpoint";
   bind_class<Checkpoint>(module, "Checkpoint", "The tensors in safetensors or GGUF files.")
-      .def_static("open", &open, "path"_a, ReleasesGil(), opens)
+      .def_static("open", &open, "path"_a, nb::kw_only(), "variant"_a = nb::none(),
+                  "revision"_a = nb::none(), "filesystem"_a = nb::none(), nb::sig(signature), opens)
+      .def("__reduce__", &reduce, "A copy opens the path again.")
+      .def_prop_ro(
+          "path",
+          [](const Checkpoint& self) {
+            return self.path().empty() ? std::nullopt : std::optional(self.path());
+          },
+          "Of its index or its one file, if that is on this machine.")
       .def(
           "tensors",
           [](const Checkpoint& self, const std::optional<Like<DType>>& dtype, Names names,
-             std::optional<Slices> slices) {
-            return self.tensors({.names = std::move(names),
-                                 .dtype = get(dtype),
-                                 .slices = std::move(slices).value_or(Slices())});
+             const std::optional<Slices>& slices) {
+            LoadOptions options = load_options(dtype, slices);
+            options.names = std::move(names);
+            return self.tensors(options);
           },
           nb::kw_only(), "dtype"_a = nb::none(), "names"_a = nb::none(), "slices"_a = nb::none(),
           "Describes the tensors that `load` would give with these arguments.")
@@ -176,17 +202,17 @@ void bind_checkpoints(nb::module_& module) {
            "Loads tensors onto a device, by default the best, casting floating ones to `dtype`.\n\n"
            "With a stream it returns at once, and each array is usable as soon as it has arrived. "
            "`progress(done, total)` is called on other threads.")
+      .def("load_into", &load_parts, "dsts"_a, nb::kw_only(), "read"_a = "auto",
+           "progress"_a = nb::none(), "stop"_a = nb::none(), "stream"_a = nb::none(),
+           "Reads parts into existing memory: each is a stored tensor's name, a region and a "
+           "tensor.")
       .def("load_into", &load_into, "dsts"_a, nb::kw_only(), "slices"_a = nb::none(),
            "read"_a = "auto", "progress"_a = nb::none(), "stop"_a = nb::none(),
            "stream"_a = nb::none(),
            "Reads tensors by name into existing memory, changing layout and dtype as `copy` does.");
 
-  module.def("open", &open, "path"_a, ReleasesGil(), opens);
-  module.def("save", &save_tensors, "path"_a, "tensors"_a, nb::kw_only(), "metadata"_a = nb::none(),
-             "max_shard_size"_a = nb::none(), "progress"_a = nb::none(), "stop"_a = nb::none(),
-             "stream"_a = nb::none(),
-             "Writes safetensors, after the stream's earlier work, and blocks until they are on "
-             "the disk. Whatever goes wrong, `path` holds the old checkpoint or the new one.");
+  module.def("open", &open, "path"_a, nb::kw_only(), "variant"_a = nb::none(),
+             "revision"_a = nb::none(), "filesystem"_a = nb::none(), nb::sig(signature), opens);
 }
 
 }  // namespace ferry::python

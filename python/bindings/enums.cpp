@@ -56,7 +56,7 @@ void bind_enums(nb::module_& module) {
                                 "Which memory a host transfer buffer gets: met or refused.",
                                 {"Transfer", "Managed"});
   bind_enum<ReadMode>(module, "ReadMode", "How a checkpoint's files are read.",
-                      {"Auto", "Direct", "Mapped", "Buffered"});
+                      {"Auto", "Direct", "Mapped", "Buffered", "ZeroCopy"});
   bind_enum<LeaseMode>(module, "LeaseMode", "What a lease may do to a writable block.",
                        {"ReadWrite", "ReadOnly"});
   bind_usage(module);
@@ -67,7 +67,7 @@ void bind_enums(nb::module_& module) {
   module.def("parse_size", &parse_size, "text"_a,
              "Bytes, from '4096', '512MiB', '2GB' or '1.5 g'.");
   module.def("parse_read_mode", &parse_read_mode, "text"_a,
-             "From 'auto', 'direct', 'mapped' or 'buffered'.");
+             "From 'auto', 'direct', 'mapped', 'buffered' or 'zero-copy'.");
   module.def(
       "dtype_bits", [](const Like<DType>& dtype) { return dtype_bits(dtype.get()); }, "dtype"_a,
       "The width of one element.");

@@ -1,5 +1,6 @@
 #include "errors.hpp"
 
+#include <cerrno>
 #include <map>
 
 #include "module.hpp"
@@ -9,7 +10,7 @@ namespace {
 
 struct ExceptionTypes {
   std::map<ErrorCode, nb::handle> by_code;
-  nb::handle missing_file;
+  std::map<int, nb::handle> by_error_number;  // Where Python has an `OSError` of its own.
 };
 
 /// Never destroyed, and nor are the types: an error may be raised until the very end.
@@ -40,11 +41,17 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
 
 nb::object to_exception(const Error& error) {
   const ExceptionTypes& types = exception_types();
-  const bool missing = dynamic_cast<const MissingFile*>(&error) != nullptr;
-  const nb::handle type = missing ? types.missing_file : types.by_code.at(error.code());
+  const auto special = types.by_error_number.find(error.error_number());
+  const nb::handle type =
+      special == types.by_error_number.end() ? types.by_code.at(error.code()) : special->second;
   const std::string message = error.what();  // A path in it need not be UTF-8.
-  return type(
+  nb::object exception = type(
       nb::steal(PyUnicode_DecodeUTF8(message.data(), std::ssize(message), "backslashreplace")));
+  if (error.error_number() != 0) {
+    exception.attr("errno") = error.error_number();
+    exception.attr("__dict__")["errno"] = error.error_number();  // That is what is pickled.
+  }
+  return exception;
 }
 
 void raise_current_exception() noexcept {
@@ -97,10 +104,23 @@ void bind_errors(nb::module_& module) {
   define("TaskFailed", TaskFailed, {}, "A user's function raised an exception.");
   define("Cancelled", Cancelled, {}, "A stop token ended the work.");
 
-  exception_types().missing_file = define_exception(
-      module, "MissingFileError",
-      nb::make_tuple(nb::handle(PyExc_FileNotFoundError), exception_types().by_code[Io]),
-      "The path does not exist.");
+  const auto define_io = [&](const char* name, nb::handle builtin, const char* doc,
+                             std::initializer_list<int> error_numbers) {
+    const nb::handle type =
+        define_exception(module, name, nb::make_tuple(builtin, exception_types().by_code[Io]), doc);
+    for (const int number : error_numbers) exception_types().by_error_number[number] = type;
+  };
+  define_io("MissingFileError", PyExc_FileNotFoundError, "The path does not exist.", {ENOENT});
+  define_io("PermissionDeniedError", PyExc_PermissionError, "The user may not do that to the path.",
+            {EACCES, EPERM});
+  define_io("IsAFolderError", PyExc_IsADirectoryError, "A folder is where a file should be.",
+            {EISDIR});
+  // It counts as a missing file too, since the path leads nowhere.
+  exception_types().by_error_number[ENOTDIR] =
+      define_exception(module, "NotAFolderError",
+                       nb::make_tuple(nb::handle(PyExc_NotADirectoryError),
+                                      exception_types().by_error_number[ENOENT]),
+                       "A file is where a folder should be.");
   nb::register_exception_translator(translate);
 }
 

@@ -8,11 +8,6 @@
 
 namespace ferry::python {
 
-/// An `Io` error that Python programs expect to be a `FileNotFoundError`.
-struct MissingFile : Error {
-  explicit MissingFile(const Error& error) : Error(error) {}
-};
-
 /// The exception that `error` is raised as.
 [[nodiscard]] nanobind::object to_exception(const Error& error);
 

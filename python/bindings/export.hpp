@@ -26,4 +26,7 @@ void release_buffer(PyObject* object, Py_buffer* buffer) noexcept;
 /// A `memoryview` of an untyped view.
 [[nodiscard]] nb::object export_bytes(const View& bytes, bool writable);
 
+/// Raises again what interrupted the last `get_buffer`, if anything did, for a caller that hid it.
+void raise_if_export_was_interrupted();
+
 }  // namespace ferry::python

@@ -5,7 +5,7 @@
 
 #include "element_types.hpp"
 #include "export.hpp"
-#include "loan.hpp"
+#include "exported_memory.hpp"
 #include "transfers.hpp"
 
 namespace ferry::python {
@@ -35,25 +35,26 @@ std::optional<void*> native_stream(const std::optional<nb::int_>& stream) {
 }
 
 /// PyTorch takes `F4` only in pairs, so it is described as those wherever its rows allow.
-void pair_lanes(Loan& loan, DLDataType& type) {
-  if (loan.dtype != DType::F4 || loan.shape.empty() || loan.shape.back() % 2 != 0) return;
+void pair_lanes(ExportedMemory& memory, DLDataType& type) {
+  if (memory.dtype != DType::F4 || memory.shape.empty() || memory.shape.back() % 2 != 0) return;
   type.lanes = 2;
-  loan.shape.back() /= 2;
-  for (std::int64_t& stride : loan.strides) stride /= 2;
-  loan.strides.back() = 1;
+  memory.shape.back() /= 2;
+  for (std::int64_t& stride : memory.strides) stride /= 2;
+  memory.strides.back() = 1;
 }
 
 template <class Managed>
 constexpr const char* capsule_name =
     std::same_as<Managed, DLManagedTensor> ? "dltensor" : "dltensor_versioned";
 
-/// A capsule that ends the loan when it is dropped, unless a consumer has renamed it by then.
+/// A capsule that lets go of the memory when it is dropped, unless a consumer has renamed it by
+/// then.
 template <class Managed>
-nb::object encapsulate(std::unique_ptr<Loan> loan, Managed description) {
+nb::object encapsulate(std::unique_ptr<ExportedMemory> memory, Managed description) {
   auto managed = std::make_unique<Managed>(description);
-  managed->manager_ctx = loan.get();
+  managed->manager_ctx = memory.get();
   managed->deleter = [](Managed* self) {
-    delete static_cast<Loan*>(self->manager_ctx);
+    delete static_cast<ExportedMemory*>(self->manager_ctx);
     delete self;
   };
   const auto drop_if_unused = [](PyObject* capsule) {
@@ -63,7 +64,7 @@ nb::object encapsulate(std::unique_ptr<Loan> loan, Managed description) {
   };
   PyObject* capsule = PyCapsule_New(managed.get(), capsule_name<Managed>, drop_if_unused);
   if (capsule == nullptr) throw nb::python_error();
-  std::ignore = loan.release();
+  std::ignore = memory.release();
   std::ignore = managed.release();
   return nb::steal(capsule);
 }
@@ -88,12 +89,12 @@ IntPair dlpack_device(const BufferView& view) {
 nb::object export_dlpack(const Viewable& self, const std::optional<nb::int_>& stream,
                          std::optional<IntPair> max_version, std::optional<IntPair> dl_device,
                          std::optional<bool> copy) {
-  auto loan = std::make_unique<Loan>(self);
-  const Device device = loan->view().buffer().device();
-  std::optional<DLDataType> type = to_dlpack(loan->dtype);
-  if (!type) refuse("DLPack has no " + to_string(loan->dtype) + "; export view().typed('u8')");
+  auto memory = std::make_unique<ExportedMemory>(self);
+  const Device device = memory->view().buffer().device();
+  std::optional<DLDataType> type = to_dlpack(memory->dtype);
+  if (!type) refuse("DLPack has no " + to_string(memory->dtype) + "; export view().typed('u8')");
 
-  const IntPair source = dlpack_device(loan->view());
+  const IntPair source = dlpack_device(memory->view());
   const IntPair target = dl_device.value_or(source);
   if (target != host && (target != source || target.first != kDLCUDA)) {
     refuse("memory on " + device.name() + " cannot be lent as DLPack's device type " +
@@ -106,34 +107,34 @@ nb::object export_dlpack(const Viewable& self, const std::optional<nb::int_>& st
   // A legacy capsule cannot say that it is read-only. JAX takes no other, and lends its own values
   // so too; but anything else that must not be written is copied.
   const bool versioned = max_version && max_version->first >= 1;
-  const bool exposes = !versioned && !loan->may_write() && !self.is_value();
+  const bool exposes = !versioned && !memory->may_write() && !self.is_value();
   const bool copies = copy == true || target != source || exposes;
   if (copies && copy == false) {
     refuse(exposes ? "read-only memory needs a copy, or max_version=(1, 0)"
                    : "memory on " + device.name() + " needs a copy to reach the CPU");
   }
   if (copies) {
-    const View duplicate = duplicate_on(target == host ? Device::cpu() : device, loan->view());
-    loan = std::make_unique<Loan>(duplicate);
+    const View duplicate = duplicate_on(target == host ? Device::cpu() : device, memory->view());
+    memory = std::make_unique<ExportedMemory>(duplicate);
   }
 
-  pair_lanes(*loan, *type);
-  const bool writes = loan->may_write();
+  pair_lanes(*memory, *type);
+  const bool writes = memory->may_write();
   const DLTensor tensor{.data = target == host
-                                    ? loan->lend_to_host(writes)
-                                    : loan->lend_to_device(native_stream(stream), writes),
+                                    ? memory->lend_to_host(writes)
+                                    : memory->lend_to_device(native_stream(stream), writes),
                         .device = {static_cast<DLDeviceType>(target.first), target.second},
-                        .ndim = static_cast<std::int32_t>(loan->shape.size()),
+                        .ndim = static_cast<std::int32_t>(memory->shape.size()),
                         .dtype = *type,
-                        .shape = loan->shape.data(),
-                        .strides = loan->strides.data()};
-  if (!versioned) return encapsulate(std::move(loan), DLManagedTensor{.dl_tensor = tensor});
+                        .shape = memory->shape.data(),
+                        .strides = memory->strides.data()};
+  if (!versioned) return encapsulate(std::move(memory), DLManagedTensor{.dl_tensor = tensor});
   const std::uint64_t flags =
       (writes ? 0 : DLPACK_FLAG_BITMASK_READ_ONLY) | (copies ? DLPACK_FLAG_BITMASK_IS_COPIED : 0);
-  return encapsulate(std::move(loan), DLManagedTensorVersioned{
-                                          .version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION},
-                                          .flags = flags,
-                                          .dl_tensor = tensor});
+  return encapsulate(std::move(memory), DLManagedTensorVersioned{
+                                            .version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION},
+                                            .flags = flags,
+                                            .dl_tensor = tensor});
 }
 
 }  // namespace ferry::python

@@ -141,27 +141,35 @@ void Disposable::collect() noexcept {
   }
 }
 
-void Callback::run_isolated(const std::function<void()>& function) {
-  if (is_isolated) throw Error(ErrorCode::InvalidState, "an allocator may not call an allocator");
-  const auto call = [&function] {
+void Callback::run(const std::function<void()>& function) {
+  const Entry entry;
+  const std::exception_ptr thrown = surviving_shutdown([&function] {
     try {
       function();
     } catch (const nb::python_error& error) {
+      // The library would make an error of its own out of Ctrl-C, so that is heard once more.
+      if (error.matches(PyExc_KeyboardInterrupt) && is_main_thread()) PyErr_SetInterrupt();
       return std::make_exception_ptr(std::runtime_error(describe(error)));
     } catch (const std::exception&) {
       return std::current_exception();
     }
     return std::exception_ptr();
-  };
+  });
+  if (thrown) std::rethrow_exception(thrown);
+}
+
+void Callback::run_isolated(const std::function<void()>& function) {
+  if (is_isolated) throw Error(ErrorCode::InvalidState, "an allocator may not call an allocator");
   std::exception_ptr thrown;
   const WithoutGil released;
   std::thread([&] {
     is_isolated = true;
     try {
-      const Entry entry;
-      const PausedCollection paused;
-      thrown = surviving_shutdown(call);
-    } catch (const Error&) {
+      run([&function] {
+        const PausedCollection paused;
+        function();
+      });
+    } catch (const std::exception&) {
       thrown = std::current_exception();
     }
   }).join();

@@ -111,9 +111,12 @@ class Callback {
     call(nb::make_tuple(std::forward<Args>(args)...));
   }
 
-  /// Calls `function` with the GIL, for a caller that may hold one of the library's locks. It gets
+  /// Calls `function` with the GIL. Throws as a callback does.
+  static void run(const std::function<void()>& function);
+
+  /// The same, for a caller that may hold one of the library's locks. It gets
   /// a thread of its own, on which no signal handler, collection or disposal can come back into the
-  /// library. Throws as a callback does.
+  /// library.
   static void run_isolated(const std::function<void()>& function);
 
   /// Whether this thread is inside one.

@@ -13,13 +13,21 @@
 
 namespace ferry::python {
 
-using Slices = std::map<std::string, Slice, std::less<>>;
+using Slices = std::map<std::string, Like<TensorRegion>, std::less<>>;
+using Progress = std::optional<nb::typed<nb::callable, nb::object(std::size_t, std::size_t)>>;
 
-/// The options that say what is read and how, from the keyword arguments of the same names.
+[[nodiscard]] inline ProgressCallback callback_for(const Progress& progress) {
+  return progress ? ProgressCallback(Callback(*progress)) : nullptr;
+}
+
+/// The options that say what is read, from the keyword arguments of the same names.
 [[nodiscard]] inline LoadOptions load_options(const std::optional<Like<DType>>& dtype,
-                                              std::optional<Slices> slices,
-                                              const Like<ReadMode>& read) {
-  return {.dtype = get(dtype), .slices = std::move(slices).value_or(Slices()), .read = read.get()};
+                                              const std::optional<Slices>& slices,
+                                              ReadMode read = ReadMode::Auto) {
+  LoadOptions options{.dtype = get(dtype), .read = read};
+  if (!slices) return options;
+  for (const auto& [name, region] : *slices) options.regions.emplace(name, region.get());
+  return options;
 }
 
 }  // namespace ferry::python

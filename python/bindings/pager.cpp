@@ -1,4 +1,5 @@
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/tuple.h>
 
 #include <ferry/pager.hpp>
 
@@ -16,15 +17,15 @@ namespace {
 class SharedLease {
  public:
   explicit SharedLease(Lease lease)
-      : tenancy_(std::make_shared<Tenancy>(
-            Tenancy{std::shared_ptr<const Lease>(new Lease(std::move(lease)), end)})) {}
+      : lease_holder_(std::make_shared<LeaseHolder>(
+            LeaseHolder{std::shared_ptr<const Lease>(new Lease(std::move(lease)), end)})) {}
 
   [[nodiscard]] const Lease& get() const {
     if (!is_held()) throw Error(ErrorCode::InvalidState, "the lease has been released");
-    return *static_cast<const Lease*>(tenancy_->lease.get());
+    return *static_cast<const Lease*>(lease_holder_->lease.get());
   }
-  [[nodiscard]] View lend(BufferView view) const { return {std::move(view), tenancy_}; }
-  void release() const noexcept { tenancy_->lease.reset(); }
+  [[nodiscard]] View lend(BufferView view) const { return {std::move(view), lease_holder_}; }
+  void release() const noexcept { lease_holder_->lease.reset(); }
 
   friend std::string to_string(const SharedLease& self) {
     return self.is_held() ? to_string(self.get()) : "Lease(released)";
@@ -36,9 +37,9 @@ class SharedLease {
     drop_without_gil(std::unique_ptr<const Lease>(lease));
   }
 
-  [[nodiscard]] bool is_held() const noexcept { return tenancy_->lease != nullptr; }
+  [[nodiscard]] bool is_held() const noexcept { return lease_holder_->lease != nullptr; }
 
-  std::shared_ptr<Tenancy> tenancy_;
+  std::shared_ptr<LeaseHolder> lease_holder_;
 };
 
 /// Dropping a pager waits for its thread, which may be waiting for the GIL to call an allocator.
@@ -154,8 +155,8 @@ void bind_pager(nb::module_& module) {
           "add",
           [](const BoundPager& self, std::string_view key, const Checkpoint& checkpoint,
              const std::vector<std::string>& names, const std::optional<Like<DType>>& dtype,
-             std::optional<Slices> slices, const Like<ReadMode>& read) {
-            const LoadOptions options = load_options(dtype, std::move(slices), read);
+             const std::optional<Slices>& slices, const Like<ReadMode>& read) {
+            const LoadOptions options = load_options(dtype, slices, read.get());
             without_gil([&] { self.add(key, checkpoint, names, options); });
           },
           "key"_a, "checkpoint"_a, "names"_a, nb::kw_only(), "dtype"_a = nb::none(),
@@ -173,6 +174,21 @@ void bind_pager(nb::module_& module) {
             without_gil([&, type = dtype.get()] { self.add(key, Shape(shape), type); });
           },
           "key"_a, "shape"_a, "dtype"_a, "A writable block, of zeros at first.")
+      .def(
+          "add_parts",
+          [](const BoundPager& self, std::string_view key, const Checkpoint& checkpoint,
+             const std::vector<std::tuple<std::string, std::string, Like<TensorRegion>>>& given,
+             const std::optional<Like<DType>>& dtype, const Like<ReadMode>& read) {
+            std::vector<GroupPart> parts;
+            parts.reserve(given.size());
+            for (const auto& [name, tensor, region] : given)
+              parts.push_back({name, tensor, region.get()});
+            const LoadOptions options = load_options(dtype, std::nullopt, read.get());
+            without_gil([&] { self.add_parts(key, checkpoint, parts, options); });
+          },
+          "key"_a, "checkpoint"_a, "parts"_a, nb::kw_only(), "dtype"_a = nb::none(),
+          "read"_a = "auto",
+          "A read-only group of parts, each a name, a stored tensor's name and a region.")
       .def("remove", &Pager::remove, "key"_a, ReleasesGil(),
            "Forgets a group and its contents. Leases on it stay valid.")
       .def("__contains__", &Pager::contains, "key"_a, ReleasesGil())

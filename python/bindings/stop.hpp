@@ -24,16 +24,6 @@ struct Cancellation {
     return interrupted.stop_requested() || (given && given->stop_requested());
   }
 
-  template <class Wait>
-  void await(Wait wait_for_work) const {
-    try {
-      wait_for_work();
-    } catch (const nb::python_error&) {
-      interrupted.request_stop();
-      throw;
-    }
-  }
-
   std::optional<StopFlag> given;
   StopFlag interrupted = {};
 };

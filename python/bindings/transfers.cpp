@@ -4,8 +4,8 @@
 #include <ferry/pending.hpp>
 #include <ferry/pin.hpp>
 
+#include "exported_memory.hpp"
 #include "import.hpp"
-#include "loan.hpp"
 #include "module.hpp"
 #include "small_copy.hpp"
 #include "wait.hpp"

@@ -61,7 +61,7 @@ void bind_typed_buffer(nb::module_& module) {
       .def_static(
           "from_allocation",
           [](const Bound<Buffer>& buffer, std::size_t length, const Like<DType>& dtype) {
-            return Self(start_of(buffer.value, length, dtype.get()), buffer.tenancy());
+            return Self(start_of(buffer.value, length, dtype.get()), buffer.lease_holder());
           },
           "buffer"_a, "length"_a, "dtype"_a, "The start of an existing buffer.")
       .def_prop_ro("size", &ask<Elements, &Elements::size>, "The number of elements.")

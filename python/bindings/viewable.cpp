@@ -13,11 +13,12 @@ constinit PyTypeObject* viewable_type = nullptr;
 /// The bytes from the view's offset to its end, as a `memoryview`.
 nb::object bytes_of(const Viewable& self, bool writable) {
   const BufferView view = self.view();
-  return export_bytes(View(BufferView(view, 0, view.size()), self.tenancy()), writable);
+  return export_bytes(View(BufferView(view, 0, view.size()), self.lease_holder()), writable);
 }
 
 /// NumPy tries the buffer protocol first and hides its errors, so this is where they come out.
 nb::object to_numpy(nb::handle self, nb::handle dtype, nb::handle copy) {
+  raise_if_export_was_interrupted();
   const nb::object numpy = nb::module_::import_("numpy");
   return numpy.attr("array")(numpy.attr("from_dlpack")(self), "dtype"_a = dtype, "copy"_a = copy);
 }
@@ -25,7 +26,7 @@ nb::object to_numpy(nb::handle self, nb::handle dtype, nb::handle copy) {
 }  // namespace
 
 BufferView Viewable::view() const {
-  if (tenancy_ && !tenancy_->lease) {
+  if (lease_holder_ && !lease_holder_->lease) {
     throw Error(ErrorCode::InvalidState, "the view's lease has been released");
   }
   return make_view();
@@ -48,7 +49,7 @@ void bind_viewable(nb::module_& module) {
   viewable_type = reinterpret_cast<PyTypeObject*>(type.ptr());
 
   type.def(
-          "view", [](const Viewable& self) { return View(self.view(), self.tenancy()); },
+          "view", [](const Viewable& self) { return View(self.view(), self.lease_holder()); },
           "All of the memory. For an array, this submits its work.")
       .def(
           "as_bytes", [](const Viewable& self) { return bytes_of(self, false); },

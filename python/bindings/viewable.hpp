@@ -15,15 +15,15 @@ namespace ferry::python {
 /// What keeps a pager from reusing some memory. A Python `Lease` shares it with all views of that
 /// memory, and `release()` empties it. Each export has its own reference to the lease, because
 /// another library's tensor cannot be told that its memory has gone.
-struct Tenancy {
+struct LeaseHolder {
   std::shared_ptr<const void> lease;
 };
 
 /// The base of every Python class that stands for memory. Every member needs the GIL.
 class Viewable {
  public:
-  explicit Viewable(std::shared_ptr<Tenancy> tenancy = nullptr) noexcept
-      : tenancy_(std::move(tenancy)) {}
+  explicit Viewable(std::shared_ptr<LeaseHolder> lease_holder = nullptr) noexcept
+      : lease_holder_(std::move(lease_holder)) {}
   virtual ~Viewable() = default;
 
   /// Throws `InvalidState` if the memory is that of a lease that was released.
@@ -32,7 +32,9 @@ class Viewable {
   /// Whether it is a value, which by convention no consumer writes.
   [[nodiscard]] virtual bool is_value() const noexcept = 0;
 
-  [[nodiscard]] const std::shared_ptr<Tenancy>& tenancy() const noexcept { return tenancy_; }
+  [[nodiscard]] const std::shared_ptr<LeaseHolder>& lease_holder() const noexcept {
+    return lease_holder_;
+  }
 
  protected:
   Viewable(const Viewable&) = default;
@@ -41,15 +43,15 @@ class Viewable {
  private:
   [[nodiscard]] virtual BufferView make_view() const = 0;
 
-  std::shared_ptr<Tenancy> tenancy_;
+  std::shared_ptr<LeaseHolder> lease_holder_;
 };
 
 /// One of the library's classes that convert to a view.
 template <class T>
 class Bound final : public Viewable {
  public:
-  Bound(T object, std::shared_ptr<Tenancy> tenancy = nullptr) noexcept
-      : Viewable(std::move(tenancy)), value(std::move(object)) {}
+  Bound(T object, std::shared_ptr<LeaseHolder> lease_holder = nullptr) noexcept
+      : Viewable(std::move(lease_holder)), value(std::move(object)) {}
 
   [[nodiscard]] bool is_value() const noexcept override { return std::same_as<T, Array>; }
 

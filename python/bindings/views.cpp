@@ -14,7 +14,7 @@ void construct(View* self, const TensorLike& tensor, std::size_t offset,
     view = BufferView(view, offset, size.value_or(view.size() - std::min(offset, view.size())));
   }
   const Viewable* own = as_viewable(tensor.object);
-  new (self) View(std::move(view), own ? own->tenancy() : nullptr);
+  new (self) View(std::move(view), own ? own->lease_holder() : nullptr);
 }
 
 }  // namespace
@@ -26,7 +26,7 @@ void bind_views(nb::module_& module) {
       .def("__init__", &construct, "tensor"_a, "offset"_a = 0, "size"_a = nb::none(),
            "Views any tensor, and keeps it alive. An offset or a size picks untyped bytes.")
       .def_prop_ro("buffer",
-                   [](const View& self) { return Bound(self.value.buffer(), self.tenancy()); })
+                   [](const View& self) { return Bound(self.value.buffer(), self.lease_holder()); })
       .def_prop_ro("offset", &ask<BufferView, &BufferView::offset>,
                    "The lowest byte that the view touches.")
       .def_prop_ro("size", &ask<BufferView, &BufferView::size>,
@@ -50,38 +50,38 @@ void bind_views(nb::module_& module) {
       .def(
           "typed",
           [](const View& self, const Like<DType>& dtype) {
-            return View(self.value.typed(dtype.get()), self.tenancy());
+            return View(self.value.typed(dtype.get()), self.lease_holder());
           },
           "dtype"_a, "The same bytes as another dtype.")
       .def(
           "shaped",
           [](const View& self, const Like<Shape>& shape) {
-            return View(self.value.shaped(shape.get()), self.tenancy());
+            return View(self.value.shaped(shape.get()), self.lease_holder());
           },
           "shape"_a, "A row-major tensor at the start of this view, which must be contiguous.")
       .def(
           "strided",
           [](const View& self, const Integers& strides) {
-            return View(self.value.strided(strides), self.tenancy());
+            return View(self.value.strided(strides), self.lease_holder());
           },
           "strides"_a, "Other strides, from the same first element.")
       .def(
           "strided",
           [](const View& self, const Like<Shape>& shape, const Integers& strides) {
-            return View(self.value.strided(shape.get(), strides), self.tenancy());
+            return View(self.value.strided(shape.get(), strides), self.lease_holder());
           },
           "shape"_a, "strides"_a, "Another shape as well.")
       .def(
           "permuted",
           [](const View& self, const Integers& axes) {
-            return View(self.value.permuted(axes), self.tenancy());
+            return View(self.value.permuted(axes), self.lease_holder());
           },
           "axes"_a, "Axis `i` of the result is axis `axes[i]` of this view.")
       .def(
           "sliced",
           [](const View& self, std::int64_t axis, std::optional<std::int64_t> start,
              std::optional<std::int64_t> stop, std::int64_t step) {
-            return View(self.value.sliced(axis, start, stop, step), self.tenancy());
+            return View(self.value.sliced(axis, start, stop, step), self.lease_holder());
           },
           "axis"_a, "start"_a = nb::none(), "stop"_a = nb::none(), "step"_a = 1,
           "NumPy's `start:stop:step` along one axis.");

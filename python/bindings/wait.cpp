@@ -24,6 +24,16 @@ void wait(const Event& event) {
   static_cast<void>(wait_for(event, Seconds::max()));
 }
 
+void wait_or_cancel(const Event& event, const Cancellation& cancellation) {
+  try {
+    wait(event);
+  } catch (const nb::python_error&) {
+    cancellation.interrupted.request_stop();
+    wait_out({&event, 1});
+    throw;
+  }
+}
+
 bool wait_for(const Event& event, Seconds timeout) {
   const auto start = std::chrono::steady_clock::now();
   for (Seconds left = timeout; left.count() > 0 && !event.is_complete();) {
@@ -55,17 +65,18 @@ std::span<std::byte> wait_for_bytes(const BufferView& view, bool writes) {
   return {const_cast<std::byte*>(bytes.data()), bytes.size()};
 }
 
-void call_interruptibly(std::function<void()> function) {
+void call_interruptibly(std::function<void()> function, const Cancellation* cancellation) {
   if (!is_main_thread()) return without_gil(function);
   // A task's own exception would become `TaskFailed`.
   const auto thrown = std::make_shared<std::exception_ptr>();
-  wait(Stream(Device::cpu()).submit([thrown, call = std::move(function)] {
+  const Event ended = Stream(Device::cpu()).submit([thrown, call = std::move(function)] {
     try {
       call();
     } catch (...) {
       *thrown = std::current_exception();
     }
-  }));
+  });
+  cancellation ? wait_or_cancel(ended, *cancellation) : wait(ended);
   if (*thrown) std::rethrow_exception(*thrown);
 }
 

@@ -11,8 +11,15 @@ from tensorferry._core import *  # noqa: F403
 from tensorferry._trace import trace as trace
 from tensorferry._types import DeviceLike as DeviceLike
 from tensorferry._types import DTypeLike as DTypeLike
+from tensorferry._types import Region as Region
 from tensorferry._types import Shape as Shape
 from tensorferry._types import TensorLike as TensorLike
+
+
+def _reopen(path: str) -> _core.Checkpoint:
+    """What a pickled checkpoint calls."""
+    return _core.open(path)
+
 
 CudaBuffer = _core.TypedBuffer
 

@@ -6,6 +6,7 @@ import os
 import pathlib
 from typing import Any, overload
 
+import tensorferry._sources
 import tensorferry._types
 
 
@@ -114,6 +115,15 @@ class CancelledError(Error):
 
 class MissingFileError(FileNotFoundError, IoError):
     """The path does not exist."""
+
+class PermissionDeniedError(PermissionError, IoError):
+    """The user may not do that to the path."""
+
+class IsAFolderError(IsADirectoryError, IoError):
+    """A folder is where a file should be."""
+
+class NotAFolderError(NotADirectoryError, MissingFileError):
+    """A file is where a folder should be."""
 
 class DType(enum.Enum):
     """The type of a tensor's elements."""
@@ -263,6 +273,8 @@ class ReadMode(enum.Enum):
 
     Buffered = 3
 
+    ZeroCopy = 4
+
 class LeaseMode(enum.Enum):
     """What a lease may do to a writable block."""
 
@@ -306,7 +318,7 @@ def parse_size(text: str) -> int:
     """Bytes, from '4096', '512MiB', '2GB' or '1.5 g'."""
 
 def parse_read_mode(text: str) -> ReadMode:
-    """From 'auto', 'direct', 'mapped' or 'buffered'."""
+    """From 'auto', 'direct', 'mapped', 'buffered' or 'zero-copy'."""
 
 def dtype_bits(dtype: tensorferry._types.DTypeLike) -> int:
     """The width of one element."""
@@ -1201,6 +1213,9 @@ class ReadStats:
     @property
     def direct_fallbacks(self) -> int: ...
 
+    @property
+    def zero_copy_bytes(self) -> int: ...
+
 class StopToken:
     """Tells a load, a save or an acquisition to give up."""
 
@@ -1218,12 +1233,19 @@ class Checkpoint:
     def __repr__(self) -> str: ...
 
     @staticmethod
-    def open(path: str | os.PathLike) -> Checkpoint:
+    def open(path: str | bytes | os.PathLike[str] | tensorferry._sources.Contents, *, variant: str | None = None, revision: str | None = None, filesystem: tensorferry._sources.AbstractFileSystem | None = None) -> Checkpoint:
         """
-        Reads and checks every header of a file, an index of shards, or the checkpoint in a folder.
+        Reads and checks every header of a file, an index of shards, or the checkpoint in a folder. It also takes one file's contents, as a `memoryview` or a binary file that can seek. `filesystem` is one of fsspec's.
         """
 
-    def tensors(self, *, dtype: tensorferry._types.DTypeLike | None = None, names: Sequence[str] | None = None, slices: Mapping[str, Slice] | None = None) -> list[TensorInfo]:
+    def __reduce__(self) -> tuple:
+        """A copy opens the path again."""
+
+    @property
+    def path(self) -> pathlib.Path | None:
+        """Of its index or its one file, if that is on this machine."""
+
+    def tensors(self, *, dtype: tensorferry._types.DTypeLike | None = None, names: Sequence[str] | None = None, slices: Mapping[str, tensorferry._types.Region] | None = None) -> list[TensorInfo]:
         """Describes the tensors that `load` would give with these arguments."""
 
     def tensor(self, name: str) -> TensorInfo:
@@ -1241,27 +1263,55 @@ class Checkpoint:
     def read_stats(self) -> ReadStats:
         """How many bytes its loads have read so far."""
 
-    def load(self, device: tensorferry._types.DeviceLike | None = None, dtype: tensorferry._types.DTypeLike | None = None, *, names: Sequence[str] | None = None, slices: Mapping[str, Slice] | None = None, read: ReadMode | str = 'auto', progress: Callable[[int, int], object] | None = None, stop: StopToken | None = None, stream: Stream | None = None) -> dict[str, Array]:
+    def load(self, device: tensorferry._types.DeviceLike | None = None, dtype: tensorferry._types.DTypeLike | None = None, *, names: Sequence[str] | None = None, slices: Mapping[str, tensorferry._types.Region] | None = None, read: ReadMode | str = 'auto', progress: Callable[[int, int], object] | None = None, stop: StopToken | None = None, stream: Stream | None = None) -> dict[str, Array]:
         """
         Loads tensors onto a device, by default the best, casting floating ones to `dtype`.
 
         With a stream it returns at once, and each array is usable as soon as it has arrived. `progress(done, total)` is called on other threads.
         """
 
-    def load_into(self, dsts: Mapping[str, tensorferry._types.TensorLike], *, slices: Mapping[str, Slice] | None = None, read: ReadMode | str = 'auto', progress: Callable[[int, int], object] | None = None, stop: StopToken | None = None, stream: Stream | None = None) -> Event:
+    @overload
+    def load_into(self, dsts: Sequence[tuple[str, tensorferry._types.Region, tensorferry._types.TensorLike]], *, read: ReadMode | str = 'auto', progress: Callable[[int, int], object] | None = None, stop: StopToken | None = None, stream: Stream | None = None) -> Event:
+        """
+        Reads parts into existing memory: each is a stored tensor's name, a region and a tensor.
+        """
+
+    @overload
+    def load_into(self, dsts: Mapping[str, tensorferry._types.TensorLike], *, slices: Mapping[str, tensorferry._types.Region] | None = None, read: ReadMode | str = 'auto', progress: Callable[[int, int], object] | None = None, stop: StopToken | None = None, stream: Stream | None = None) -> Event:
         """
         Reads tensors by name into existing memory, changing layout and dtype as `copy` does.
         """
 
-def open(path: str | os.PathLike) -> Checkpoint:
+def open(path: str | bytes | os.PathLike[str] | tensorferry._sources.Contents, *, variant: str | None = None, revision: str | None = None, filesystem: tensorferry._sources.AbstractFileSystem | None = None) -> Checkpoint:
     """
-    Reads and checks every header of a file, an index of shards, or the checkpoint in a folder.
+    Reads and checks every header of a file, an index of shards, or the checkpoint in a folder. It also takes one file's contents, as a `memoryview` or a binary file that can seek. `filesystem` is one of fsspec's.
     """
 
-def save(path: str | os.PathLike, tensors: Mapping[str, tensorferry._types.TensorLike], *, metadata: Mapping[str, str] | None = None, max_shard_size: int | str | None = None, progress: Callable[[int, int], object] | None = None, stop: StopToken | None = None, stream: Stream | None = None) -> None:
+class PendingSave:
+    """A save that goes on in the background."""
+
+    def __repr__(self) -> str: ...
+
+    @property
+    def captured(self) -> Event:
+        """The tensors may be changed again."""
+
+    @property
+    def completion(self) -> Event:
+        """The checkpoint is on the disk, or this has the error."""
+
+def save(path: str | os.PathLike, tensors: Mapping[str, Any], *, metadata: Mapping[str, str] | None = None, max_shard_size: int | str | None = None, progress: Callable[[int, int], object] | None = None, stop: StopToken | None = None, stream: Stream | None = None) -> None:
     """
-    Writes safetensors, after the stream's earlier work, and blocks until they are on the disk. Whatever goes wrong, `path` holds the old checkpoint or the new one.
+    Writes safetensors, after the stream's earlier work, and blocks until they are on the disk. Whatever goes wrong, `path` holds the old checkpoint or the new one. The names of nested dictionaries are joined with dots.
     """
+
+def save_async(path: str | os.PathLike, tensors: Mapping[str, Any], metadata: Mapping[str, str] | None = None, max_shard_size: int | str | None = None, *, progress: Callable[[int, int], object] | None = None, stop: StopToken | None = None, stream: Stream | None = None) -> PendingSave:
+    """
+    As `save`, without waiting, even if there is no stream. Wait for `captured` before another library changes the tensors.
+    """
+
+def pending_saves() -> list[Event]:
+    """The `completion` of each save in the background that has not ended."""
 
 class PagerStats:
     """What a pager has done, and holds."""
@@ -1365,7 +1415,7 @@ class Pager:
     def __repr__(self) -> str: ...
 
     @overload
-    def add(self, key: str, checkpoint: Checkpoint, names: Sequence[str], *, dtype: tensorferry._types.DTypeLike | None = None, slices: Mapping[str, Slice] | None = None, read: ReadMode | str = 'auto') -> None:
+    def add(self, key: str, checkpoint: Checkpoint, names: Sequence[str], *, dtype: tensorferry._types.DTypeLike | None = None, slices: Mapping[str, tensorferry._types.Region] | None = None, read: ReadMode | str = 'auto') -> None:
         """A read-only group of a checkpoint's tensors."""
 
     @overload
@@ -1375,6 +1425,11 @@ class Pager:
     @overload
     def add(self, key: str, shape: Sequence[int], dtype: tensorferry._types.DTypeLike) -> None:
         """A writable block, of zeros at first."""
+
+    def add_parts(self, key: str, checkpoint: Checkpoint, parts: Sequence[tuple[str, str, tensorferry._types.Region]], *, dtype: tensorferry._types.DTypeLike | None = None, read: ReadMode | str = 'auto') -> None:
+        """
+        A read-only group of parts, each a name, a stored tensor's name and a region.
+        """
 
     def remove(self, key: str) -> None:
         """Forgets a group and its contents. Leases on it stay valid."""

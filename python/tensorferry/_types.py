@@ -1,9 +1,10 @@
 """The types that the compiled module takes and gives."""
 
 import math
+from types import EllipsisType
 from typing import Any, Protocol, TypeAlias
 
-from tensorferry._core import Device, DType, Viewable
+from tensorferry._core import Device, DType, Slice, Viewable
 
 
 class Shape(tuple[int, ...]):
@@ -42,6 +43,8 @@ class TorchDevice(Protocol):
 
 
 TensorLike: TypeAlias = Viewable | SupportsDLPack | SupportsBuffer
+# A `Slice` names its axis. The others go by their place, as in NumPy.
+Region: TypeAlias = Slice | slice | int | tuple[Slice | slice | int | EllipsisType, ...]
 DeviceLike: TypeAlias = Device | str | TorchDevice
 # Other libraries' dtypes have nothing in common but how they print.
 DTypeLike: TypeAlias = DType | str | object

@@ -31,9 +31,9 @@ void close_gate() noexcept {
 }  // namespace
 
 void ExitGate::install() noexcept {
-  static const Origin origin;
+  static const ForkStamp fork_stamp;
   std::atexit([] {
-    if (!origin.inherited()) close_gate();
+    if (!fork_stamp.inherited()) close_gate();
   });
 }
 

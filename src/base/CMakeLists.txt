@@ -13,6 +13,7 @@ target_sources(ferry PRIVATE
   shape.cpp
   system.cpp
   text.cpp
+  thread_pool.cpp
   threads.cpp
   trace.cpp
   values.cpp)

@@ -23,17 +23,34 @@ auto uninterrupted(Call call) {
   return result;
 }
 
+int above_standard_streams(int number) noexcept {
+  if (number < 0 || number > STDERR_FILENO) return number;
+  const int moved = ::fcntl(number, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+  const int reason = errno;
+  ::close(number);
+  errno = reason;
+  return moved;
+}
+
 }  // namespace
 
-void fail_to(const char* action, const std::filesystem::path& path) {
-  const std::string reason = std::generic_category().message(errno);
-  fail_on(path, ErrorCode::Io, "cannot ", action, ": ", reason);
+void fail_to(const char* action, const std::filesystem::path& path, int error_number) {
+  throw Error(ErrorCode::Io,
+              concat(printable(path.string()), ": cannot ", action, ": ",
+                     std::generic_category().message(error_number)),
+              error_number);
+}
+
+void fail_to_read(std::uint64_t offset, const std::filesystem::path& path) {
+  const int reason = errno;
+  fail_to(concat("read at byte ", offset).c_str(), path, reason);
 }
 
 Descriptor Descriptor::try_open(const std::filesystem::path& path, int flags, unsigned mode) {
   Descriptor opened;
   opened.path_ = path;
-  opened.number_ = uninterrupted([&] { return ::open(path.c_str(), flags | O_CLOEXEC, mode); });
+  opened.number_ = above_standard_streams(
+      uninterrupted([&] { return ::open(path.c_str(), flags | O_CLOEXEC, mode); }));
   return opened;
 }
 
@@ -44,7 +61,7 @@ Descriptor Descriptor::nameless(const std::filesystem::path& folder) {
   std::string name = folder / ".ferry-XXXXXX";
   Descriptor opened;
   opened.path_ = folder;
-  opened.number_ = ::mkostemp(name.data(), O_CLOEXEC);
+  opened.number_ = above_standard_streams(::mkostemp(name.data(), O_CLOEXEC));
   if (!opened) fail_to("create a file there", folder);
   ::unlink(name.c_str());
   return opened;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cerrno>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -19,9 +20,18 @@ template <class... Pieces>
 }
 
 /// Throws `Io` for a system call that has just failed: "PATH: cannot ACTION: reason".
-[[noreturn]] void fail_to(const char* action, const std::filesystem::path& path);
+[[noreturn]] void fail_to(const char* action, const std::filesystem::path& path,
+                          int error_number = errno);
+[[noreturn]] void fail_to_read(std::uint64_t offset, const std::filesystem::path& path);
 
-/// An open file, which a child's `exec` does not inherit.
+/// Throws `Io` with `ENOENT`, and a reason of its own.
+template <class... Pieces>
+[[noreturn]] void fail_as_missing(const std::filesystem::path& path, const Pieces&... reason) {
+  throw Error(ErrorCode::Io, concat(printable(path.string()), ": ", reason...), ENOENT);
+}
+
+/// An open file, which a child's `exec` does not inherit. It never takes the number of a standard
+/// stream that has been closed, or what is printed would go into it.
 class Descriptor {
  public:
   /// Empty, with `errno` set, if the system refuses.

@@ -16,6 +16,12 @@ template <class... Pieces>
   throw_error(code, {message...});
 }
 
+/// Throws an error of the same kind as `cause`, with another message.
+template <class... Pieces>
+[[noreturn]] void fail_again(const Error& cause, const Pieces&... message) {
+  throw Error(cause.code(), concat(message...), cause.error_number());
+}
+
 /// An error that is kept, and shared by all the work that it spreads to. Null means success.
 using Failure = std::shared_ptr<const Error>;
 

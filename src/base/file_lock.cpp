@@ -1,7 +1,9 @@
 #include "base/file_lock.hpp"
 
 #include <cerrno>
+#include <chrono>
 #include <mutex>
+#include <thread>
 
 #include <fcntl.h>
 #include <pthread.h>
@@ -55,7 +57,7 @@ FileLock::Unshared::~Unshared() {
   lock_files().descriptors.erase(entry);
 }
 
-FileLock::FileLock(std::filesystem::path path) : path_(std::move(path)) {
+FileLock::FileLock(std::filesystem::path path, const StopToken& stop) : path_(std::move(path)) {
   Descriptor& file = *file_.entry;
   do {
     {
@@ -63,14 +65,17 @@ FileLock::FileLock(std::filesystem::path path) : path_(std::move(path)) {
       file = open_or_create(path_);
     }
     if (!file) return;
-    while (::flock(file.number(), LOCK_EX) != 0) {
-      if (errno != EINTR) return;  // The file system has no locks.
+    while (::flock(file.number(), LOCK_EX | LOCK_NB) != 0) {
+      if (errno != EWOULDBLOCK && errno != EINTR) return;  // The file system has no locks.
+      if (stop.stop_requested()) fail(ErrorCode::Cancelled, "cancelled by its stop token");
+      std::this_thread::sleep_for(std::chrono::milliseconds(2));
     }
   } while (!file.is_at(path_));  // The last holder has removed it.
+  is_held_ = true;
 }
 
 FileLock::~FileLock() {
-  if (*this) ::unlink(path_.c_str());
+  if (*file_.entry) ::unlink(path_.c_str());
 }
 
 }  // namespace ferry::detail

@@ -3,6 +3,8 @@
 #include <filesystem>
 #include <list>
 
+#include <ferry/stop_token.hpp>
+
 #include "base/descriptor.hpp"
 
 namespace ferry::detail {
@@ -13,14 +15,14 @@ namespace ferry::detail {
 /// killed process left, even another user's, stops nobody.
 class FileLock {
  public:
-  /// Waits for the lock, unless the file system has no locks. Is empty, with `errno` set, if the
-  /// file can be neither opened nor made.
-  explicit FileLock(std::filesystem::path path);
+  /// Waits for the lock. Throws `Cancelled` if `stop` asks meanwhile.
+  FileLock(std::filesystem::path path, const StopToken& stop);
   FileLock(const FileLock&) = delete;
   FileLock& operator=(const FileLock&) = delete;
   ~FileLock();
 
-  explicit operator bool() const noexcept { return static_cast<bool>(*file_.entry); }
+  /// False if the file system has no locks, or the file can be neither opened nor made.
+  [[nodiscard]] bool is_held() const noexcept { return is_held_; }
 
  private:
   /// A descriptor that is closed in the child of a `fork`.
@@ -35,6 +37,7 @@ class FileLock {
 
   const std::filesystem::path path_;
   Unshared file_;
+  bool is_held_ = false;
 };
 
 }  // namespace ferry::detail

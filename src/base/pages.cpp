@@ -6,8 +6,18 @@
 #include <sys/mman.h>
 
 #include "base/error.hpp"
+#include "base/system.hpp"
 
 namespace ferry::detail {
+namespace {
+
+/// Gives advice on the pages that `bytes` lie in, and says whether it was taken.
+bool advise(std::span<const std::byte> bytes, int advice) noexcept {
+  const std::size_t skew = reinterpret_cast<std::uintptr_t>(bytes.data()) % page_size();
+  return madvise(const_cast<std::byte*>(bytes.data()) - skew, skew + bytes.size(), advice) == 0;
+}
+
+}  // namespace
 
 std::byte* map_pages(std::size_t size) {
   // Linux places each mapping just below the last and joins such neighbours, so a huge page can
@@ -16,10 +26,28 @@ std::byte* map_pages(std::size_t size) {
   if (pages == MAP_FAILED) {
     fail(ErrorCode::OutOfMemory, "the system refused: ", std::generic_category().message(errno));
   }
-#ifdef MADV_HUGEPAGE
-  madvise(pages, size, MADV_HUGEPAGE);  // Only advice: a kernel may lack huge pages.
-#endif
+  ask_for_huge_pages({static_cast<std::byte*>(pages), size});
   return static_cast<std::byte*>(pages);
+}
+
+void ask_for_huge_pages([[maybe_unused]] std::span<const std::byte> bytes) noexcept {
+#ifdef MADV_HUGEPAGE
+  advise(bytes, MADV_HUGEPAGE);
+#endif
+}
+
+void populate_for_writing([[maybe_unused]] std::span<std::byte> bytes) noexcept {
+#ifdef MADV_POPULATE_WRITE
+  constexpr std::size_t fewest_pages = 8;
+  if (bytes.size() >= fewest_pages * page_size()) advise(bytes, MADV_POPULATE_WRITE);
+#endif
+}
+
+void populate_for_reading(std::span<const std::byte> bytes) noexcept {
+#ifdef MADV_POPULATE_READ
+  if (advise(bytes, MADV_POPULATE_READ)) return;
+#endif
+  advise(bytes, MADV_WILLNEED);  // Linux has the other from 5.14.
 }
 
 void unmap_pages(std::byte* pages, std::size_t size) noexcept { munmap(pages, size); }

@@ -107,15 +107,17 @@ DType parse_dtype(std::string_view text) {
 
 ReadMode parse_read_mode(std::string_view text) {
   using enum ReadMode;
-  for (const ReadMode mode : {Auto, Direct, Mapped, Buffered}) {
-    if (trimmed_lower_case(text) == to_string(mode)) return mode;
+  const std::string name = trimmed_lower_case(text);
+  if (name == "zerocopy" || name == "zero_copy") return ZeroCopy;
+  for (const ReadMode mode : {Auto, Direct, Mapped, Buffered, ZeroCopy}) {
+    if (name == to_string(mode)) return mode;
   }
   fail(ErrorCode::InvalidArgument, quote(text),
-       " is not a read mode; they are auto, direct, mapped and buffered");
+       " is not a read mode; they are auto, direct, mapped, buffered and zero-copy");
 }
 
 std::string to_string(ReadMode mode) {
-  return name_of(mode, {"auto", "direct", "mapped", "buffered"});
+  return name_of(mode, {"auto", "direct", "mapped", "buffered", "zero-copy"});
 }
 
 }  // namespace ferry

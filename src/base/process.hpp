@@ -8,7 +8,7 @@ namespace ferry::detail {
 
 /// Identifies the process in which an object was made, to tell when it was inherited through
 /// `fork`. An inherited object's threads are gone and its locks may be held for ever.
-class Origin {
+class ForkStamp {
  public:
   [[nodiscard]] bool inherited() const noexcept { return forks_ != forks(); }
 
@@ -31,7 +31,7 @@ class ProcessLocal {
   template <class... Args>
   T& get(Args&&... args) {
     Instance* current = instance_.load(std::memory_order_acquire);
-    if (current && !current->origin.inherited()) [[likely]] {
+    if (current && !current->fork_stamp.inherited()) [[likely]] {
       return current->value;
     }
     std::unique_ptr<Instance> fresh(new Instance{T(std::forward<Args>(args)...), {}, current});
@@ -42,7 +42,7 @@ class ProcessLocal {
  private:
   struct Instance {
     T value;
-    Origin origin;
+    ForkStamp fork_stamp;
     Instance* parents;  // Stays reachable, so that leak checkers pass over it.
   };
 

@@ -15,11 +15,10 @@
 #endif
 
 #include "base/error.hpp"
+#include "base/process.hpp"
 
 namespace ferry::detail {
 namespace {
-
-namespace fs = std::filesystem;
 
 std::optional<std::size_t> parse_positive(std::string_view text) {
   const std::optional<std::size_t> value = whole_number(text);
@@ -27,25 +26,46 @@ std::optional<std::size_t> parse_positive(std::string_view text) {
 }
 
 /// A word of a cgroup file as a limit. "max", "-1" and a missing file all mean none.
-std::optional<std::size_t> read_limit(const fs::path& file, int word = 0) {
+std::optional<std::size_t> read_limit(const std::string& file, int word = 0) {
   std::ifstream in(file);
   std::string text;
   for (int i = 0; i <= word; ++i) in >> text;
   return in ? parse_positive(text) : std::nullopt;
 }
 
-void apply_group(Allowance& allowance, const fs::path& group) {
-  for (const char* file : {"memory.max", "memory.limit_in_bytes"}) {
-    if (const auto bytes = read_limit(group / file)) {
+/// The figure after `label`, in one of Linux's files that list them.
+std::optional<std::size_t> read_figure(const std::string& file, std::string_view label) {
+  std::ifstream in(file);
+  std::string word;
+  while (in >> word && word != label) {
+  }
+  std::size_t figure = 0;
+  return in >> figure ? std::optional(figure) : std::nullopt;
+}
+
+/// Without the page cache, which gives way.
+std::size_t memory_held_by(const std::string& group) {
+  const auto figure = [&](const char* label) { return read_figure(group + "/memory.stat", label); };
+  if (const auto version_1 = figure("total_rss")) {
+    return *version_1 + figure("total_shmem").value_or(0);
+  }
+  return figure("anon").value_or(0) + figure("shmem").value_or(0);
+}
+
+void apply_group(Allowance& allowance, const std::string& group) {
+  for (const char* file : {"memory.max", "memory.high", "memory.limit_in_bytes"}) {
+    if (const auto bytes = read_limit(group + '/' + file)) {
       allowance.memory = std::min(allowance.memory, *bytes);
+      allowance.unused_memory =
+          std::min(allowance.unused_memory, *bytes - std::min(*bytes, memory_held_by(group)));
     }
   }
   const auto apply_quota = [&](std::optional<std::size_t> quota,
                                std::optional<std::size_t> period) {
     if (quota && period) allowance.cores = std::min(allowance.cores, (*quota - 1) / *period + 1);
   };
-  apply_quota(read_limit(group / "cpu.max"), read_limit(group / "cpu.max", 1));
-  apply_quota(read_limit(group / "cpu.cfs_quota_us"), read_limit(group / "cpu.cfs_period_us"));
+  apply_quota(read_limit(group + "/cpu.max"), read_limit(group + "/cpu.max", 1));
+  apply_quota(read_limit(group + "/cpu.cfs_quota_us"), read_limit(group + "/cpu.cfs_period_us"));
 }
 
 std::size_t affinity_cores() {
@@ -56,10 +76,14 @@ std::size_t affinity_cores() {
   return std::max(1U, std::thread::hardware_concurrency());
 }
 
+/// A forked worker asks again, because it is often given cores of its own.
 const Allowance& allowance() {
-  static const Allowance probed = apply_cgroups(
-      {affinity_cores(), static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) * page_size()}, "/");
-  return probed;
+  struct Probed {
+    Allowance value = apply_cgroups(
+        {affinity_cores(), static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) * page_size()}, "/");
+  };
+  static constinit ProcessLocal<Probed> probed;
+  return probed.get().value;
 }
 
 std::size_t choose_worker_count() {
@@ -76,25 +100,37 @@ std::size_t choose_worker_count() {
 
 }  // namespace
 
-Allowance apply_cgroups(Allowance machine, const fs::path& root) {
-  std::ifstream memberships(root / "proc/self/cgroup");
+// Paths are joined as text: GCC 12's `path::operator/=` can free twice when memory runs out.
+Allowance apply_cgroups(Allowance machine, const std::filesystem::path& root) {
+  std::ifstream memberships(root.native() + "/proc/self/cgroup");
   // Each line is "id:controllers:path". Version 2 has no controllers, and is mounted at the top.
   for (std::string id, controllers, path; std::getline(memberships, id, ':') &&
                                           std::getline(memberships, controllers, ':') &&
                                           std::getline(memberships, path);) {
     // A container sees its own group at the mount point, whatever the path says.
-    fs::path group = root / "sys/fs/cgroup" / controllers;
-    apply_group(machine, group);
-    for (const fs::path& part : fs::path(path).relative_path()) apply_group(machine, group /= part);
+    const std::string mount = root.native() + "/sys/fs/cgroup/" + controllers;
+    if (!path.ends_with('/')) path += '/';
+    for (std::size_t end = 0; end != std::string::npos; end = path.find('/', end + 1)) {
+      apply_group(machine, mount + path.substr(0, end));
+    }
   }
   return machine;
 }
 
 std::size_t usable_memory() { return allowance().memory; }
 
+std::size_t available_memory() {
+  const std::optional<std::size_t> kibibytes = read_figure("/proc/meminfo", "MemAvailable:");
+  const std::size_t on_machine = kibibytes ? *kibibytes << 10U : usable_memory() / 2;
+  return std::min(on_machine, apply_cgroups({}, "/").unused_memory);
+}
+
 std::size_t worker_count() {
-  static const std::size_t count = choose_worker_count();
-  return count;
+  struct Chosen {
+    std::size_t value = choose_worker_count();
+  };
+  static constinit ProcessLocal<Chosen> count;
+  return count.get().value;
 }
 
 std::size_t page_size() noexcept {

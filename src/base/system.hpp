@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <string>
 
@@ -10,6 +11,8 @@ namespace ferry::detail {
 struct Allowance {
   std::size_t cores;
   std::size_t memory;
+  /// What all of a cgroup's processes have left of its limit.
+  std::size_t unused_memory = SIZE_MAX;
 };
 
 /// Lowers `machine` to the tightest limits of the process's cgroups (v1 or v2) and their parents.
@@ -18,6 +21,9 @@ Allowance apply_cgroups(Allowance machine, const std::filesystem::path& root);
 
 /// The bytes of memory that this process may use.
 std::size_t usable_memory();
+
+/// How much more it could take now, without swapping or passing its limit. It is an estimate.
+std::size_t available_memory();
 
 /// How many threads share a large copy: `FERRY_THREADS`, else the cores that affinity and quota
 /// allow. Throws `InvalidArgument` if the variable is not a sensible number.

@@ -31,7 +31,7 @@ ThreadState state_of(ThreadId thread) noexcept;
 std::string name_of_thread(ThreadId thread);
 
 /// Whether the process came from `fork` with no `exec` since, or the system does not say. Unlike
-/// `Origin`, it also knows of a fork before the library was loaded.
+/// `ForkStamp`, it also knows of a fork before the library was loaded.
 bool is_forked_child();
 
 }  // namespace ferry::detail

@@ -29,8 +29,13 @@ constexpr std::size_t first_track = 1000;
 /// A file in the Trace Event format. Its processes are our groups, and its threads our tracks.
 class TraceFile {
  public:
-  explicit TraceFile(const std::filesystem::path& path)
-      : file_(Descriptor::try_open(path, O_WRONLY | O_CREAT | O_TRUNC, 0666)) {
+  explicit TraceFile(const std::filesystem::path& path) {
+    for (const char* ending : {".safetensors", ".gguf", ".index.json"}) {
+      if (std::error_code absent; path.native().ends_with(ending) && exists(path, absent)) {
+        fail_on(path, ErrorCode::InvalidArgument, "a trace does not replace a checkpoint");
+      }
+    }
+    file_ = Descriptor::try_open(path, O_WRONLY | O_CREAT | O_TRUNC, 0666);
     if (!file_) fail_to("create the trace", path);
   }
 
@@ -86,7 +91,7 @@ class TraceFile {
     unwritten_.clear();
   }
 
-  const Descriptor file_;
+  Descriptor file_;
   const Clock::time_point start_ = Clock::now();
   std::string unwritten_ = R"({"displayTimeUnit":"ns","traceEvents":[)";
   const char* separator_ = "\n";

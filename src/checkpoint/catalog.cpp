@@ -7,11 +7,10 @@
 #include <fcntl.h>
 
 #include "base/checked.hpp"
-#include "checkpoint/gguf.hpp"
-#include "checkpoint/index.hpp"
 #include "checkpoint/locate.hpp"
-#include "checkpoint/safetensors.hpp"
-#include "checkpoint/shard_name.hpp"
+#include "formats/format.hpp"
+#include "formats/index.hpp"
+#include "formats/shard_name.hpp"
 
 namespace ferry::detail {
 namespace {
@@ -19,7 +18,8 @@ namespace {
 namespace fs = std::filesystem;
 
 void add(Catalog& catalog, std::unique_ptr<File> file, Header header) {
-  if (!header.tensors.empty()) file->sample_at(header.tensors.front().offset);
+  if (file->local() && !header.tensors.empty())
+    file->local()->sample_at(header.tensors.front().offset);
   for (TensorInfo& tensor : header.tensors) tensor.file = catalog.files.size();
   auto& tensors = catalog.contents.tensors;
   if (tensors.empty()) {
@@ -48,14 +48,11 @@ void list_names(Catalog& catalog) {
 }
 
 /// Shards are looked up beside the path as given, which may be a link to somewhere else.
-std::unique_ptr<File> open_shard(const Catalog& catalog, const std::string& name) {
-  const fs::path path = catalog.path.parent_path() / name;
-  std::error_code error;
-  if (fs::symlink_status(path, error).type() == fs::file_type::not_found) {
-    fail_on(catalog.path, ErrorCode::Io, "the shard ", quote(name),
-            " is missing; download it into the same folder");
-  }
-  return std::make_unique<File>(path);
+std::unique_ptr<File> open_shard(const Catalog& catalog, const FileStore& store,
+                                 const std::string& name) {
+  if (auto shard = store.try_open(catalog.path.parent_path() / name)) return shard;
+  fail_as_missing(catalog.path, "the shard ", quote(name),
+                  " is missing; download it into the same folder");
 }
 
 void check_against(const Index& index, const Catalog& catalog) {
@@ -76,9 +73,9 @@ void check_against(const Index& index, const Catalog& catalog) {
   }
 }
 
-void add_indexed(Catalog& catalog, const Index& index) {
+void add_indexed(Catalog& catalog, const FileStore& store, const Index& index) {
   for (const std::string& name : index.shards) {
-    auto file = open_shard(catalog, name);
+    auto file = open_shard(catalog, store, name);
     Header header = read_safetensors_header(*file);
     add(catalog, std::move(file), std::move(header));
   }
@@ -103,7 +100,10 @@ void check_alignment(const Catalog& catalog, const File& part, const Header& hea
           first, ", but does not say so; write the model as one file");
 }
 
-void add_splits(Catalog& catalog, const std::string& count) {
+/// `given` is the part that was opened, whichever it is.
+void add_splits(Catalog& catalog, const FileStore& store, std::unique_ptr<File> given,
+                Header given_header) {
+  const std::string count(value_of(given_header, "split.count", ""));
   std::optional<ShardName> name = ShardName::parse(catalog.path.filename().string());
   if (!name || std::to_string(name->count) != count) {
     fail_on(catalog.path, ErrorCode::BadFormat, "this is one of ", quote(count),
@@ -111,8 +111,9 @@ void add_splits(Catalog& catalog, const std::string& count) {
             "NAME-00001-of-00003.gguf");
   }
   for (name->number = 1; name->number <= name->count; ++name->number) {
-    auto file = open_shard(catalog, name->text());
-    Header header = read_gguf_header(*file);
+    const bool is_given = name->text() == catalog.path.filename();
+    auto file = is_given ? std::exchange(given, nullptr) : open_shard(catalog, store, name->text());
+    Header header = is_given ? std::exchange(given_header, {}) : read_gguf_header(*file);
     const std::string_view number = value_of(header, "split.no", "");
     const std::string_view parts = value_of(header, "split.count", "");
     if (number != std::to_string(name->number - 1) || parts != count) {
@@ -134,19 +135,22 @@ void add_splits(Catalog& catalog, const std::string& count) {
 
 // A save changes none of the shards that an index names until it has replaced or removed the index.
 // So they are those of one save if the index is still in place once they are all open.
-std::shared_ptr<Catalog> Catalog::open(const fs::path& given) {
+std::shared_ptr<Catalog> Catalog::open(const fs::path& given, const OpenOptions& options) {
+  const FileStore store(options.file_system, options.stop);
+  const auto locate = [&] { return locate_checkpoint(store, given, options); };
+  if (!store.is_local()) return std::make_shared<Catalog>(store.open(locate()), store);
+
   constexpr int most_tries = 100;
   for (int tries = 0; tries < most_tries; ++tries) {
-    const fs::path path = locate_checkpoint(given);
+    const fs::path path = locate();
     const Descriptor located = Descriptor::try_open(path, O_RDONLY | O_NONBLOCK);
     const bool was_absent = !located && errno == ENOENT;
     const auto was_replaced = [&] {
       std::error_code absent;
-      return located ? !located.is_at(path)
-                     : was_absent && fs::exists(locate_checkpoint(given), absent);
+      return located ? !located.is_at(path) : was_absent && fs::exists(locate(), absent);
     };
     try {
-      auto catalog = std::make_shared<Catalog>(path);
+      auto catalog = std::make_shared<Catalog>(store.open(path), store);
       const bool is_one_file = catalog->paths.size() == 1 && catalog->paths.front() == path;
       if (is_one_file || located.is_at(path)) return catalog;
     } catch (const Error&) {
@@ -157,19 +161,22 @@ std::shared_ptr<Catalog> Catalog::open(const fs::path& given) {
           " times in a row while it was being opened; open it between saves");
 }
 
-Catalog::Catalog(fs::path located) : path(std::move(located)) {
-  auto file = std::make_unique<File>(path);
-  if (const std::optional<Index> index = read_index(*file)) {
-    add_indexed(*this, *index);
+Catalog::Catalog(std::unique_ptr<File> first, const FileStore& store) : path(first->path()) {
+  if (std::error_code no_working_folder; first->local()) {
+    local_path = fs::absolute(path, no_working_folder);
+  }
+  if (const std::optional<Index> index = read_index(*first)) {
+    add_indexed(*this, store, *index);
     return;
   }
-  const bool gguf = is_gguf(*file);
-  Header header = gguf ? read_gguf_header(*file) : read_safetensors_header(*file);
-  const std::string parts(gguf ? value_of(header, "split.count", "1") : "1");
+  const Format& format = format_of(*first);
+  Header header = format.read_header(*first);
+  const std::string_view parts =
+      format.split_count_key.empty() ? "1" : value_of(header, format.split_count_key, "1");
   if (parts == "0" || parts == "1") {
-    add(*this, std::move(file), std::move(header));
+    add(*this, std::move(first), std::move(header));
   } else {
-    add_splits(*this, parts);
+    add_splits(*this, store, std::move(first), std::move(header));
   }
   list_names(*this);
 }

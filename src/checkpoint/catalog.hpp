@@ -5,9 +5,9 @@
 #include <string_view>
 #include <vector>
 
-#include "checkpoint/file.hpp"
-#include "checkpoint/header.hpp"
 #include "checkpoint/name_table.hpp"
+#include "formats/header.hpp"
+#include "io/file_store.hpp"
 
 namespace ferry::detail {
 
@@ -15,15 +15,17 @@ namespace ferry::detail {
 struct Catalog {
   /// The checkpoint at a file or a folder, as one save left it, even while others replace it.
   /// Throws `Io` or `BadFormat`.
-  static std::shared_ptr<Catalog> open(const std::filesystem::path& given);
+  static std::shared_ptr<Catalog> open(const std::filesystem::path& given,
+                                       const OpenOptions& options);
 
   /// Reads the header of this file and of those that it leads to, and checks that they agree.
-  explicit Catalog(std::filesystem::path located);
+  Catalog(std::unique_ptr<File> first, const FileStore& store);
 
   /// Throws `InvalidArgument` if there is none.
   [[nodiscard]] const TensorInfo& tensor(std::string_view name) const;
 
-  std::filesystem::path path;  ///< Of the index, or of the file that was opened.
+  std::filesystem::path path;        ///< Of the index, or of the file that was opened.
+  std::filesystem::path local_path;  ///< The same, absolute, if it is on this machine.
   std::vector<std::filesystem::path> paths;
   std::vector<std::unique_ptr<File>> files;
   Header contents;

@@ -14,8 +14,26 @@ const std::shared_ptr<const Catalog>& Internal::catalog(const Checkpoint& checkp
   return checkpoint.catalog_;
 }
 
-Checkpoint Checkpoint::open(const std::filesystem::path& path) {
-  return Checkpoint(Catalog::open(path));
+Checkpoint Checkpoint::open(const std::filesystem::path& path) { return open(path, {}); }
+
+Checkpoint Checkpoint::open(const std::filesystem::path& path, const OpenOptions& options) {
+  return Checkpoint(Catalog::open(path, options));
+}
+
+Checkpoint Checkpoint::open_source(std::shared_ptr<Source> source, const std::string& name) {
+  /// So that an index finds its shards missing, instead of looking for them on this machine.
+  struct NoFiles final : FileSystem {
+    std::shared_ptr<Source> open(std::string_view /*name*/, const StopToken& /*stop*/) override {
+      return nullptr;
+    }
+  };
+  if (!source) fail(ErrorCode::InvalidArgument, "open_source: the source is null");
+  return Checkpoint(std::make_shared<Catalog>(std::make_unique<File>(name, std::move(source)),
+                                              FileStore(std::make_shared<NoFiles>(), {})));
+}
+
+const std::filesystem::path& Checkpoint::path() const {
+  return Internal::catalog(*this)->local_path;
 }
 
 const std::vector<TensorInfo>& Checkpoint::tensors() const {
@@ -63,7 +81,27 @@ Event Checkpoint::load_into(std::string_view name, const BufferView& dst, const 
 
 Event Checkpoint::load_into(const NamedViews& dsts, const Stream& stream,
                             const LoadOptions& options) const {
-  return load_views(Internal::catalog(*this), dsts, stream, options);
+  check_options(*Internal::catalog(*this), options);
+  std::vector<TensorPart> parts;
+  parts.reserve(dsts.size());
+  for (const auto& [name, dst] : dsts) parts.push_back({name, region_of(name, options), dst});
+  return load_views(catalog_, parts, stream, options);
+}
+
+Event Checkpoint::load_parts(const std::vector<TensorPart>& parts, const Stream& stream,
+                             const LoadOptions& options) const {
+  check_options_for_parts(*Internal::catalog(*this), options);
+  return load_views(catalog_, parts, stream, options);
+}
+
+std::string to_string(const OpenOptions& options) {
+  return concat("OpenOptions(variant ", quote(options.variant), ", revision ",
+                quote(options.revision), options.file_system ? ", with a file system)" : ")");
+}
+
+std::string to_string(const TensorPart& part) {
+  return concat("TensorPart(", quote(part.name), ", ", part.region.size(), " slices, ", part.view,
+                ')');
 }
 
 std::string to_string(const Slice& slice) {
@@ -75,7 +113,7 @@ std::string to_string(const Slice& slice) {
 std::string to_string(const LoadOptions& options) {
   return concat("LoadOptions(", options.names ? concat(options.names->size()) : "all", " tensors, ",
                 options.dtype ? to_string(*options.dtype) : "as stored", ", ",
-                options.slices.size(), " slices, ", options.read, ')');
+                options.slices.size() + options.regions.size(), " slices, ", options.read, ')');
 }
 
 std::string to_string(const StopToken& token) {
@@ -93,8 +131,9 @@ std::string to_string(const TensorInfo& tensor) {
 
 std::string to_string(const ReadStats& stats) {
   return concat("ReadStats(", stats.buffered_bytes, " bytes buffered, ", stats.direct_bytes,
-                " direct, ", stats.mapped_bytes, " mapped; ", stats.direct_fallbacks,
-                " files refused direct I/O)");
+                " direct, ", stats.mapped_bytes, " mapped",
+                stats.zero_copy_bytes > 0 ? concat(", ", stats.zero_copy_bytes, " in place") : "",
+                "; ", stats.direct_fallbacks, " files refused direct I/O)");
 }
 
 std::string to_string(const Checkpoint& checkpoint) {

@@ -3,8 +3,10 @@
 #include <vector>
 
 #include "checkpoint/selection.hpp"
+#include "checkpoint/zero_copy.hpp"
 #include "runtime/internal.hpp"
 #include "runtime/open_device.hpp"
+#include "runtime/registry.hpp"
 #include "runtime/storage.hpp"
 #include "runtime/timeline.hpp"
 #include "transfer/array_node.hpp"
@@ -29,9 +31,10 @@ void check_fits(const Selection& selection, const OpenDevice& device) {
 
 /// An operation on no stream, which stands as the writer of a tensor's memory and is held until its
 /// bytes are there. The load outlasts it.
-class Arrival final : public Operation {
+class TensorReady final : public Operation {
  public:
-  Arrival(OpenDevice* device, std::string_view name) noexcept : Operation(device), name_(name) {}
+  TensorReady(OpenDevice* device, std::string_view name) noexcept
+      : Operation(device), name_(name) {}
 
  private:
   const char* describe(trace::Arguments& details) const override {
@@ -48,16 +51,23 @@ class Load final : public Operation {
   Load(const Timeline& timeline, std::shared_ptr<const Catalog> catalog, ReadSettings settings)
       : Operation(timeline, Lane::Blocking),
         catalog_(std::move(catalog)),
-        settings_(std::move(settings)) {}
+        settings_(std::move(settings)) {
+    settings_.into_new_memory = device() == &host_device();
+  }
 
   /// The array that the tensor will arrive as.
   Array add(const Selection& selection) {
-    const auto storage = Storage::allocate(*device(), selection.nbytes());
+    const Range in_place = settings_.mode == ReadMode::ZeroCopy && device() == &host_device()
+                               ? selection.usable_in_place()
+                               : Range();
+    const auto mapped = in_place.empty() ? nullptr : mappings_.map(selection.file(), in_place);
+    const auto storage = mapped ? mapped : Storage::allocate(*device(), selection.nbytes());
     const BufferView view = view_of(storage, selection.dtype(), selection.shape());
-    reads_.push_back(selection.into("load", view));
+    reads_.push_back(mapped ? FileRead{&selection.file(), selection.tensor().name, {}, in_place}
+                            : selection.into("load", view));
     bytes_ += view.size();
     const auto& arrival =
-        arrivals_.emplace_back(std::make_shared<Arrival>(device(), selection.tensor().name));
+        arrivals_.emplace_back(std::make_shared<TensorReady>(device(), selection.tensor().name));
     arrival->declare(overwrite_access(view));
     return ArrayNode::submitted(selection.shape(), selection.dtype(), storage, arrival);
   }
@@ -75,6 +85,7 @@ class Load final : public Operation {
 
  private:
   void execute() override {
+    attempt([this] { std::move(mappings_).start_read_ahead(settings_.stop); });  // It only helps.
     read_tensors(reads_, settings_,
                  [this](std::size_t index, const Failure& failure) { arrive(index, failure); });
   }
@@ -90,6 +101,7 @@ class Load final : public Operation {
     for (std::size_t i = 0; i < arrivals_.size(); ++i) arrive(i, failure);  // If it was skipped.
     arrivals_.clear();
     reads_ = {};
+    mappings_ = {};
     settings_ = {};
     catalog_.reset();
   }
@@ -105,7 +117,8 @@ class Load final : public Operation {
 
   std::shared_ptr<const Catalog> catalog_;
   ReadSettings settings_;
-  std::vector<Read> reads_;
+  FileMappings mappings_;
+  std::vector<FileRead> reads_;
   std::size_t bytes_ = 0;
   std::vector<std::shared_ptr<Operation>> arrivals_;
 };
@@ -127,21 +140,24 @@ Checkpoint::Arrays load_arrays(const std::shared_ptr<const Catalog>& catalog, co
   return arrays;
 }
 
-Event load_views(const std::shared_ptr<const Catalog>& catalog, const NamedViews& dsts,
-                 const Stream& stream, const LoadOptions& options) {
+Event load_views(const std::shared_ptr<const Catalog>& catalog,
+                 const std::vector<TensorPart>& parts, const Stream& stream,
+                 const LoadOptions& options) {
   Timeline& timeline = Internal::timeline(stream);
-  check_options(*catalog, options);
-  std::vector<Read> reads;
+  std::vector<FileRead> reads;
   std::vector<Access> writes;
-  for (const auto& [name, dst] : dsts) {
+  for (const auto& [name, region, dst] : parts) {
     check_stream("load_into", dst, dst, timeline);
-    reads.push_back(Selection(*catalog, catalog->tensor(name), options).into("load_into", dst));
+    const Selection selection(*catalog, catalog->tensor(name), region, options.dtype);
+    reads.push_back(selection.into("load_into", dst));
     writes.push_back(write_access("load_into", dst));
   }
-  auto load = make_blocking(
-      "load", timeline,
-      [catalog, reads = std::move(reads), settings = settings_of(options),
-       may_overlap = !are_independent(writes)] { read_tensors(reads, settings, may_overlap); });
+  const std::vector<std::size_t> rounds = rounds_for(writes);
+  for (std::size_t i = 0; i < reads.size(); ++i) reads[i].round = rounds[i];
+  auto load = make_blocking("load", timeline,
+                            [catalog, reads = std::move(reads), settings = settings_of(options)] {
+                              read_tensors(reads, settings);
+                            });
   for (Access& write : writes) load->declare(std::move(write));
   return timeline.submit(std::move(load));
 }

@@ -1,40 +1,18 @@
 #include "checkpoint/locate.hpp"
 
 #include <algorithm>
-#include <cerrno>
-#include <memory>
 #include <string>
 #include <vector>
 
-#include <dirent.h>
-
-#include "checkpoint/file.hpp"
-#include "checkpoint/index.hpp"
-#include "checkpoint/safetensors.hpp"
-#include "checkpoint/shard_name.hpp"
+#include "formats/index.hpp"
+#include "formats/safetensors.hpp"
+#include "formats/shard_name.hpp"
 
 namespace ferry::detail {
 namespace {
 
 namespace fs = std::filesystem;
 using Names = std::vector<std::string>;
-
-/// Hidden files are passed over: macOS leaves a "._" twin beside each file that it copies.
-Names list_folder(const fs::path& folder) {
-  // GCC 12's directory_iterator ends the process if it runs out of memory.
-  const std::unique_ptr<DIR, int (*)(DIR*)> entries(::opendir(folder.c_str()), ::closedir);
-  if (!entries) fail_to("list", folder);
-  Names names;
-  for (;;) {
-    errno = 0;
-    const dirent* entry = ::readdir(entries.get());
-    if (entry == nullptr) break;
-    if (entry->d_name[0] != '.') names.emplace_back(entry->d_name);
-  }
-  if (errno != 0) fail_to("list", folder);
-  std::ranges::sort(names);
-  return names;
-}
 
 Names ending_in(const Names& names, std::initializer_list<std::string_view> endings) {
   Names matches;
@@ -81,8 +59,17 @@ std::string choose(const fs::path& folder, const Names& candidates, const std::s
           some_of(candidates), "; name the file to open");
 }
 
-fs::path find_in_folder(const fs::path& folder) {
-  const Names names = list_folder(folder);
+fs::path find_variant(const fs::path& folder, const Names& names, const std::string& variant) {
+  const std::string index = concat(".safetensors.index.", variant, ".json");
+  const std::string file = concat('.', variant, safetensors_extension);
+  for (const std::string& ending : {index, file}) {
+    const Names found = ending_in(names, {ending});
+    if (!found.empty()) return folder / choose(folder, found, "model" + ending);
+  }
+  fail_as_missing(folder, "the folder has no variant ", quote(variant), ", but ", some_of(names));
+}
+
+fs::path find_in_folder(const fs::path& folder, const Names& names) {
   const std::string file(default_file_name);
   if (const Names found = ending_in(names, {".safetensors.index.json"}); !found.empty()) {
     return folder / choose(folder, found, file + std::string(index_suffix));
@@ -99,45 +86,71 @@ fs::path find_in_folder(const fs::path& folder) {
 }
 
 /// In the Hugging Face cache, a model's folder has a snapshot for each revision.
-bool is_in_cache(const fs::path& folder) {
-  std::error_code unreadable;
-  const auto has = [&](const char* name) { return fs::is_directory(folder / name, unreadable); };
+bool is_in_cache(const FileStore& store, const fs::path& folder) {
+  const auto has = [&](const char* name) { return store.has_folder(folder / name); };
   return has("snapshots") && (has("blobs") || has("refs"));
 }
 
-fs::path current_snapshot(const fs::path& folder) {
+fs::path snapshot_of(const FileStore& store, const fs::path& folder, const std::string& revision) {
   const fs::path snapshots = folder / "snapshots";
-  const Names revisions = list_folder(snapshots);
-  if (std::error_code absent; fs::exists(folder / "refs/main", absent)) {
-    const std::string text = File(folder / "refs/main").start();
-    const std::string main = text.substr(0, text.find_first_of(" \r\n"));
-    if (std::ranges::count(revisions, main) > 0) return snapshots / main;
+  const Names commits = store.list(snapshots);
+  std::string commit = revision.empty() ? "main" : revision;
+  if (const fs::path reference = folder / "refs" / commit; store.has_file(reference)) {
+    const std::string text = store.open(reference)->start();
+    commit = text.substr(0, text.find_first_of(" \r\n"));
   }
-  if (revisions.size() == 1) return snapshots / revisions.front();
-  fail_on(snapshots, ErrorCode::BadFormat, "there are ", revisions.size(),
-          " revisions and none is the main one", revisions.empty() ? "" : "; name one of ",
-          some_of(revisions));
+  if (std::ranges::count(commits, commit) > 0) return snapshots / commit;
+  if (!revision.empty()) {
+    fail_as_missing(snapshots, "there is no revision ", quote(revision), ", but ",
+                    some_of(commits));
+  }
+  if (commits.size() == 1) return snapshots / commits.front();
+  fail_on(snapshots, ErrorCode::BadFormat, "there are ", commits.size(),
+          " revisions and none is the main one", commits.empty() ? "" : "; name one of ",
+          some_of(commits));
 }
 
 }  // namespace
 
-fs::path locate_checkpoint(const fs::path& path) {
-  std::error_code unreadable;
-  if (fs::is_directory(path, unreadable)) {
-    return find_in_folder(is_in_cache(path) ? current_snapshot(path) : path);
+fs::path locate_checkpoint(const FileStore& store, const fs::path& path,
+                           const OpenOptions& options) {
+  const bool is_file = store.has_file(path);
+  const bool is_folder = !is_file && store.has_folder(path);
+  const bool is_cached = is_folder && is_in_cache(store, path);
+  if ((!options.revision.empty() && !is_cached) || (!options.variant.empty() && !is_folder)) {
+    if (!is_file && !is_folder) fail_as_missing(path, "there is no such folder");
+    fail_on(path, ErrorCode::InvalidArgument, "only a folder has variants, and only one in the ",
+            "Hugging Face cache has revisions");
   }
-  const fs::path index = path.native() + std::string(index_suffix);
-  return !fs::exists(path, unreadable) && fs::exists(index, unreadable) ? index : path;
+  if (is_file) return path;
+  if (is_folder) {
+    const fs::path folder = is_cached ? snapshot_of(store, path, options.revision) : path;
+    const Names names = store.list(folder);
+    return options.variant.empty() ? find_in_folder(folder, names)
+                                   : find_variant(folder, names, options.variant);
+  }
+  // The name under which shards were saved, or a folder that cannot be listed.
+  const fs::path usual = path / default_file_name;
+  const std::string suffix(index_suffix);
+  for (const std::string& name :
+       {path.native() + suffix, usual.native() + suffix, usual.native()}) {
+    if (store.has_file(name)) return name;
+  }
+  return path;
 }
 
-fs::path default_file_in(const fs::path& folder) {
-  if (is_in_cache(folder)) {
+void prepare_folder(const fs::path& folder) {
+  std::error_code error;
+  fs::create_directories(folder, error);
+  if (error) fail_to("make the folder", folder, error.value());
+  const FileStore store;
+  if (is_in_cache(store, folder)) {
     fail_on(folder, ErrorCode::InvalidArgument,
             "the Hugging Face cache holds only what was downloaded; save somewhere else");
   }
-  Names others = ending_in(list_folder(folder), {".safetensors.index.json"});
+  Names others = ending_in(store.list(folder), {".safetensors.index.json"});
   std::erase(others, concat(default_file_name, index_suffix));
-  if (others.empty()) return folder / default_file_name;
+  if (others.empty()) return;
   fail_on(folder, ErrorCode::InvalidArgument, "the folder has another checkpoint, ",
           some_of(others), "; name the file to save to");
 }

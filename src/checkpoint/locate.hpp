@@ -2,14 +2,19 @@
 
 #include <filesystem>
 
+#include <ferry/checkpoint.hpp>
+
+#include "io/file_store.hpp"
+
 namespace ferry::detail {
 
 /// The file or index to open for `path`, which may be a folder, a model's folder in the Hugging
 /// Face cache, or the name under which shards were saved. Throws if the choice is not plain.
-std::filesystem::path locate_checkpoint(const std::filesystem::path& path);
+std::filesystem::path locate_checkpoint(const FileStore& store, const std::filesystem::path& path,
+                                        const OpenOptions& options);
 
-/// The file to save to so that opening `folder` finds it. Throws `InvalidArgument` if that would
-/// find another checkpoint instead.
-std::filesystem::path default_file_in(const std::filesystem::path& folder);
+/// Makes a folder to save into, if it is not there. Throws `InvalidArgument` if opening it
+/// afterwards would find another checkpoint.
+void prepare_folder(const std::filesystem::path& folder);
 
 }  // namespace ferry::detail

@@ -1,20 +1,20 @@
-#include <algorithm>
+#include <chrono>
+#include <optional>
 #include <utility>
 
 #include <ferry/save.hpp>
 
-#include "base/checked.hpp"
-#include "checkpoint/file_move.hpp"
+#include "checkpoint/atomic_save.hpp"
 #include "checkpoint/locate.hpp"
-#include "checkpoint/publisher.hpp"
-#include "checkpoint/safetensors.hpp"
-#include "checkpoint/safetensors_dtypes.hpp"
-#include "checkpoint/safetensors_json.hpp"
-#include "checkpoint/writer.hpp"
+#include "checkpoint/pending_saves.hpp"
+#include "checkpoint/save_plan.hpp"
+#include "checkpoint/snapshot.hpp"
+#include "formats/safetensors.hpp"
 #include "runtime/internal.hpp"
 #include "runtime/registry.hpp"
 #include "runtime/timeline.hpp"
 #include "transfer/copy.hpp"
+#include "transfer/file_pipeline.hpp"
 #include "transfer/operand.hpp"
 #include "transfer/task.hpp"
 
@@ -26,138 +26,155 @@ namespace {
 
 namespace fs = std::filesystem;
 
-struct Entry {
-  TensorInfo info;
-  const BufferView* view;
-};
-
-/// One file, ready to be written.
-struct Shard {
-  std::string header;
-  std::vector<Move> moves;
-};
-
-struct Contents {
-  std::vector<Shard> shards;
-  Index index;
-  std::size_t total_size = 0;
-};
-
-void check_text(const char* what, std::string_view text) {
-  if (!is_utf8(text)) fail(ErrorCode::InvalidArgument, what, ' ', quote(text), " is not UTF-8");
-}
-
-Entry entry_for(const std::string& name, const BufferView& view) {
-  check_text("the name", name);
-  if (name == safetensors_metadata_key) {
-    fail(ErrorCode::InvalidArgument, "the name ", quote(name), " is reserved by the format");
-  }
-  const std::string subject = "tensor " + quote(name);
-  const Shape shape = layout_of(subject.c_str(), view).shape;
-  const DType dtype = *view.dtype();
-  const std::string_view spelling = safetensors_name(dtype);
-  if (spelling.empty()) fail(ErrorCode::Unsupported, subject, ": safetensors has no ", dtype);
-  return {{name, dtype, std::string(spelling), shape, byte_size(shape, dtype)}, &view};
-}
-
-Shard lay_out(std::span<Entry> entries, const Checkpoint::Metadata& metadata) {
-  // With the widest elements first, every tensor is aligned.
-  std::ranges::sort(entries, {}, [](const Entry& entry) {
-    return std::pair(-as_signed(dtype_bits(entry.info.dtype)), std::string_view(entry.info.name));
-  });
-  Header header{{}, metadata};
-  std::uint64_t offset = 0;
-  for (Entry& entry : entries) {
-    entry.info.offset = offset;
-    offset = checked_add("the size", offset, entry.info.nbytes);
-    header.tensors.push_back(entry.info);
-  }
-  Shard shard{format_safetensors_header(header)};
-  for (const auto& [info, view] : entries) {
-    std::optional<Move> move = move_to_file("save", stored_view(info.dtype, info.shape),
-                                            shard.header.size() + info.offset, *view);
-    if (move) shard.moves.push_back(std::move(*move));
-  }
-  return shard;
-}
-
-/// The result depends on the tensors' names, and not on the order in which they were given.
-Contents lay_out(const NamedViews& tensors, const SaveOptions& options) {
-  if (options.max_shard_size == 0) fail(ErrorCode::InvalidArgument, "max_shard_size is 0");
-  for (const auto& [key, value] : options.metadata) {
-    check_text("the metadata's key", key);
-    check_text("the metadata's value", value);
-  }
-  std::vector<Entry> entries;
-  for (const auto& [name, view] : tensors) entries.push_back(entry_for(name, view));
-  std::ranges::sort(entries, {},
-                    [](const Entry& entry) { return std::string_view(entry.info.name); });
-
-  Contents contents;
-  auto next = entries.begin();
-  do {
-    const auto first = next;
-    for (std::size_t size = 0; next != entries.end(); ++next) {
-      const TensorInfo& info = next->info;
-      const bool opens = size == 0;
-      size = checked_add("the size", size, info.nbytes);
-      if (!opens && size > options.max_shard_size.value_or(size)) break;
-      if (!contents.index.shard_of.emplace(info.name, contents.shards.size()).second) {
-        fail(ErrorCode::InvalidArgument, "the name ", quote(info.name), " appears twice");
-      }
-      contents.total_size += info.nbytes;
+/// What the path of a save means. Making one changes nothing.
+struct SaveTarget {
+  SaveTarget(const fs::path& path, const SaveOptions& options)
+      : file(path), indexed(path.native().ends_with(concat(safetensors_extension, index_suffix))) {
+    if (path.empty()) fail(ErrorCode::InvalidArgument, "the path is empty");
+    const std::string& name = path.native();
+    // What an earlier save in the background is about to make counts as being there.
+    std::error_code error;
+    const bool is_folder = fs::is_directory(path, error) ||
+                           !pending_saves_to(identity_of(path / default_file_name)).empty();
+    const bool is_file = fs::exists(path, error) || !pending_saves_to(identity_of(path)).empty();
+    const bool for_shards = options.max_shard_size && !name.ends_with(safetensors_extension);
+    if (indexed) {
+      file = name.substr(0, name.size() - index_suffix.size());
+    } else if (!path.has_filename() || is_folder || (for_shards && !is_file)) {
+      folder = path;
+      file /= default_file_name;
     }
-    contents.shards.push_back(lay_out({first, next}, options.metadata));
-  } while (next != entries.end());
-  return contents;
-}
-
-bool names_an_index(const fs::path& path) {
-  return path.native().ends_with(concat(safetensors_extension, index_suffix));
-}
-
-/// The checkpoint's name as one file. Makes the folder, if `path` means one that is not there.
-fs::path resolve_target(const fs::path& path, const SaveOptions& options) {
-  if (path.empty()) fail(ErrorCode::InvalidArgument, "the path is empty");
-  std::string name = path;
-  if (names_an_index(path)) return name.erase(name.size() - index_suffix.size());
-  std::error_code error;
-  const bool for_shards =
-      options.max_shard_size && !name.ends_with(safetensors_extension) && !fs::exists(path, error);
-  if (path.has_filename() && !for_shards && !fs::is_directory(path, error)) return path;
-  fs::create_directories(path, error);
-  if (error) fail_on(path, ErrorCode::Io, "cannot make the folder: ", error.message());
-  return default_file_in(path);
-}
-
-void publish(const fs::path& path, Contents contents, const SaveOptions& options) {
-  Supervisor supervisor(options.progress, options.stop, contents.total_size);
-  Publisher publisher(resolve_target(path, options), contents.shards.size(), names_an_index(path));
-  for (const Shard& shard : contents.shards) {
-    publisher.write([&](const Descriptor& file) {
-      file.write(0, std::as_bytes(std::span(shard.header)));
-      write_tensors(file, shard.moves, supervisor);
-    });
+    identity = identity_of(file);
   }
-  supervisor.check();
-  publisher.commit(std::move(contents.index), contents.total_size);
+
+  static fs::path identity_of(const fs::path& path) {
+    std::error_code error;
+    return fs::weakly_canonical(fs::absolute(path, error).parent_path(), error) / path.filename();
+  }
+
+  fs::path file;    ///< The checkpoint's name as one file.
+  fs::path folder;  ///< If the path is one.
+  bool indexed;
+  fs::path identity;  ///< The same however the path is spelled.
+};
+
+/// One save, in two steps. Whoever runs `write` keeps the tensors alive and unchanged meanwhile.
+class SaveJob {
+ public:
+  SaveJob(SaveTarget target, SavePlan plan, const NamedViews& tensors, SaveOptions options)
+      : target_(std::move(target)),
+        plan_(std::move(plan)),
+        options_(std::move(options)),
+        progress_(options_.progress, options_.stop, plan_.total_size),
+        earlier_saves_(pending_saves_to(target_.identity)) {
+    for (const SavePlan::Shard& shard : plan_.shards) {
+      std::vector<FileMove>& moves = moves_.emplace_back();
+      for (const auto& [index, offset] : shard.placements) {
+        const BufferView& view = tensors[index].second;
+        const BufferView stored = stored_view(*view.dtype(), layout_of("save", view).shape);
+        auto move = FileMove::to_file("save", stored, offset, view);
+        if (move) moves.push_back(std::move(*move));
+      }
+    }
+  }
+
+  void write() {
+    wait_for_turn();
+    if (!target_.folder.empty()) prepare_folder(target_.folder);
+    files_.emplace(target_.file, plan_.shards.size(), target_.indexed, options_.stop);
+    for (std::size_t i = 0; i < plan_.shards.size(); ++i) {
+      const Sink& file = files_->next_file(plan_.shards[i].file_size);
+      file.write(0, std::as_bytes(std::span(plan_.shards[i].header)));
+      write_tensors(file, moves_[i], progress_);
+    }
+  }
+
+  void commit() {
+    files_->finish_file();
+    progress_.check();
+    files_->commit(std::move(plan_.index), plan_.total_size);
+  }
+
+ private:
+  void wait_for_turn() {
+    for (const auto& earlier : std::exchange(earlier_saves_, {})) {
+      while (!earlier->wait(Clock::now() + std::chrono::milliseconds(10))) progress_.check();
+    }
+  }
+
+  const SaveTarget target_;
+  SavePlan plan_;
+  const SaveOptions options_;
+  ProgressTracker progress_;
+  std::vector<std::shared_ptr<Operation>> earlier_saves_;
+  std::vector<std::vector<FileMove>> moves_;  // For each shard.
+  std::optional<AtomicSave> files_;
+};
+
+template <class Function>
+auto as_save(Function function) {
+  try {
+    return function();
+  } catch (const Error& error) {
+    fail_again(error, "save: ", error.what());
+  }
+}
+
+void declare_reads(Operation& operation, const NamedViews& tensors) {
+  for (const auto& [name, view] : tensors) operation.declare(read_access("save", "source", view));
 }
 
 }  // namespace
 
 void save(const fs::path& path, const NamedViews& tensors, const Stream& stream,
-          const SaveOptions& options) try {
-  Contents contents = lay_out(tensors, options);
-  Timeline timeline(host_device());
-  const auto operation =
-      make_blocking("save", timeline, [&] { publish(path, std::move(contents), options); });
-  for (const auto& [name, view] : tensors) {
-    operation->declare(read_access(("tensor " + quote(name)).c_str(), "source", view));
-  }
-  const std::shared_ptr<Operation> earlier = Internal::timeline(stream).record();
-  run_now(timeline, operation, {&earlier, 1});
-} catch (const Error& error) {
-  fail(error.code(), "save: ", error.what());
+          const SaveOptions& options) {
+  as_save([&] {
+    SaveJob job({path, options}, {tensors, options}, tensors, options);
+    Timeline timeline(host_device());
+    const auto operation = make_blocking("save", timeline, [&] {
+      job.write();
+      job.commit();
+    });
+    declare_reads(*operation, tensors);
+    const std::shared_ptr<Operation> earlier = Internal::timeline(stream).record();
+    run_now(timeline, operation, {&earlier, 1});
+  });
+}
+
+PendingSave save_async(const fs::path& path, const NamedViews& tensors, const Stream& stream,
+                       const SaveOptions& options) {
+  return as_save([&] {
+    std::error_code no_working_folder;  // It may change before the save runs.
+    const SaveTarget target(fs::absolute(path, no_working_folder), options);
+    SavePlan plan(tensors, options);
+    const std::optional<Snapshot> snapshot = Snapshot::try_allocate(tensors);
+    const NamedViews& written = snapshot ? snapshot->copies() : tensors;
+
+    // Only the two operations hold the job, so one that fails has cleared up when they end.
+    auto job = std::make_shared<SaveJob>(target, std::move(plan), written, options);
+    Timeline background(host_device());
+    const auto write = make_blocking("save", background, [job] { as_save([&] { job->write(); }); });
+    const auto commit = make_blocking("commit", background,
+                                      [job = std::move(job)] { as_save([&] { job->commit(); }); });
+    declare_reads(*write, written);
+
+    Timeline& timeline = Internal::timeline(stream);
+    std::shared_ptr<Operation> before_write = timeline.record();
+    if (snapshot) before_write = snapshot->capture(tensors, before_write);
+    background.accept(write, {&before_write, 1});
+    background.start(write);
+    const Event completion = background.submit(commit);
+    add_pending_save(target.identity, commit);
+
+    const std::shared_ptr<Operation>& captured = snapshot ? before_write : write;
+    timeline.order_after(*captured);
+    return PendingSave{Internal::make<Event>(captured), completion};
+  });
+}
+
+std::string to_string(const PendingSave& save) {
+  return concat("PendingSave(captured: ", save.captured.status(),
+                ", completion: ", save.completion.status(), ')');
 }
 
 std::string to_string(const SaveOptions& options) {

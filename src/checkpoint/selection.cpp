@@ -6,8 +6,8 @@
 #include "base/checked.hpp"
 #include "base/dtype.hpp"
 #include "base/layout.hpp"
-#include "checkpoint/file_move.hpp"
-#include "checkpoint/safetensors_dtypes.hpp"
+#include "formats/safetensors_dtypes.hpp"
+#include "transfer/file_move.hpp"
 #include "transfer/operand.hpp"
 
 namespace ferry::detail {
@@ -48,57 +48,82 @@ BufferView sliced(const BufferView& view, const Slice& slice) {
 
 }  // namespace
 
-Selection::Selection(const Catalog& catalog, const TensorInfo& tensor, const LoadOptions& options)
+Selection::Selection(const Catalog& catalog, const TensorInfo& tensor, const TensorRegion& region,
+                     std::optional<DType> dtype)
     : tensor_(&tensor),
       file_(catalog.files[tensor.file].get()),
       stored_(stored_view(tensor.dtype,
                           tensor.block_elements > 1 ? shape_in_bytes(tensor) : tensor.shape)),
       logical_shape_(tensor.shape),
       shape_(*stored_.shape()),
-      dtype_(kind_of(tensor.dtype) == DTypeKind::Float ? options.dtype.value_or(tensor.dtype)
+      dtype_(kind_of(tensor.dtype) == DTypeKind::Float ? dtype.value_or(tensor.dtype)
                                                        : tensor.dtype) {
-  const auto slice = options.slices.find(tensor.name);
-  if (slice == options.slices.end()) return;
+  if (region.empty()) return;
   try {
-    apply(slice->second);
+    apply(region);
   } catch (const Error& error) {
-    fail(error.code(), "load: ", slice->second, " of tensor ", quote(tensor.name), ", ",
-         tensor.dtype_name, tensor.shape, ": ", error.what());
+    std::string slices;
+    for (const Slice& slice : region) slices += concat(slices.empty() ? "" : " and ", slice);
+    fail_again(error, "load: ", slices, " of tensor ", quote(tensor.name), ", ", tensor.dtype_name,
+               tensor.shape, ": ", error.what());
   }
 }
 
-void Selection::apply(const Slice& slice) {
-  if (tensor_->block_elements > 1) return apply_to_blocks(slice, tensor_->block_elements);
-  if (is_packed(dtype_)) {
-    return apply_to_blocks(slice, 8 / std::gcd(dtype_bits(dtype_), std::size_t{8}));
+void Selection::apply(TensorRegion region) {
+  // From the last axis to the first, so that dropping one renumbers none of the rest.
+  for (Slice& slice : region) {
+    slice.axis = as_signed(resolve_axis("slice", tensor_->shape, slice.axis));
   }
-  stored_ = sliced(stored_, slice);
+  std::ranges::sort(region, std::greater(), &Slice::axis);
+  if (const auto twice = std::ranges::adjacent_find(region, {}, &Slice::axis);
+      twice != region.end()) {
+    fail(ErrorCode::InvalidArgument, "axis ", twice->axis, " is sliced twice");
+  }
+  if (tensor_->block_elements > 1) {
+    return apply_to_blocks(region, as_signed(tensor_->block_elements));
+  }
+  if (is_packed(dtype_)) {
+    return apply_to_blocks(region, 8 / std::gcd(as_signed(dtype_bits(dtype_)), 8));
+  }
+  for (const Slice& slice : region) stored_ = sliced(stored_, slice);
   logical_shape_ = shape_ = *stored_.shape();
 }
 
 /// Elements that share bytes are sliced as those bytes.
-void Selection::apply_to_blocks(Slice slice, std::size_t block_elements) {
+void Selection::apply_to_blocks(const TensorRegion& region, std::int64_t block_elements) {
   const Shape& whole = tensor_->shape;
-  const std::size_t axis = resolve_axis("slice", whole, slice.axis);
-  const std::int64_t block = as_signed(block_elements);
+  const std::int64_t last_axis = as_signed(whole.rank()) - 1;
   const std::int64_t row = whole[whole.rank() - 1];
+  const auto refuse = [block_elements] {
+    fail(ErrorCode::Unsupported, "it would cut a block of ", block_elements, " elements");
+  };
   const Shape bytes = shape_in_bytes(*tensor_);
-  const BufferView elements = sliced(stored_view(DType::U8, whole), slice);
-  logical_shape_ = *elements.shape();
+  const std::int64_t blocks = row / block_elements;
+  const std::int64_t block_bytes = blocks == 0 ? 0 : bytes[whole.rank() - 1] / blocks;
 
-  bool between_blocks = row % block == 0;
-  if (axis + 1 == whole.rank() && between_blocks) {
-    const auto first = as_signed(elements.offset());
-    const std::int64_t length = slice.index ? 1 : logical_shape_[axis];
-    between_blocks = slice.step == 1 && first % block == 0 && length % block == 0;
-    const std::int64_t block_bytes = row == 0 ? 0 : bytes[axis] / (row / block);
-    slice = {slice.axis, first / block * block_bytes, (first + length) / block * block_bytes};
+  BufferView elements = stored_view(DType::U8, whole);
+  stored_ = stored_view(DType::U8, bytes);
+  for (Slice slice : region) {
+    elements = sliced(elements, slice);
+    if (row % block_elements != 0) refuse();
+    if (slice.axis == last_axis) {
+      const auto first = as_signed(elements.offset());
+      const std::int64_t length = slice.index ? 1 : (*elements.shape())[whole.rank() - 1];
+      if (slice.step != 1 || first % block_elements != 0 || length % block_elements != 0) refuse();
+      slice = {slice.axis, first / block_elements * block_bytes,
+               (first + length) / block_elements * block_bytes};
+    }
+    stored_ = sliced(stored_, slice);
   }
-  if (!between_blocks) {
-    fail(ErrorCode::Unsupported, "it would cut a block of ", block, " elements");
-  }
-  stored_ = sliced(stored_view(DType::U8, bytes), slice);
+  logical_shape_ = *elements.shape();
   shape_ = is_packed(dtype_) ? logical_shape_ : *stored_.shape();
+}
+
+Range Selection::usable_in_place() const {
+  const bool is_whole = stored_.is_contiguous() && stored_.size() == tensor_->nbytes;
+  const std::size_t alignment = std::max<std::size_t>(dtype_bits(dtype_) / 8, 1);
+  if (!is_whole || dtype_ != tensor_->dtype || tensor_->offset % alignment != 0) return {};
+  return {tensor_->offset, tensor_->offset + tensor_->nbytes};
 }
 
 TensorInfo Selection::info() const {
@@ -110,9 +135,10 @@ TensorInfo Selection::info() const {
   return info;
 }
 
-Read Selection::into(const char* operation, const BufferView& dst) const {
+FileRead Selection::into(const char* operation, const BufferView& dst) const {
   const auto read = [&](const BufferView& view) {
-    return Read{file_, tensor_->name, move_from_file(operation, view, stored_, tensor_->offset)};
+    return FileRead{file_, tensor_->name,
+                    FileMove::from_file(operation, view, stored_, tensor_->offset)};
   };
   try {
     const BufferView typed = dst.dtype() || dtype_ == tensor_->dtype ? dst : dst.typed(dtype_);
@@ -125,7 +151,7 @@ Read Selection::into(const char* operation, const BufferView& dst) const {
     copy_move(operation, typed, stored_view(dtype_, shape_));
     return read(BufferView(typed, 0, typed.size()));
   } catch (const Error& error) {
-    fail(error.code(), error.what(), ", for tensor ", quote(tensor_->name));
+    fail_again(error, error.what(), ", for tensor ", quote(tensor_->name));
   }
 }
 
@@ -135,6 +161,23 @@ void check_options(const Catalog& catalog, const LoadOptions& options) {
          "floating one such as bf16, not ", *options.dtype);
   }
   for (const auto& [name, slice] : options.slices) static_cast<void>(catalog.tensor(name));
+  for (const auto& [name, region] : options.regions) static_cast<void>(catalog.tensor(name));
+}
+
+void check_options_for_parts(const Catalog& catalog, const LoadOptions& options) {
+  check_options(catalog, options);
+  if (options.slices.empty() && options.regions.empty()) return;
+  fail(ErrorCode::InvalidArgument,
+       "load: each part has its own region, so the options can have none");
+}
+
+TensorRegion region_of(std::string_view name, const LoadOptions& options) {
+  const auto found = options.regions.find(name);
+  TensorRegion region = found == options.regions.end() ? TensorRegion() : found->second;
+  if (const auto slice = options.slices.find(name); slice != options.slices.end()) {
+    region.push_back(slice->second);
+  }
+  return region;
 }
 
 std::vector<Selection> select(const Catalog& catalog, const LoadOptions& options) {
@@ -149,7 +192,9 @@ std::vector<Selection> select(const Catalog& catalog, const LoadOptions& options
   }
   std::vector<Selection> selections;
   selections.reserve(tensors.size());
-  for (const TensorInfo* tensor : tensors) selections.emplace_back(catalog, *tensor, options);
+  for (const TensorInfo* tensor : tensors) {
+    selections.emplace_back(catalog, *tensor, region_of(tensor->name, options), options.dtype);
+  }
   return selections;
 }
 

@@ -13,7 +13,6 @@ target_sources(ferry PRIVATE
   rearrange.cpp
   streamed_transpose.cpp
   strided.cpp
-  thread_pool.cpp
   transpose.cpp)
 target_link_libraries(ferry PRIVATE ${CMAKE_DL_LIBS})
 

@@ -9,11 +9,11 @@
 #include <sched.h>
 
 #include "base/error.hpp"
+#include "base/thread_pool.hpp"
 #include "kernels/kernels.hpp"
 #include "kernels/openmp_team.hpp"
 #include "kernels/pieces.hpp"
 #include "kernels/sharing_model.hpp"
-#include "kernels/thread_pool.hpp"
 
 namespace ferry::kernels {
 namespace {

@@ -7,6 +7,8 @@
 #include <unistd.h>
 
 #include "base/checked.hpp"
+#include "base/error.hpp"
+#include "base/process.hpp"
 #include "base/system.hpp"
 #include "kernels/kernels.hpp"
 
@@ -42,8 +44,14 @@ Machine probe() noexcept {
 }  // namespace
 
 const Machine& Machine::host() noexcept {
-  static const Machine machine = probe();
-  return machine;
+  struct Probed {
+    Machine value = probe();
+  };
+  static constinit detail::ProcessLocal<Probed> of_process;  // A forked child may have other cores.
+  static const Machine first = probe();
+  const Machine* machine = &first;  // In case there is no memory for the other.
+  detail::attempt([&] { machine = &of_process.get().value; });
+  return *machine;
 }
 
 std::string_view simd_level() noexcept { return Machine::host().kernels->name; }

@@ -64,7 +64,7 @@ struct OpenMp {
 class MainTeam {
  public:
   bool try_run(std::size_t most_threads, detail::FunctionRef<void(std::size_t)> body) noexcept {
-    if (origin_.inherited() || !is_spinning(most_threads)) return false;
+    if (fork_stamp_.inherited() || !is_spinning(most_threads)) return false;
     runtime_->run(body);
     return true;
   }
@@ -123,7 +123,7 @@ class MainTeam {
     next_search_ = Clock::now() + pause_after_a_false_alarm;
   }
 
-  detail::Origin origin_;
+  detail::ForkStamp fork_stamp_;
   std::optional<OpenMp> runtime_;
   std::size_t size_ = 1;
   std::optional<ThreadId> last_member_;

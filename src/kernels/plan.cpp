@@ -40,7 +40,8 @@ Offsets merge_axes(std::span<const Axis> given, Axes& merged) noexcept {
   return origin;
 }
 
-Layout::Layout(std::span<const Axis> given, std::int64_t dst_size, std::int64_t src_size) noexcept
+MergedAxes::MergedAxes(std::span<const Axis> given, std::int64_t dst_size,
+                       std::int64_t src_size) noexcept
     : origin(merge_axes(given, axes)) {
   if (axes.empty()) axes.push_back({1, dst_size, src_size});
 }

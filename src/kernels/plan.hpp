@@ -15,9 +15,9 @@ namespace ferry::kernels {
 Offsets merge_axes(std::span<const Axis> given, Axes& merged) noexcept;
 
 /// Merged axes, of which there is at least one.
-struct Layout {
+struct MergedAxes {
   /// A copy of one element gets one axis, with the elements' sizes as its strides.
-  Layout(std::span<const Axis> given, std::int64_t dst_size, std::int64_t src_size) noexcept;
+  MergedAxes(std::span<const Axis> given, std::int64_t dst_size, std::int64_t src_size) noexcept;
 
   Axes axes;
   Offsets origin;

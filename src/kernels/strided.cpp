@@ -182,7 +182,7 @@ class Walk {
 
   const Machine& machine_;
   Cast cast_;
-  Layout layout_;
+  MergedAxes layout_;
   std::span<const Row> rows_;
   std::size_t elements_;  // In one row.
   Effort effort_;

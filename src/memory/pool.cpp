@@ -62,7 +62,7 @@ Pool::Block& Pool::Block::operator=(Block&& other) noexcept {
 }
 
 Pool::Block::~Block() {
-  if (pool_ && !pool_->origin_.inherited()) pool_->release(segment_);
+  if (pool_ && !pool_->fork_stamp_.inherited()) pool_->release(segment_);
 }
 
 const backend::Allocation& Pool::Block::allocation() const noexcept {
@@ -72,7 +72,7 @@ const backend::Allocation& Pool::Block::allocation() const noexcept {
 std::size_t Pool::Block::offset() const noexcept { return segment_->offset; }
 
 Pool::Arena::~Arena() {
-  if (pool_.origin_.inherited()) return;
+  if (pool_.fork_stamp_.inherited()) return;
   Lock lock(pool_.mutex_);
   pool_.reclaim([this](const Slab& slab) { return slab.index == &gaps_; });
   const Slabs evicted = pool_.evict(0);

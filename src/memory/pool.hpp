@@ -175,7 +175,7 @@ class Pool {
   [[noreturn]] void refuse(std::size_t size, const std::string& reason) const;
 
   const Options options_;
-  const Origin origin_;
+  const ForkStamp fork_stamp_;
 
   mutable std::mutex mutex_;  // Guards everything below.
   SlabSource source_;

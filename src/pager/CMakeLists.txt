@@ -1,6 +1,6 @@
 target_sources(ferry PRIVATE
   backing.cpp
-  forecast.cpp
+  cycle_predictor.cpp
   group_table.cpp
   lease.cpp
   ledger.cpp

@@ -5,12 +5,11 @@
 #include <utility>
 
 #include "base/checked.hpp"
-#include "checkpoint/file_move.hpp"
-#include "checkpoint/writer.hpp"
-#include "pager/errand.hpp"
+#include "pager/callback_operation.hpp"
 #include "runtime/open_device.hpp"
 #include "runtime/registry.hpp"
 #include "runtime/storage.hpp"
+#include "transfer/file_pipeline.hpp"
 #include "transfer/operand.hpp"
 #include "transfer/plan.hpp"
 #include "transfer/task.hpp"
@@ -46,11 +45,13 @@ void restore_marks(const Page& page) {
 }  // namespace
 
 Backing::Backing(OpenDevice& device, std::shared_ptr<Ledger> ledger,
-                 std::filesystem::path spill_directory, PagerStats& stats)
+                 std::filesystem::path spill_directory, PagerStats& stats,
+                 DeferringMutex& pagers_lock)
     : device_(device),
       ledger_(std::move(ledger)),
       spill_directory_(std::move(spill_directory)),
       stats_(stats),
+      pagers_lock_(pagers_lock),
       device_memory_(device, MemoryLocation::Device, ledger_->device.budget),
       urgent_(device),
       ahead_(device),
@@ -63,8 +64,16 @@ Backing::Backing(OpenDevice& device, std::shared_ptr<Ledger> ledger,
 }
 
 void Backing::add(const Page& page) noexcept {
+  has_stored_pages_ |= page.stored.has_value();
   device_memory_.add_page(page.nbytes);
   if (transfer_memory_ && !page.given) transfer_memory_->add_page(page.nbytes);
+}
+
+void Backing::set_memory_aside(std::unique_lock<DeferringMutex>& held) noexcept {
+  if (device_memory_.grow_ahead(held, ledger_->device.used)) ledger_->note_change();
+  if (transfer_memory_ && (has_stored_pages_ || device_memory_.overflows())) {
+    transfer_memory_->grow_ahead(held, ledger_->host.used);
+  }
 }
 
 bool Backing::fetch(std::span<Page* const> pages, bool urgent, bool may_grow) {
@@ -135,7 +144,7 @@ void Backing::start_copy(std::span<Page* const> pages, Timeline& timeline) {
 /// first that come is the best that can be done for a cycle.
 void Backing::start_read(std::span<Page* const> pages, Timeline& timeline) {
   struct Work {
-    std::vector<Read> reads;
+    std::vector<FileRead> reads;
     std::vector<std::shared_ptr<const void>> files;
   } work;
   std::vector<std::shared_ptr<Storage>> targets;
@@ -151,7 +160,7 @@ void Backing::start_read(std::span<Page* const> pages, Timeline& timeline) {
       const BufferView spilled = stored_view(DType::U8, {page->nbytes});
       work.reads.push_back(
           {&spill_->file(), "in the spill file",
-           move_from_file("Pager", bytes_of(target), spilled, *page->spill_offset)});
+           FileMove::from_file("Pager", bytes_of(target), spilled, *page->spill_offset)});
       work.files.push_back(spill_);
     }
     targets.push_back(std::move(target));
@@ -229,13 +238,13 @@ std::shared_ptr<Operation> Backing::save_to_disk(Page& page,
     return unused;
   });
   if (!page.spill_offset) page.spill_offset = spill_->allocate(page.nbytes);
-  const Move move = *move_to_file("Pager", stored_view(DType::U8, {page.nbytes}),
-                                  *page.spill_offset, bytes_of(source));
+  const FileMove move = *FileMove::to_file("Pager", stored_view(DType::U8, {page.nbytes}),
+                                           *page.spill_offset, bytes_of(source));
   auto write = make_blocking("spill", to_disk_, [spill = spill_, move, source] {
     const ProgressCallback no_progress;
     const StopToken no_stop;
-    Supervisor supervisor(no_progress, no_stop, 0);
-    write_tensors(spill->descriptor(), {&move, 1}, supervisor);
+    ProgressTracker progress(no_progress, no_stop, 0);
+    write_tensors(*spill, {&move, 1}, progress);
   });
   disk_saves_.push_back({page.shared_from_this(), page.version, nullptr, write});
   try {
@@ -340,18 +349,23 @@ void Backing::drop_from_host(Page& page) noexcept {
 /// One transfer's failure does not spread to the next.
 void Backing::submit(Timeline& timeline, const std::shared_ptr<Operation>& operation,
                      std::size_t bytes, std::shared_ptr<const void> held) {
-  const auto done =
-      std::make_shared<Errand>([ledger = ledger_, bytes, held = std::move(held)]() mutable {
+  const auto done = std::make_shared<CallbackOperation>(
+      [ledger = ledger_, bytes, held = std::move(held)]() mutable {
         held.reset();
         ledger->transfer_bytes -= bytes;
         --ledger->transfers;
         ledger->note_change();
       });
+  // Starting it may do the work, or call the driver, on this thread.
+  DeferringMutex::Tasks start;
+  start.emplace_back([operation, done] {
+    Operation::start(operation);
+    CallbackOperation::start_after(done, {&operation, 1});
+  });
   timeline.accept(operation, {}, Link::Order);
   ++ledger_->transfers;
   ledger_->transfer_bytes += bytes;
-  timeline.start(operation);
-  Errand::start_after(done, {&operation, 1});
+  pagers_lock_.defer(std::move(start));
 }
 
 }  // namespace ferry::detail

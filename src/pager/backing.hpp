@@ -10,6 +10,7 @@
 
 #include <ferry/pager.hpp>
 
+#include "pager/deferring_mutex.hpp"
 #include "pager/ledger.hpp"
 #include "pager/page.hpp"
 #include "pager/page_allocator.hpp"
@@ -26,10 +27,16 @@ class Backing {
  public:
   /// Transfers are counted in `stats`.
   Backing(OpenDevice& device, std::shared_ptr<Ledger> ledger, std::filesystem::path spill_directory,
-          PagerStats& stats);
+          PagerStats& stats, DeferringMutex& pagers_lock);
 
   /// Takes note of a new page.
   void add(const Page& page) noexcept;
+
+  /// Has a GPU set memory aside for the fetches and saves to come. Allocating and pinning are slow,
+  /// so it lets go of the pager's lock meanwhile.
+  void set_memory_aside(std::unique_lock<DeferringMutex>& held) noexcept;
+  /// Whether another thread is doing that for the device's memory.
+  [[nodiscard]] bool is_growing() const noexcept { return device_memory_.is_growing(); }
 
   /// Allocates pages on the device, for which the budget has room, and starts to fill them. What is
   /// `urgent` does not queue behind what is not. Unless it `may_grow` the memory that is set aside,
@@ -87,8 +94,11 @@ class Backing {
   const std::shared_ptr<Ledger> ledger_;
   const std::filesystem::path spill_directory_;
   PagerStats& stats_;
+  DeferringMutex& pagers_lock_;
   PageAllocator device_memory_;
   std::optional<PageAllocator> transfer_memory_;  // For copies on the host, if the device has any.
+
+  bool has_stored_pages_ = false;
 
   Timeline urgent_;
   Timeline ahead_;

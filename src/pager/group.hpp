@@ -3,19 +3,20 @@
 #include <cstddef>
 #include <cstdint>
 #include <list>
+#include <map>
 #include <memory>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include "pager/forecast.hpp"
+#include "pager/cycle_predictor.hpp"
 #include "pager/page.hpp"
 
 namespace ferry::detail {
 
 /// The pages that are acquired together. The pager's lock guards what changes.
 // NOLINTNEXTLINE(misc-multiple-inheritance): neither base has any behaviour to clash
-struct Group : Forecast::Subject, std::enable_shared_from_this<Group> {
+struct Group : CyclePredictor::Subject, std::enable_shared_from_this<Group> {
   using Pages = std::vector<std::pair<std::string, std::shared_ptr<Page>>>;
   using List = std::list<Group*>;
 
@@ -32,7 +33,10 @@ struct Group : Forecast::Subject, std::enable_shared_from_this<Group> {
   Group(std::string its_key, Pages its_pages)
       : key(std::move(its_key)), pages(std::move(its_pages)), own_node(1, this) {
     place = own_node.begin();
-    for (const auto& [name, page] : pages) nbytes += page->nbytes;
+    for (const auto& [name, page] : pages) {
+      nbytes += page->nbytes;
+      index_of.emplace(name, index_of.size());
+    }
   }
 
   [[nodiscard]] bool is_admitted() const noexcept { return state > State::Saving; }
@@ -47,6 +51,7 @@ struct Group : Forecast::Subject, std::enable_shared_from_this<Group> {
 
   const std::string key;
   const Pages pages;
+  std::map<std::string_view, std::size_t> index_of;  ///< Each of those, by name.
   std::size_t nbytes = 0;
 
   State state = State::Away;

@@ -1,6 +1,7 @@
 #include "pager/group_table.hpp"
 
 #include <algorithm>
+#include <set>
 
 namespace ferry::detail {
 namespace {
@@ -23,7 +24,10 @@ const Group& GroupTable::add(std::string_view key, Group::Pages pages, std::size
   if (contains(key)) {
     fail(ErrorCode::InvalidArgument, "Pager::add: there is a group ", quote(key), " already");
   }
-  for (auto& [name, page] : pages) page = twin_of(page);
+  std::set<const Page*> taken;  // Two equal parts of one group cannot be one page.
+  for (auto& [name, page] : pages) {
+    if (auto twin = twin_of(page); taken.insert(twin.get()).second) page = std::move(twin);
+  }
   const auto group = std::make_shared<Group>(std::string(key), std::move(pages));
   if (group->nbytes > budget) {
     fail(ErrorCode::OutOfMemory, "Pager::add: group ", quote(key), " takes ", group->nbytes,
@@ -50,7 +54,7 @@ std::shared_ptr<Page> GroupTable::twin_of(const std::shared_ptr<Page>& page) con
   for (auto [entry, end] = by_origin_.equal_range(origin_of(*page)); entry != end; ++entry) {
     const Page& other = *entry->second;
     if (other.dtype == page->dtype &&
-        (!other.stored || other.stored->slice == page->stored->slice)) {
+        (!other.stored || other.stored->region == page->stored->region)) {
       return entry->second;
     }
   }

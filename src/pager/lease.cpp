@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <utility>
 
-#include "pager/errand.hpp"
+#include "pager/callback_operation.hpp"
 #include "pager/residency.hpp"
 #include "runtime/internal.hpp"
-#include "runtime/loan.hpp"
+#include "runtime/lease_guard.hpp"
 #include "runtime/open_device.hpp"
 #include "runtime/storage.hpp"
 #include "transfer/operand.hpp"
@@ -51,8 +51,8 @@ struct LeaseState {
 
   ~LeaseState() {
     if (!group) return;
-    loan->end(end);
-    if (residency->ledger()->origin.inherited()) return;
+    guard->end(end);
+    if (residency->ledger()->fork_stamp.inherited()) return;
     Timeline* timeline = nullptr;
     const Failure refused = attempt([&] {
       timeline = &Internal::timeline(stream);
@@ -70,8 +70,8 @@ struct LeaseState {
 
   std::shared_ptr<Residency> residency;
   Stream stream;
-  std::shared_ptr<Loan> loan;
-  std::shared_ptr<Errand> end;  // Holds the claim.
+  std::shared_ptr<LeaseGuard> guard;
+  std::shared_ptr<CallbackOperation> end;  // Holds the claim.
   std::shared_ptr<Group> group;
   std::vector<std::shared_ptr<Operation>> arrivals;
   NamedViews views;
@@ -87,8 +87,8 @@ Lease acquire(const std::shared_ptr<Residency>& residency, std::string_view key,
   // What dropping it needs is made first, so that the group is released whatever is thrown.
   auto state = std::make_unique<LeaseState>(residency, stream);
   const auto claim = std::make_shared<Claim>(residency->ledger());
-  state->loan = std::make_shared<Loan>(claim);
-  state->end = std::make_shared<Errand>(timeline, [claim] {});
+  state->guard = std::make_shared<LeaseGuard>(claim);
+  state->end = std::make_shared<CallbackOperation>(timeline, [claim] {});
 
   Residency::Grant grant = residency->acquire(key, mode, stop);
   claim->group = state->group = std::move(grant.group);
@@ -96,7 +96,7 @@ Lease acquire(const std::shared_ptr<Residency>& residency, std::string_view key,
   state->arrivals = std::move(grant.arrivals);
 
   for (const auto& [name, page] : state->group->pages) {
-    const auto lent = Storage::lend(*claim->memory[state->views.size()], state->loan);
+    const auto lent = Storage::lend(*claim->memory[state->views.size()], state->guard);
     if (!page->is_block() || mode == LeaseMode::ReadOnly) lent->freeze();
     state->views.emplace_back(name, view_of(lent, page->dtype, page->shape));
   }
@@ -131,8 +131,10 @@ Lease::~Lease() = default;
 const NamedViews& Lease::views() const { return held(state_).views; }
 
 BufferView Lease::at(std::string_view name) const {
-  const auto found = std::ranges::find(views(), name, &NamedViews::value_type::first);
-  if (found != views().end()) return found->second;
+  const auto& index_of = held(state_).group->index_of;
+  if (const auto found = index_of.find(name); found != index_of.end()) {
+    return state_->views[found->second].second;
+  }
   fail(ErrorCode::InvalidArgument, "Lease::at: group ", quote(state_->group->key),
        " has no tensor ", quote(name));
 }

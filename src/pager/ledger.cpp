@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "kernels/thread_pool.hpp"
+#include "base/thread_pool.hpp"
 #include "runtime/storage.hpp"
 
 namespace ferry::detail {
@@ -53,7 +53,7 @@ std::shared_ptr<Storage> Ledger::charge(Account& account, std::shared_ptr<Storag
 }
 
 void Ledger::note_change() noexcept {
-  if (origin.inherited()) return;
+  if (fork_stamp.inherited()) return;
   ++epoch_;
   unpark_all(this);
   call_back();
@@ -70,7 +70,7 @@ void Ledger::watch(Epoch seen) noexcept {
 }
 
 void Ledger::end_calls() noexcept {
-  if (origin.inherited()) return;
+  if (fork_stamp.inherited()) return;
   const std::lock_guard held(calling_);
   on_change_ = nullptr;
 }

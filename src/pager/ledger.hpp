@@ -52,7 +52,7 @@ class Ledger : public std::enable_shared_from_this<Ledger> {
   std::atomic<std::size_t> transfers = 0;
   std::atomic<std::size_t> transfer_bytes = 0;
   std::atomic<Clock::rep> stalled = 0;
-  const Origin origin;
+  const ForkStamp fork_stamp;
 
  private:
   void call_back() noexcept;

@@ -20,7 +20,7 @@ struct Page : std::enable_shared_from_this<Page> {
   struct Stored {
     std::shared_ptr<const Catalog> catalog;
     Selection selection;
-    std::optional<Slice> slice;
+    TensorRegion region;
     ReadMode mode;
   };
 

@@ -31,7 +31,8 @@ void PageAllocator::remove_page(std::size_t size) noexcept {
 }
 
 std::shared_ptr<Storage> PageAllocator::try_allocate(std::size_t size) {
-  return allocate(size, page_bytes_ <= budget_);  // Where all pages fit, none is ever evicted.
+  // Where all pages fit, none is ever evicted.
+  return allocate(size, !overflows() && !is_growing());
 }
 
 std::shared_ptr<Storage> PageAllocator::allocate(std::size_t size) { return allocate(size, true); }
@@ -47,7 +48,7 @@ std::shared_ptr<Storage> PageAllocator::allocate(std::size_t size, bool must_suc
 }
 
 std::optional<Pool::Block> PageAllocator::grow(std::size_t size, bool must_succeed) {
-  const std::size_t lacking = full_size() - std::min(full_size(), arena_->capacity());
+  const std::size_t lacking = lacking_bytes();
   if (!must_succeed && (was_refused_ || lacking < size)) return std::nullopt;
   try {
     const std::size_t step = std::min(lacking, largest_step_);
@@ -59,6 +60,24 @@ std::optional<Pool::Block> PageAllocator::grow(std::size_t size, bool must_succe
     was_refused_ = true;
     return std::nullopt;
   }
+}
+
+bool PageAllocator::grow_ahead(std::unique_lock<DeferringMutex>& held, std::size_t used) noexcept {
+  if (!arena_ || was_refused_ || is_growing()) return false;
+  const std::size_t before = arena_->capacity();
+  const std::size_t step = std::min(lacking_bytes(), largest_step_);
+  if (step == 0 || before - std::min(before, used) >= largest_step_ / 2) return false;
+  coming_bytes_ = step;
+  held.unlock();
+  attempt([&] { device_.guard([&] { arena_->grow(1, step); }); });
+  held.lock();
+  coming_bytes_ = 0;
+  was_refused_ = arena_->capacity() < before + step;
+  return true;
+}
+
+std::size_t PageAllocator::lacking_bytes() const {
+  return full_size() - std::min(full_size(), arena_->capacity() + coming_bytes_);
 }
 
 std::size_t PageAllocator::full_size() const noexcept {

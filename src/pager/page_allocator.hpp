@@ -7,6 +7,7 @@
 #include <ferry/detail/fwd.hpp>
 
 #include "memory/pool.hpp"
+#include "pager/deferring_mutex.hpp"
 
 namespace ferry::detail {
 
@@ -31,9 +32,19 @@ class PageAllocator {
   /// Lets the arena outgrow the budget instead. Throws `OutOfMemory`.
   std::shared_ptr<Storage> allocate(std::size_t size);
 
+  /// Grows the arena by a step, if it is not full and has under half a step to spare beyond `used`.
+  /// It lets go of the pager's lock meanwhile. If the device refuses, a later `allocate` says so.
+  /// Says whether it tried.
+  bool grow_ahead(std::unique_lock<DeferringMutex>& held, std::size_t used) noexcept;
+  /// Whether another thread is doing that.
+  [[nodiscard]] bool is_growing() const noexcept { return coming_bytes_ > 0; }
+  /// Whether its pages are more than the budget holds.
+  [[nodiscard]] bool overflows() const noexcept { return page_bytes_ > budget_; }
+
  private:
   std::shared_ptr<Storage> allocate(std::size_t size, bool must_succeed);
   std::optional<Pool::Block> grow(std::size_t size, bool must_succeed);
+  [[nodiscard]] std::size_t lacking_bytes() const;
   [[nodiscard]] std::size_t full_size() const noexcept;
   [[nodiscard]] std::size_t aligned(std::size_t size) const noexcept;
 
@@ -44,6 +55,7 @@ class PageAllocator {
   std::optional<Pool::Arena> arena_;
   std::size_t page_bytes_ = 0;
   std::size_t aligned_page_bytes_ = 0;
+  std::size_t coming_bytes_ = 0;
   bool was_refused_ = false;  // The device did not have the arena's full size.
 };
 

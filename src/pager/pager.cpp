@@ -17,10 +17,27 @@ namespace {
 
 /// What is read on every pass should stay in the page cache, if it can.
 ReadMode mode_for_paging(const Catalog& catalog, ReadMode asked) {
-  if (asked != ReadMode::Auto) return asked;
+  if (asked != ReadMode::Auto && asked != ReadMode::ZeroCopy) return asked;
   std::uint64_t bytes = 0;
   for (const auto& file : catalog.files) bytes += file->size();
   return bytes <= usable_memory() / 2 ? ReadMode::Buffered : ReadMode::Auto;
+}
+
+Group::Pages pages_for(const std::shared_ptr<const Catalog>& catalog, List<GroupPart> parts,
+                       const LoadOptions& options) {
+  const ReadMode mode = mode_for_paging(*catalog, options.read);
+  Group::Pages pages;
+  std::set<std::string_view> names;
+  for (const auto& [name, tensor, region] : parts) {
+    if (!names.insert(name).second) {
+      fail(ErrorCode::InvalidArgument, "Pager::add: two parts are named ", quote(name));
+    }
+    Selection selection(*catalog, catalog->tensor(tensor), region, options.dtype);
+    auto page = std::make_shared<Page>(selection.dtype(), selection.shape());
+    page->stored = {catalog, std::move(selection), region, mode};
+    pages.emplace_back(name, std::move(page));
+  }
+  return pages;
 }
 
 }  // namespace
@@ -32,20 +49,19 @@ void Pager::add(std::string_view key, const Checkpoint& checkpoint, List<std::st
                 const LoadOptions& options) const {
   const std::shared_ptr<const Catalog>& catalog = Internal::catalog(checkpoint);
   check_options(*catalog, options);
-  const ReadMode mode = mode_for_paging(*catalog, options.read);
-  Group::Pages pages;
+  std::vector<GroupPart> parts;
   std::set<std::string_view> seen;
   for (const std::string& name : names) {
-    if (!seen.insert(name).second) continue;
-    Selection selection(*catalog, catalog->tensor(name), options);
-    auto page = std::make_shared<Page>(selection.dtype(), selection.shape());
-    page->stored = {catalog, std::move(selection), std::nullopt, mode};
-    if (const auto slice = options.slices.find(name); slice != options.slices.end()) {
-      page->stored->slice = slice->second;
-    }
-    pages.emplace_back(name, std::move(page));
+    if (seen.insert(name).second) parts.push_back({name, name, region_of(name, options)});
   }
-  alive(residency_, "Pager").add(key, std::move(pages));
+  alive(residency_, "Pager").add(key, pages_for(catalog, parts, options));
+}
+
+void Pager::add_parts(std::string_view key, const Checkpoint& checkpoint, List<GroupPart> parts,
+                      const LoadOptions& options) const {
+  const std::shared_ptr<const Catalog>& catalog = Internal::catalog(checkpoint);
+  check_options_for_parts(*catalog, options);
+  alive(residency_, "Pager").add(key, pages_for(catalog, parts, options));
 }
 
 void Pager::add(std::string_view key, const ImmutableHostTransferBuffer& buffer) const {

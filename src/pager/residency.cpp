@@ -52,14 +52,14 @@ Residency::Residency(OpenDevice& device, const PagerOptions& options)
                                          advance();
                                        })),
       budget_(ledger_->device.budget),
-      backing_(device, ledger_, options.spill_directory, stats_) {}
+      backing_(device, ledger_, options.spill_directory, stats_, mutex_) {}
 
 Residency::~Residency() { ledger_->end_calls(); }
 
 // The groups that there are.
 
 Residency::Lock Residency::lock() {
-  if (ledger_->origin.inherited()) {
+  if (ledger_->fork_stamp.inherited()) {
     fail(ErrorCode::InvalidState, "the pager was made before fork(), so the child cannot use it");
   }
   return Lock(mutex_);
@@ -76,7 +76,7 @@ void Residency::remove(std::string_view key) {
   const Lock held = lock();
   const std::shared_ptr<Group> group = groups_.find("Pager::remove", key);
   groups_.erase(*group);
-  forecast_.forget(*group);
+  predictor_.forget(*group);
   group->removed = true;
   if (group->leases == 0) retire(*group);
   advance();
@@ -177,7 +177,7 @@ void Residency::unpin(Group& group) noexcept {
 // What to evict.
 
 std::size_t Residency::distance(const Group& group) const noexcept {
-  return forecast_.now() < group.wanted_until ? 0 : forecast_.distance(group);
+  return predictor_.now() < group.wanted_until ? 0 : predictor_.distance(group);
 }
 
 /// The one that is needed last, and of those that are not foreseen, the least recently used.
@@ -186,7 +186,7 @@ Group* Residency::choose_victim(FunctionRef<bool(const Group&)> eligible) const 
   std::size_t farthest = 0;
   const auto weigh = [&](auto group, const auto& end) {
     for (std::size_t left = candidates; left > 0 && group != end; ++group) {
-      if (farthest == Forecast::never) return;
+      if (farthest == CyclePredictor::never) return;
       if (!eligible(**group)) continue;
       --left;
       if (const std::size_t steps = distance(**group); !victim || steps > farthest) {
@@ -214,6 +214,7 @@ bool Residency::evict_one(FunctionRef<bool(const Group&)> eligible, std::size_t 
 
 Residency::Grant Residency::acquire(std::string_view key, LeaseMode mode, const StopToken& stop) {
   Lock held = lock();
+  backing_.set_memory_aside(held);
   const std::shared_ptr<Group> group = groups_.find("acquire", key);
   const std::size_t more = group->bytes_where([](const Page& page) { return page.leases == 0; });
   if (more > budget_ - stats_.leased_bytes) {
@@ -221,7 +222,7 @@ Residency::Grant Residency::acquire(std::string_view key, LeaseMode mode, const 
          " bytes but leases hold ", stats_.leased_bytes, " of the device's budget of ", budget_,
          "; drop a lease or raise the budget");
   }
-  forecast_.record(*group, group->nbytes, groups_.size());
+  predictor_.record(*group, group->nbytes, groups_.size());
   backed_off_ = false;
   continue_saves();
   pin(*group);
@@ -237,7 +238,7 @@ Residency::Grant Residency::acquire(std::string_view key, LeaseMode mode, const 
   --waiting_;
   if (failure) unpin(*group);
   advance();
-  if (failure) fail(failure->code(), "acquire: group ", quote(key), ": ", failure->what());
+  if (failure) fail_again(*failure, "acquire: group ", quote(key), ": ", failure->what());
   return granted;
 }
 
@@ -245,17 +246,17 @@ void Residency::await_room(Lock& held, Group& group, const StopToken& stop) {
   const Failure earlier_failure = save_failure_;
   // A host that runs ahead of its stream finds the oldest memory free first, and taking that would
   // miss every time. So on a known cycle it waits for what is needed last.
-  bool patient = forecast_.period() > 0;
+  bool wait_for_best_victim = predictor_.period() > 0;
   Clock::time_point last_change = Clock::now();
   for (bool stalled = false;;) {
     const Ledger::Epoch seen = ledger_->epoch();
-    make_room(patient || is_allocated(group));
+    make_room(wait_for_best_victim || is_allocated(group));
     continue_saves();
     const bool is_stuck = stalled && Clock::now() - last_change >= longest_wait_for_gap;
     if (admitted_bytes_ <= budget_ && try_fetch(group, true, is_stuck)) return;
     if (save_failure_ != earlier_failure) {
-      fail(save_failure_->code(), "cannot write a block back to make room, so it stays on the ",
-           "device: ", save_failure_->what());
+      fail_again(*save_failure_, "cannot write a block back to make room, so it stays on the ",
+                 "device: ", save_failure_->what());
     }
 
     held.unlock();
@@ -268,7 +269,7 @@ void Residency::await_room(Lock& held, Group& group, const StopToken& stop) {
       last_change = Clock::now();
       continue;
     }
-    patient = false;
+    wait_for_best_victim = false;
     if (std::exchange(stalled, true) && waits_for_calling_task()) {
       if (admitted_bytes_ <= budget_ && try_fetch(group, true, true)) return;
       fail(ErrorCode::OutOfMemory, "it needs ", unallocated_bytes(group), " bytes but ",
@@ -278,9 +279,10 @@ void Residency::await_room(Lock& held, Group& group, const StopToken& stop) {
   }
 }
 
-/// Unless it is `patient`, it counts on no stream of the user's where it has the choice.
-void Residency::make_room(bool patient) noexcept {
-  while (!patient && admitted_bytes_ + claimed_by_dropped_leases() > budget_ &&
+/// Evicts until the admitted groups fit the budget. Unless it may `wait_for_best_victim`, it
+/// prefers groups that no work still uses.
+void Residency::make_room(bool wait_for_best_victim) noexcept {
+  while (!wait_for_best_victim && admitted_bytes_ + claimed_by_dropped_leases() > budget_ &&
          evict_one([](const Group& group) { return is_free(group); })) {
   }
   while (admitted_bytes_ > budget_ && evict_one([](const Group& /*group*/) { return true; })) {
@@ -331,6 +333,7 @@ bool Residency::try_fetch(Group& group, bool urgent, bool is_stuck) {
 
   // The budget has room, but it may lie in gaps that are too small. More is evicted to join them.
   while (!backing_.fetch(missing, urgent, false)) {
+    if (backing_.is_growing()) return false;
     if (expects_memory_back()) {
       // What it waits for may itself be waiting for the caller.
       return is_stuck && !attempt([&] { backing_.fetch(missing, urgent, true); });
@@ -389,11 +392,12 @@ void Residency::release(Group& group, const std::shared_ptr<Operation>& end) noe
 // Working ahead.
 
 void Residency::prefetch(std::string_view key) {
-  const Lock held = lock();
+  Lock held = lock();
+  backing_.set_memory_aside(held);
   Group& group = *groups_.find("prefetch", key);
-  if (!group.is_admitted()) wishes_.push_back(group.weak_from_this());
+  if (!group.is_admitted()) prefetch_requests_.push_back(group.weak_from_this());
   // It lapses if the user goes on without it.
-  group.wanted_until = forecast_.now() + 2 * (wishes_.size() + expected_.size()) + 8;
+  group.wanted_until = predictor_.now() + 2 * (prefetch_requests_.size() + expected_.size()) + 8;
   backed_off_ = false;
   advance();
 }
@@ -448,18 +452,18 @@ void Residency::continue_saves() noexcept {
 }
 
 void Residency::plan_ahead() noexcept {
-  for (; !wishes_.empty(); wishes_.pop_front()) {
-    const std::shared_ptr<Group> group = wishes_.front().lock();
-    const bool stands = group && !group->removed && forecast_.now() < group->wanted_until;
+  for (; !prefetch_requests_.empty(); prefetch_requests_.pop_front()) {
+    const std::shared_ptr<Group> group = prefetch_requests_.front().lock();
+    const bool stands = group && !group->removed && predictor_.now() < group->wanted_until;
     if (stands && !try_admit(*group, 0)) return;
   }
 
   // What is fetched early takes the room of something that would have been a hit. So it looks past
   // the next group only by a small share of the cycle, or of the group that is being worked on.
-  const std::size_t horizon = std::max(stats_.leased_bytes, forecast_.period_bytes() / 16) / 2;
+  const std::size_t horizon = std::max(stats_.leased_bytes, predictor_.period_bytes() / 16) / 2;
   std::size_t before = 0;
-  for (std::size_t step = 0; step < std::min(forecast_.period(), farthest_prefetch); ++step) {
-    auto* group = static_cast<Group*>(forecast_.ahead(step));
+  for (std::size_t step = 0; step < std::min(predictor_.period(), farthest_prefetch); ++step) {
+    auto* group = static_cast<Group*>(predictor_.ahead(step));
     if (group == nullptr) continue;
     before += group->bytes_where([](const Page& page) { return page.leases == 0; });
     if (before > budget_ - stats_.leased_bytes || !try_admit(*group, step) || before >= horizon) {

@@ -52,7 +52,7 @@ class Residency {
   void release(Group& group, const std::shared_ptr<Operation>& end) noexcept;
 
  private:
-  using Lock = std::unique_lock<std::mutex>;
+  using Lock = std::unique_lock<DeferringMutex>;
   using State = Group::State;
 
   Lock lock();
@@ -66,11 +66,12 @@ class Residency {
 
   [[nodiscard]] std::size_t distance(const Group& group) const noexcept;
   [[nodiscard]] Group* choose_victim(FunctionRef<bool(const Group&)> eligible) const noexcept;
-  /// Unless even that one is needed in fewer than `nearest` uses.
+  /// Evicts the eligible group needed last. False if there is none, or it is needed in under
+  /// `nearest` uses.
   bool evict_one(FunctionRef<bool(const Group&)> eligible, std::size_t nearest = 0) noexcept;
 
   void await_room(Lock& held, Group& group, const StopToken& stop);
-  void make_room(bool patient) noexcept;
+  void make_room(bool wait_for_best_victim) noexcept;
   std::size_t claimed_by_dropped_leases() noexcept;
   [[nodiscard]] bool waits_for_calling_task() const;
   bool try_fetch(Group& group, bool urgent, bool is_stuck = false);
@@ -87,10 +88,10 @@ class Residency {
   const std::shared_ptr<Ledger> ledger_;
   const std::size_t budget_;
 
-  std::mutex mutex_;  // Guards everything below. Work in flight never takes it.
+  DeferringMutex mutex_;  // Guards everything below. Work in flight never takes it.
   PagerStats stats_;
   Backing backing_;
-  Forecast forecast_;
+  CyclePredictor predictor_;
   GroupTable groups_;
 
   Group::List idle_;      // From the least recently used on.
@@ -99,9 +100,9 @@ class Residency {
   std::size_t admitted_bytes_ = 0;
   std::vector<std::shared_ptr<Page>> draining_;  // Evicted while they had claims.
 
-  std::deque<std::weak_ptr<Group>> wishes_;     // Asked for, and not yet admitted.
-  std::deque<std::weak_ptr<Group>> unfetched_;  // Expected, and waiting for the ledger.
-  std::size_t waiting_ = 0;                     // Calls of `acquire`, which come first.
+  std::deque<std::weak_ptr<Group>> prefetch_requests_;  // Asked for, and not yet admitted.
+  std::deque<std::weak_ptr<Group>> unfetched_;          // Expected, and waiting for the ledger.
+  std::size_t waiting_ = 0;                             // Calls of `acquire`, which come first.
   bool backed_off_ = false;  // From prefetching, after a failure and until the user's next call.
   Failure save_failure_;     // The latest.
 };

@@ -7,7 +7,7 @@ namespace ferry::detail {
 
 SpillFile::SpillFile(const std::filesystem::path& folder)
     : descriptor_(std::make_shared<Descriptor>(Descriptor::nameless(folder))),
-      file_(descriptor_, folder) {}
+      file_(folder, std::make_shared<LocalSource>(descriptor_, folder)) {}
 
 std::uint64_t SpillFile::allocate(std::size_t size) {
   const auto gap = std::ranges::find_if(gaps_, [size](auto entry) { return entry.second >= size; });

@@ -6,17 +6,20 @@
 #include <map>
 #include <memory>
 
-#include "checkpoint/file.hpp"
+#include "io/file.hpp"
+#include "io/sink.hpp"
 
 namespace ferry::detail {
 
 /// A file with no name, divided among blocks. Only the pager's lock guards the division.
-class SpillFile {
+class SpillFile final : public Sink {
  public:
   /// Throws `Io`.
   explicit SpillFile(const std::filesystem::path& folder);
 
-  [[nodiscard]] const Descriptor& descriptor() const noexcept { return *descriptor_; }
+  void write(std::uint64_t offset, std::span<const std::byte> bytes) const override {
+    descriptor_->write(offset, bytes);
+  }
   [[nodiscard]] const File& file() const noexcept { return file_; }
 
   /// The offset of `size` bytes that are not in use. The disk has no room for them until they are

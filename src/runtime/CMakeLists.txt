@@ -4,7 +4,7 @@ target_sources(ferry PRIVATE
   event.cpp
   host_access.cpp
   interval.cpp
-  loan.cpp
+  lease_guard.cpp
   memory.cpp
   open_device.cpp
   operation.cpp

@@ -18,27 +18,27 @@ using namespace detail;
 
 namespace {
 
-/// Opens a family's devices in turn, until `enough` says so.
-BackendStatus probe(Family& family, FunctionRef<bool(const Device&)> enough) {
-  BackendStatus status{family.name()};
+/// Opens a driver's devices in turn, until `enough` says so.
+BackendStatus probe(DriverEntry& entry, FunctionRef<bool(const Device&)> enough) {
+  BackendStatus status{entry.name()};
   const auto note = [&](const Failure& failure) {
     if (failure && status.problem.empty()) status.problem = failure->what();
     return failure != nullptr;
   };
   int count = 0;
-  note(attempt([&] { count = family.device_count(); }));
+  note(attempt([&] { count = entry.device_count(); }));
   for (int index = 0; index < count; ++index) {
-    if (note(attempt([&] { family.open(index).check_usable(); }))) continue;
-    if (enough(status.devices.emplace_back(Internal::make<Device>(family, index)))) break;
+    if (note(attempt([&] { entry.open(index).check_usable(); }))) continue;
+    if (enough(status.devices.emplace_back(Internal::make<Device>(entry, index)))) break;
   }
   return status;
 }
 
-std::optional<Device> search_for_accelerator(const std::vector<Family*>& candidates) {
+std::optional<Device> search_for_accelerator(const std::vector<DriverEntry*>& candidates) {
   const auto is_hardware = [](const Device& device) { return device.info().hardware; };
-  for (Family* family : candidates) {
-    if (family == &cpu_family() || !family->may_have_hardware()) continue;
-    const std::vector<Device> opened = probe(*family, is_hardware).devices;
+  for (DriverEntry* entry : candidates) {
+    if (entry == &cpu_entry() || !entry->may_have_hardware()) continue;
+    const std::vector<Device> opened = probe(*entry, is_hardware).devices;
     if (!opened.empty() && is_hardware(opened.back())) return opened.back();
   }
   return std::nullopt;
@@ -48,33 +48,33 @@ std::optional<Device> search_for_accelerator(const std::vector<Family*>& candida
 std::optional<Device> first_accelerator() {
   struct Search {
     std::mutex mutex;
-    std::size_t families = 0;
+    std::size_t entries = 0;
     std::optional<Device> found;
   };
   static constinit ProcessLocal<Search> searches;
   Search& last = searches.get();
-  const std::vector<Family*> candidates = families();
+  const std::vector<DriverEntry*> candidates = driver_entries();
   const std::lock_guard lock(last.mutex);
-  if (!last.found && last.families < candidates.size()) {
+  if (!last.found && last.entries < candidates.size()) {
     last.found = search_for_accelerator(candidates);
-    last.families = candidates.size();
+    last.entries = candidates.size();
   }
   return last.found;
 }
 
-Family& family_for(DeviceType type) {
-  if (type == DeviceType::Cpu) return cpu_family();
+DriverEntry& entry_for(DeviceType type) {
+  if (type == DeviceType::Cpu) return cpu_entry();
   const std::optional<Device> accelerator = first_accelerator();
-  return accelerator ? Internal::family(*accelerator) : absent_gpu_family();
+  return accelerator ? Internal::entry(*accelerator) : absent_gpu_entry();
 }
 
 }  // namespace
 
-Device::Device(DeviceType type, int index) : Device(family_for(type), index) {
+Device::Device(DeviceType type, int index) : Device(entry_for(type), index) {
   if (index < 0) fail(ErrorCode::InvalidArgument, "Device: the index ", index, " is negative");
 }
 
-Device Device::cpu() { return {cpu_family(), 0}; }
+Device Device::cpu() { return {cpu_entry(), 0}; }
 
 Device Device::best() {
   const char* chosen = std::getenv("FERRY_DEVICE");
@@ -82,7 +82,7 @@ Device Device::best() {
   try {
     return parse(chosen);
   } catch (const Error& error) {
-    fail(error.code(), "FERRY_DEVICE: ", error.what());
+    fail_again(error, "FERRY_DEVICE: ", error.what());
   }
 }
 
@@ -98,21 +98,21 @@ Device Device::parse(std::string_view text) {
          " needs a number from 0 after the colon, as in \"cuda:0\"");
   }
 
-  if (name == absent_gpu_family().name()) return {DeviceType::Gpu, *index};
-  std::string known = absent_gpu_family().name();
-  for (Family* family : families()) {
-    if (family->name() == name) return {*family, *index};
-    known += ", " + family->name();
+  if (name == absent_gpu_entry().name()) return {DeviceType::Gpu, *index};
+  std::string known = absent_gpu_entry().name();
+  for (DriverEntry* entry : driver_entries()) {
+    if (entry->name() == name) return {*entry, *index};
+    known += ", " + entry->name();
   }
   fail(ErrorCode::InvalidArgument, "unknown device ", quote(text), "; the kinds are ", known);
 }
 
 DeviceType Device::type() const noexcept {
-  return family_ == &cpu_family() ? DeviceType::Cpu : DeviceType::Gpu;
+  return entry_ == &cpu_entry() ? DeviceType::Cpu : DeviceType::Gpu;
 }
 
 std::string Device::name() const {
-  return *this == cpu() ? family_->name() : concat(family_->name(), ':', index_);
+  return *this == cpu() ? entry_->name() : concat(entry_->name(), ':', index_);
 }
 
 const DeviceInfo& Device::info() const { return open_device(*this).description().info; }
@@ -133,8 +133,8 @@ void synchronize_context(const Device& device) {
 
 std::vector<BackendStatus> backends() {
   std::vector<BackendStatus> statuses;
-  for (Family* family : families()) {
-    statuses.push_back(probe(*family, [](const Device&) { return false; }));
+  for (DriverEntry* entry : driver_entries()) {
+    statuses.push_back(probe(*entry, [](const Device&) { return false; }));
   }
   return statuses;
 }

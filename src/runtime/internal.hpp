@@ -21,7 +21,7 @@ struct Internal {
     return Handle(std::forward<Args>(args)...);
   }
 
-  static Family& family(const Device& device) noexcept { return *device.family_; }
+  static DriverEntry& entry(const Device& device) noexcept { return *device.entry_; }
 
   static Timeline& timeline(const Stream& stream) { return alive(stream.timeline_, "Stream"); }
 

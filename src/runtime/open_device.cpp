@@ -79,7 +79,7 @@ OpenDevice::OpenDevice(Device device, std::unique_ptr<backend::Backend> backend)
     : device_(device), backend_(std::move(backend)), description_(checked(backend_->describe())) {}
 
 void OpenDevice::check_not_inherited() const {
-  if (execution() == Execution::Host || !origin_.inherited()) return;
+  if (execution() == Execution::Host || !fork_stamp_.inherited()) return;
   fail(ErrorCode::InvalidState, device_,
        " was opened before fork(), so the child cannot use it; start the child with exec or spawn");
 }
@@ -169,7 +169,7 @@ void OpenDevice::never_reuse(const std::shared_ptr<backend::Queue>& queue) noexc
 }
 
 void OpenDevice::QueueReturn::operator()(backend::Queue* queue) const noexcept {
-  if (device->origin_.inherited()) return;
+  if (device->fork_stamp_.inherited()) return;
   std::unique_ptr<backend::Queue> owned(queue);
   if (!reusable) return;
   Resources& own = device->resources();
@@ -180,7 +180,7 @@ void OpenDevice::QueueReturn::operator()(backend::Queue* queue) const noexcept {
 Failure OpenDevice::issue(backend::Queue& queue, std::shared_ptr<backend::Marker>& marker,
                           FunctionRef<void()> commands, bool timed) noexcept {
   const auto dispose = [this](backend::Marker* unused) {
-    if (!origin_.inherited()) delete unused;
+    if (!fork_stamp_.inherited()) delete unused;
   };
   std::unique_ptr<backend::Marker, std::decay_t<decltype(dispose)>> placed(nullptr, dispose);
 

@@ -110,7 +110,7 @@ class OpenDevice {
   const Device device_;
   const std::unique_ptr<backend::Backend> backend_;
   const backend::Description description_;
-  const Origin origin_;
+  const ForkStamp fork_stamp_;
   ProcessLocal<Resources> resources_;
 
   std::atomic_flag losing_;

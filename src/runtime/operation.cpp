@@ -2,9 +2,10 @@
 
 #include <algorithm>
 #include <mutex>
+#include <thread>
 #include <utility>
 
-#include "runtime/loan.hpp"
+#include "runtime/lease_guard.hpp"
 #include "runtime/open_device.hpp"
 #include "runtime/storage.hpp"
 #include "runtime/timeline.hpp"
@@ -72,7 +73,8 @@ const Operation* Operation::current() noexcept { return running; }
 
 void Operation::declare(Access access) {
   access.storage->device().check_not_inherited();
-  if (const Loan* loan = access.storage->loan()) access.storage = loan->retain(access.storage);
+  if (const LeaseGuard* guard = access.storage->lease_guard())
+    access.storage = guard->retain(access.storage);
   if (!access.range.empty()) accesses_.push_back(std::move(access));
 }
 
@@ -344,13 +346,18 @@ std::vector<const Operation*> Operation::successors() const {
 }
 
 void Operation::check_not_inherited() const {
-  if (is_complete() || !origin_.inherited()) return;
+  if (is_complete() || !fork_stamp_.inherited()) return;
   fail(ErrorCode::InvalidState,
        "this work was in flight at fork(), so only the parent completes it");
 }
 
 void Operation::withdraw_unless(FunctionRef<void()> wait) {
-  const Failure refusal = attempt(wait);
+  Failure refusal = attempt(wait);
+  // A wait that only lacked memory shows nothing: the operation may be running.
+  while (refusal && refusal->code() == ErrorCode::OutOfMemory) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    refusal = attempt(wait);
+  }
   if (refusal) withdrawn_ = true;
   skip(refusal);
   throw_if(refusal);

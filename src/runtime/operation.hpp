@@ -14,7 +14,7 @@
 #include "base/parking.hpp"
 #include "base/process.hpp"
 #include "base/range_map.hpp"
-#include "kernels/thread_pool.hpp"
+#include "base/thread_pool.hpp"
 #include "runtime/trace_span.hpp"
 
 namespace ferry::detail {
@@ -91,7 +91,7 @@ class Operation : private Job {
 
   /// Ends a `hold`.
   void let_go() noexcept;
-  /// Has it skipped with this error, unless it has another. It has not begun.
+  /// Makes the operation fail instead of running. An earlier failure wins. Call before it runs.
   void skip(const Failure& failure) noexcept { inherit(failure, Link::Event); }
 
   [[nodiscard]] OpenDevice* device() const noexcept { return device_; }
@@ -199,7 +199,7 @@ class Operation : private Job {
   const Lane lane_ = Lane::Instant;
   bool eager_ = false;
   std::atomic<bool> withdrawn_ = false;
-  const Origin origin_;
+  const ForkStamp fork_stamp_;
   std::atomic<std::uint32_t> until_retire_ = 1;
   std::shared_ptr<Operation> self_;
   std::shared_ptr<TraceSpan> span_;  // Null unless it is being traced.

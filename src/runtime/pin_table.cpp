@@ -26,7 +26,7 @@ Pin::Pin(PinTable& table, std::span<std::byte> bytes, backend::Allocation pinned
     : table_(table), bytes_(bytes), is_foreign_(true), allocation_(std::move(pinned)) {}
 
 Pin::~Pin() {
-  if (!allocation_ || is_foreign_ || table_.origin_.inherited()) return;
+  if (!allocation_ || is_foreign_ || table_.fork_stamp_.inherited()) return;
   table_.backend_.unpin(*allocation_);
   const std::lock_guard lock(table_.lock_);
   table_.pins_.erase_if(addresses(bytes_), [](const auto& pin) { return pin.expired(); });

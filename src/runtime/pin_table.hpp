@@ -59,7 +59,7 @@ class PinTable {
   std::shared_ptr<const Pin> find_own(std::span<const std::byte> bytes, bool to_write);
 
   backend::Backend& backend_;
-  const Origin origin_;
+  const ForkStamp fork_stamp_;
   SpinLock lock_;  // Guards `pins_`.
   RangeMap<std::weak_ptr<const Pin>> pins_;
 };

@@ -18,57 +18,58 @@ class Registry {
     return *registry;
   }
 
-  Family& cpu() noexcept { return *cpu_; }
-  Family& absent_gpu() noexcept { return absent_gpu_; }
+  DriverEntry& cpu() noexcept { return *cpu_; }
+  DriverEntry& absent_gpu() noexcept { return absent_gpu_; }
 
-  std::vector<Family*> all() {
+  std::vector<DriverEntry*> all() {
     const std::lock_guard lock(mutex_.get());
-    std::vector<Family*> all;
-    for (Family& family : families_) all.push_back(&family);
+    std::vector<DriverEntry*> all;
+    for (DriverEntry& entry : entries_) all.push_back(&entry);
     return all;
   }
 
   void add(std::string_view name, std::unique_ptr<backend::Driver> driver) {
     const std::lock_guard lock(mutex_.get());
     if (name == absent_gpu_.name() ||
-        std::ranges::find(families_, name, &Family::name) != families_.end()) {
+        std::ranges::find(entries_, name, &DriverEntry::name) != entries_.end()) {
       fail(ErrorCode::InvalidArgument, "register_driver: the name ", quote(name), " is taken");
     }
-    families_.emplace_back(name, std::move(driver));
+    entries_.emplace_back(name, std::move(driver));
   }
 
  private:
   Registry() {
     for (auto& [name, driver] : builtin_drivers()) add(name, std::move(driver));
-    cpu_ = &families_.front();
+    cpu_ = &entries_.front();
   }
 
-  ProcessLocal<std::mutex> mutex_;  // Guards `families_`.
-  std::list<Family> families_;
-  Family* cpu_;
-  Family absent_gpu_{"gpu", make_missing_driver("no hardware accelerator was found; "
-                                                "`ferry devices` gives each back end's reason")};
+  ProcessLocal<std::mutex> mutex_;  // Guards `entries_`.
+  std::list<DriverEntry> entries_;
+  DriverEntry* cpu_;
+  DriverEntry absent_gpu_{"gpu",
+                          make_missing_driver("no hardware accelerator was found; "
+                                              "`ferry devices` gives each back end's reason")};
 };
 
 }  // namespace
 
-Family::Family(std::string_view name, std::unique_ptr<backend::Driver> driver)
+DriverEntry::DriverEntry(std::string_view name, std::unique_ptr<backend::Driver> driver)
     : name_(name), driver_(std::move(driver)) {}
 
-Family::~Family() = default;
+DriverEntry::~DriverEntry() = default;
 
-int Family::device_count() {
+int DriverEntry::device_count() {
   const std::lock_guard lock(driver_mutex_.get());
   return driver_->device_count();
 }
 
-OpenDevice* Family::find(int index) {
+OpenDevice* DriverEntry::find(int index) {
   const std::lock_guard lock(devices_mutex_.get());
   const auto found = devices_.find(index);
   return found == devices_.end() ? nullptr : found->second.get();
 }
 
-OpenDevice& Family::open(int index) {
+OpenDevice& DriverEntry::open(int index) {
   if (OpenDevice* found = find(index)) return *found;
   const std::lock_guard opening(driver_mutex_.get());
   if (OpenDevice* found = find(index)) return *found;
@@ -86,19 +87,19 @@ OpenDevice& Family::open(int index) {
   return *find(index);
 }
 
-std::vector<Family*> families() { return Registry::instance().all(); }
+std::vector<DriverEntry*> driver_entries() { return Registry::instance().all(); }
 
-Family& cpu_family() { return Registry::instance().cpu(); }
+DriverEntry& cpu_entry() { return Registry::instance().cpu(); }
 
-Family& absent_gpu_family() { return Registry::instance().absent_gpu(); }
+DriverEntry& absent_gpu_entry() { return Registry::instance().absent_gpu(); }
 
 OpenDevice& open_device(const Device& device) {
   if (device == Device::cpu()) return host_device();
-  return Internal::family(device).open(device.index());
+  return Internal::entry(device).open(device.index());
 }
 
 OpenDevice& host_device() {
-  static OpenDevice& device = cpu_family().open(0);
+  static OpenDevice& device = cpu_entry().open(0);
   return device;
 }
 

@@ -16,10 +16,10 @@ namespace ferry::detail {
 class OpenDevice;
 
 /// The devices of one driver. Families and their open devices are never destroyed.
-class Family {
+class DriverEntry {
  public:
-  Family(std::string_view name, std::unique_ptr<backend::Driver> driver);
-  ~Family();
+  DriverEntry(std::string_view name, std::unique_ptr<backend::Driver> driver);
+  ~DriverEntry();
 
   [[nodiscard]] const std::string& name() const noexcept { return name_; }
 
@@ -43,12 +43,12 @@ class Family {
 };
 
 /// The CPU's, then the built-in accelerators', then those that users registered.
-std::vector<Family*> families();
+std::vector<DriverEntry*> driver_entries();
 
-Family& cpu_family();
+DriverEntry& cpu_entry();
 
 /// Stands for "gpu" on a machine that has none. Its devices never open.
-Family& absent_gpu_family();
+DriverEntry& absent_gpu_entry();
 
 /// Throws `NoDevice` with the cause.
 OpenDevice& open_device(const Device& device);

@@ -6,7 +6,7 @@
 #include "base/checked.hpp"
 #include "base/system.hpp"
 
-/// How much is in flight through staging memory. It follows the machine's cores.
+/// How much is in flight through staging memory.
 namespace ferry::detail {
 
 /// The most that is staged in one piece.
@@ -22,17 +22,21 @@ inline std::size_t staging_thread_count() { return std::clamp<std::size_t>(worke
 /// How many threads read from the page cache, or write to it, at once.
 inline std::size_t file_thread_count() { return std::clamp<std::size_t>(worker_count(), 4, 32); }
 
-/// How many direct reads are in flight at once, each on a thread that mostly sleeps.
-inline std::size_t direct_read_depth() {
-  const std::size_t affordable = usable_memory() / 64 / staging_slot_size;
-  return std::max(file_thread_count(),
-                  std::min({4 * worker_count(), affordable, std::size_t{128}}));
+inline constexpr std::size_t most_reads_in_flight = 128;
+
+/// How many direct reads of a load are in flight at once, each in a slot, on a thread that mostly
+/// sleeps. The slots are a thirty-second of the load, from 64 to 512 MiB, whatever the cores.
+inline std::size_t direct_read_depth(std::size_t load_bytes) {
+  const std::size_t wanted =
+      std::clamp<std::size_t>(load_bytes / 32 / staging_slot_size, 16, most_reads_in_flight);
+  const std::size_t affordable = usable_memory() / 32 / staging_slot_size;
+  return std::max(file_thread_count(), std::min(wanted, affordable));
 }
 
 /// What a staging pool keeps when idle: enough for a load, or for a transfer each way at once.
 inline std::size_t staging_cache_size() {
   const std::size_t both_ways = 2 * staging_thread_count() * slots_per_thread;
-  return std::max({both_ways, direct_read_depth(), std::size_t{16}}) * staging_slot_size;
+  return std::max({both_ways, file_thread_count(), std::size_t{16}}) * staging_slot_size;
 }
 
 }  // namespace ferry::detail

@@ -3,7 +3,7 @@
 #include <ferry/buffer.hpp>
 
 #include "base/checked.hpp"
-#include "runtime/loan.hpp"
+#include "runtime/lease_guard.hpp"
 #include "runtime/open_device.hpp"
 #include "runtime/registry.hpp"
 
@@ -103,19 +103,20 @@ std::shared_ptr<Storage> Storage::adopt(OpenDevice& device, const BufferDescript
   return storage;
 }
 
-std::shared_ptr<Storage> Storage::lend(const Storage& lender, std::shared_ptr<const Loan> loan) {
+std::shared_ptr<Storage> Storage::lend(const Storage& lender,
+                                       std::shared_ptr<const LeaseGuard> guard) {
   auto storage =
       std::make_shared<Storage>(lender.device_, lender.descriptor_, generate_buffer_id());
   storage->foreign_ = *lender.allocation_;
   storage->offset_ = lender.offset_;
   storage->locate();
   storage->trackers_ = lender.trackers_;
-  storage->loan_ = std::move(loan);
+  storage->lease_guard_ = std::move(guard);
   return storage;
 }
 
 void Storage::check_not_recalled() const {
-  if (loan_) loan_->check();
+  if (lease_guard_) lease_guard_->check();
 }
 
 void Storage::locate() noexcept {
@@ -152,7 +153,7 @@ BufferHandle Storage::handle() const {
 void Storage::expose() const {
   check_not_recalled();
   // Foreign memory was listed when it was adopted.
-  if (loan_ ? size() > 0 : allocation_ != &foreign_) publish(trackers_[0]);
+  if (lease_guard_ ? size() > 0 : allocation_ != &foreign_) publish(trackers_[0]);
 }
 
 Failure Storage::failure_in(Range range) const noexcept {

@@ -16,7 +16,7 @@
 
 namespace ferry::detail {
 
-class Loan;
+class LeaseGuard;
 class OpenDevice;
 
 /// The memory behind every buffer, view and array. Work in flight shares it with the handles, so it
@@ -56,7 +56,8 @@ class Storage {
                                         std::optional<std::uint64_t> id);
 
   /// The same memory as pooled storage, which it does not keep alive.
-  static std::shared_ptr<Storage> lend(const Storage& lender, std::shared_ptr<const Loan> loan);
+  static std::shared_ptr<Storage> lend(const Storage& lender,
+                                       std::shared_ptr<const LeaseGuard> guard);
 
   /// For the functions above.
   Storage(OpenDevice& device, const BufferDescriptor& descriptor, std::uint64_t id);
@@ -72,9 +73,14 @@ class Storage {
   }
 
   /// Null unless it is lent.
-  [[nodiscard]] const Loan* loan() const noexcept { return loan_.get(); }
+  [[nodiscard]] const LeaseGuard* lease_guard() const noexcept { return lease_guard_.get(); }
   /// Throws `InvalidState` if it was lent, and may no longer be used.
   void check_not_recalled() const;
+
+  /// Whether touching it may wait for a disk.
+  [[nodiscard]] bool is_file_backed() const noexcept { return file_backed_; }
+  /// The caller is its only owner.
+  void mark_file_backed() noexcept { file_backed_ = true; }
 
   /// The descriptor's usage, less the flags that write while it is frozen.
   [[nodiscard]] BufferUsage usage() const noexcept;
@@ -140,6 +146,7 @@ class Storage {
   const std::uint64_t id_;
   BufferDescriptor descriptor_;
   std::atomic<bool> frozen_ = false;
+  bool file_backed_ = false;
 
   // The memory is a block of a pool's allocation, or all of a foreign one.
   Pool::Block block_;
@@ -148,7 +155,7 @@ class Storage {
   const backend::Allocation* allocation_ = &foreign_;
   std::size_t offset_ = 0;
   std::optional<TransferCharge> charge_;
-  std::shared_ptr<const Loan> loan_;
+  std::shared_ptr<const LeaseGuard> lease_guard_;
 
   // Destroyed first, so that the addresses are off the map before they can be used again.
   AddressSpace space_ = host_space;

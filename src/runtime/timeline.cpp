@@ -84,6 +84,13 @@ std::shared_ptr<Operation> Timeline::wait_for(std::span<const std::shared_ptr<Op
   return earlier;
 }
 
+void Timeline::order_after(Operation& awaited) {
+  auto barrier = make_barrier();
+  accept(barrier);
+  barrier->follow_or_fail(awaited, Link::Order);
+  start(std::move(barrier));
+}
+
 void Timeline::recover() {
   auto barrier = make_barrier();
   accept(barrier, {}, Link::Order);
@@ -113,7 +120,7 @@ std::shared_ptr<Operation> Timeline::make_barrier() const {
 }
 
 void Timeline::check_not_inherited() const {
-  if (!origin_.inherited()) return;
+  if (!fork_stamp_.inherited()) return;
   fail(ErrorCode::InvalidState, "stream ", index_, " of ", device_.device(),
        " was made before fork(), so the child cannot use it; the child may make new CPU streams");
 }

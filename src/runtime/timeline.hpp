@@ -38,6 +38,9 @@ class Timeline {
     return is_queued() ? Lane::Queue : Lane::Instant;
   }
 
+  /// Whether the user may have put work of their own on the queue.
+  [[nodiscard]] bool is_shared() const noexcept { return shared_; }
+
   /// Whether all work so far is known to be complete.
   [[nodiscard]] bool is_idle();
 
@@ -62,6 +65,8 @@ class Timeline {
   /// Orders later work after these operations, of any devices, and has it share their failure.
   /// Returns the last operation before them.
   std::shared_ptr<Operation> wait_for(std::span<const std::shared_ptr<Operation>> awaited);
+  /// The same for one operation, whose failure later work does not share.
+  void order_after(Operation& awaited);
   void recover();
 
   /// An operation that completes after all work so far.
@@ -83,8 +88,8 @@ class Timeline {
   const std::shared_ptr<backend::Queue> queue_;
   const bool borrowed_;
   bool synchronous_ = false;
-  const Origin origin_;
-  std::atomic<bool> shared_;  // Whether the user may have put work of their own on the queue.
+  const ForkStamp fork_stamp_;
+  std::atomic<bool> shared_;
 
   SpinLock lock_;  // Guards `tail_`. Taken before any tracker's.
   std::shared_ptr<Operation> tail_;

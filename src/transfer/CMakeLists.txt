@@ -3,8 +3,13 @@ target_sources(ferry PRIVATE
   array_node.cpp
   buffer.cpp
   buffer_view.cpp
+  chunk_planner.cpp
+  chunk_reader.cpp
+  chunk_writer.cpp
   commands.cpp
   copy.cpp
+  file_move.cpp
+  file_pipeline.cpp
   host_transfer.cpp
   immediate.cpp
   indexed.cpp
@@ -13,6 +18,7 @@ target_sources(ferry PRIVATE
   pending.cpp
   pin.cpp
   plan.cpp
+  progress_tracker.cpp
   route.cpp
   scalar.cpp
   staging.cpp

@@ -125,7 +125,7 @@ Event copy_batch(List<CopyPair> pairs, const Stream& stream) {
       moves.push_back(std::move(*move));
       accesses.insert(accesses.end(), checked);
     });
-    if (failure) fail(failure->code(), failure->what(), ", in pair ", &pair - pairs.data());
+    if (failure) fail_again(*failure, failure->what(), ", in pair ", &pair - pairs.data());
   }
 
   Plan plan(timeline.device());
@@ -135,6 +135,7 @@ Event copy_batch(List<CopyPair> pairs, const Stream& stream) {
     for (std::size_t i = 0; i < moves.size(); ++i) {
       plan.add(std::move(moves[i]), overlap(accesses[2 * i], accesses[2 * i + 1]));
     }
+    accesses = without_reads_of_own_writes(accesses);
   }
   auto transfer = make_transfer(timeline, std::move(plan));
   for (Access& access : accesses) transfer->declare(std::move(access));

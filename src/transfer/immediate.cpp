@@ -32,8 +32,11 @@ bool are_alike(const BufferView& a, const BufferView& b) {
 struct HostBytes {
   HostBytes(const BufferView& view, const OpenDevice& host, BufferUsage accepted) {
     const Storage& storage = *Internal::storage(view);
-    if (&storage.device() != &host || storage.loan() || !storage.usage().intersects(accepted))
+    // The copy is made under spin locks, so it must not wait for a disk.
+    if (&storage.device() != &host || storage.lease_guard() || storage.is_file_backed() ||
+        !storage.usage().intersects(accepted)) {
       return;
+    }
     const Range range = range_of(view);
     data = storage.host() + range.begin;
     addresses = storage.addresses(range);

@@ -212,7 +212,8 @@ Event submit(Side indexed, const BufferView& dst, const BufferView& src, const B
     Queues queues;
     const std::span<const std::int64_t> values = on_host.read(queues);
     if (settled) return submit(copy, values, timeline);
-    copy.check(values);
+    // A kernel of the user's may have yet to write them.
+    if (!timeline.is_shared()) copy.check(values);
   }
   auto late = std::make_shared<LateIndexedCopy>(timeline, std::move(copy), std::move(on_host));
   late->declare(std::move(read));

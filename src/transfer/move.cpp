@@ -153,7 +153,7 @@ void Move::for_each_chunk(FunctionRef<bool(const Move&)> fits, bool keep_dst, bo
   }
 }
 
-Detour detour(const Move& move, Side side, const Storage& buffer, DType dtype) {
+SplitMove split_move(const Move& move, Side side, const Storage& buffer, DType dtype) {
   // Written for the source. For the destination, the two sides are swapped before and after.
   const auto orient = [side](Move& turned) {
     if (side == Side::Src) return;

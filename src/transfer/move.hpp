@@ -78,13 +78,13 @@ struct Move {
 };
 
 /// A move made in two, by way of a buffer.
-struct Detour {
+struct SplitMove {
   Move near;  ///< Between the buffer and one side.
   Move far;   ///< Between the buffer and the other.
 };
 
 /// Sends `move` through `buffer`, packed as `dtype` in the order in which `side` lies in memory. So
 /// the near move has the longest runs that it can, and the far one changes the layout.
-Detour detour(const Move& move, Side side, const Storage& buffer, DType dtype);
+SplitMove split_move(const Move& move, Side side, const Storage& buffer, DType dtype);
 
 }  // namespace ferry::detail

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
+#include <numeric>
 #include <tuple>
 
 #include "base/checked.hpp"
@@ -110,6 +112,63 @@ bool are_independent(const std::vector<Access>& accesses) {
     if (writes) written_to = {space, end};
   }
   return true;
+}
+
+std::vector<Access> without_reads_of_own_writes(const std::vector<Access>& accesses) {
+  using Address = std::pair<AddressSpace, std::uint64_t>;
+  std::map<Address, std::uint64_t> written;  // The start of each range, by its end. No two touch.
+  std::vector<Access> kept;
+  for (const Access& access : accesses) {
+    const AddressSpace space = access.storage->space();
+    Range rest = access.storage->addresses(access.range);
+    const std::uint64_t base = rest.begin - access.range.begin;
+    auto next = written.lower_bound({space, rest.begin});
+    const auto touches_rest = [&] {
+      return next != written.end() && next->first.first == space && next->second <= rest.end;
+    };
+    if (access.writes) {
+      kept.push_back(access);
+      if (!access.dense) continue;
+      for (; touches_rest(); next = written.erase(next)) {
+        rest = {std::min(rest.begin, next->second), std::max(rest.end, next->first.second)};
+      }
+      written.emplace(Address{space, rest.end}, rest.begin);
+      continue;
+    }
+    const auto keep_until = [&](std::uint64_t end) {
+      if (rest.begin >= end) return;
+      kept.push_back({access.storage, {rest.begin - base, end - base}, false, access.dense});
+    };
+    for (; touches_rest(); ++next) {
+      keep_until(next->second);
+      rest.begin = next->first.second;
+    }
+    keep_until(rest.end);
+  }
+  return kept;
+}
+
+std::vector<std::size_t> rounds_for(const std::vector<Access>& writes) {
+  const auto start_of = [&](std::size_t i) {
+    return std::pair(writes[i].storage->space(),
+                     writes[i].storage->addresses(writes[i].range).begin);
+  };
+  std::vector<std::size_t> by_address(writes.size());
+  std::iota(by_address.begin(), by_address.end(), 0);
+  std::ranges::sort(by_address, {}, start_of);
+
+  // Within each cluster of writes that overlap, they go one by one in the order given.
+  std::vector<std::size_t> rounds(writes.size());
+  for (auto first = by_address.begin(); first != by_address.end();) {
+    auto end = start_of(*first);
+    auto last = first;
+    do {
+      end.second = std::max(end.second, start_of(*last).second + writes[*last].range.size());
+    } while (++last != by_address.end() && start_of(*last) < end);
+    std::sort(first, last);
+    for (std::size_t round = 0; first != last; ++first) rounds[*first] = round++;
+  }
+  return rounds;
 }
 
 void check_stream(const char* operation, const BufferView& dst, const BufferView& src,

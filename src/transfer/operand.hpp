@@ -43,6 +43,13 @@ bool overlap(const Access& a, const Access& b) noexcept;
 /// Whether no write overlaps any other access.
 bool are_independent(const std::vector<Access>& accesses);
 
+/// For the accesses of one operation, in order: leaves out the bytes of each read that an earlier
+/// one has overwritten, since whatever failure lay in them is gone by then.
+std::vector<Access> without_reads_of_own_writes(const std::vector<Access>& accesses);
+
+/// Gives each of these writes a round, so that it comes after the earlier ones that it overlaps.
+std::vector<std::size_t> rounds_for(const std::vector<Access>& writes);
+
 /// Throws `DeviceMismatch` unless the stream is on the device of either side, or both sides are
 /// host memory.
 void check_stream(const char* operation, const BufferView& dst, const BufferView& src,

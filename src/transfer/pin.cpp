@@ -13,7 +13,7 @@ PinToken pin(const BufferView& view, const Device& device) {
   const std::shared_ptr<Storage>& storage = Internal::storage(view);
   OpenDevice& open = open_device(device);
   open.check_usable();
-  if (storage->loan())
+  if (storage->lease_guard())
     fail(ErrorCode::InvalidArgument, "pin: the view is a lease's, so its memory may move");
   if (!storage->host_visible()) {
     fail(ErrorCode::UsageViolation, "pin: the view is of ", storage->location(), " memory on ",

@@ -58,7 +58,7 @@ void Plan::add(Move move, bool may_overlap) {
   BufferDescriptor aside(move.elements() * element_size(move.src.dtype), Storage::any_usage);
   aside.location = source.location();
   scratch_.push_back(Storage::allocate(source.device(), aside));
-  Detour legs = detour(move, Side::Src, *scratch_.back(), move.src.dtype);
+  SplitMove legs = split_move(move, Side::Src, *scratch_.back(), move.src.dtype);
   add_step(std::move(legs.near));
   add_step(std::move(legs.far));
 }

@@ -66,7 +66,7 @@ bool gains_from_staging(const Move& move) {
 }
 
 /// Whether it takes so many tiny copies that a trip through the host is far quicker.
-bool crawls(const Move& move, const Route& route) {
+bool has_many_tiny_runs(const Move& move, const Route& route) {
   const std::size_t run = move.run_length();
   return route.method == Copy && move.elements() / run > runs_per_command &&
          run * element_size(move.dst.dtype) <= longest_tiny_run;
@@ -140,7 +140,7 @@ std::optional<Route> best_route(const Move& move, const OpenDevice& preferred) {
   for (OpenDevice* device : owners) {
     if (device == nullptr || gains_from_staging(move)) continue;
     std::optional<Route> route = route_on(*device, move);
-    if (!route || crawls(move, *route)) continue;
+    if (!route || has_many_tiny_runs(move, *route)) continue;
     // Pageable memory goes straight to a device only if there is no better way for it.
     if (!(route->touches_host() && (on_host || device->description().transfer))) return route;
   }

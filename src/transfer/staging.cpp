@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "base/dtype.hpp"
+#include "base/thread_pool.hpp"
 #include "kernels/kernels.hpp"
-#include "kernels/thread_pool.hpp"
 #include "runtime/open_device.hpp"
 #include "runtime/registry.hpp"
 #include "runtime/storage.hpp"
@@ -115,7 +115,7 @@ class SlotRing {
   };
 
   struct Crossing {
-    Detour legs;
+    SplitMove legs;
     Route route;  // Of the near leg.
   };
 
@@ -125,10 +125,10 @@ class SlotRing {
     const DType own = chunk.place(side).dtype;
     const DType other = chunk.place(side == Side::Src ? Side::Dst : Side::Src).dtype;
     if (element_size(other) < element_size(own)) {
-      Detour legs = detour(chunk, side, *slot.memory, other);
+      SplitMove legs = split_move(chunk, side, *slot.memory, other);
       if (auto route = route_on(device, legs.near)) return {std::move(legs), std::move(*route)};
     }
-    Detour legs = detour(chunk, side, *slot.memory, own);
+    SplitMove legs = split_move(chunk, side, *slot.memory, own);
     Route route = route_on(device, legs.near).value();
     return {std::move(legs), std::move(route)};
   }

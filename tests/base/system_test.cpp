@@ -10,13 +10,18 @@ namespace {
 
 constexpr detail::Allowance machine{64, 1024 * MiB * 256};
 
-std::pair<std::size_t, std::size_t> probe(const std::string& membership,
-                                          const std::map<std::string, std::string>& files) {
+using Files = std::map<std::string, std::string>;
+
+detail::Allowance allowance_in(const std::string& membership, const Files& files) {
   const TempFolder root;
   root.write("proc/self/cgroup", membership);
   for (const auto& [name, contents] : files) root.write("sys/fs/cgroup/" + name, contents);
-  const auto [cores, memory] = detail::apply_cgroups(machine, root.path());
-  return {cores, memory};
+  return detail::apply_cgroups(machine, root.path());
+}
+
+std::pair<std::size_t, std::size_t> probe(const std::string& membership, const Files& files) {
+  const detail::Allowance allowance = allowance_in(membership, files);
+  return {allowance.cores, allowance.memory};
 }
 
 const std::pair<std::size_t, std::size_t> limited{3, 512 * MiB};
@@ -30,6 +35,11 @@ TEST(Cgroups, Version2TakesTheTightestLimitOnThePath) {
   EXPECT_EQ(probe("0::/\n", {{"memory.max", "max\n"}, {"cpu.max", "max 100000\n"}}), unlimited);
 }
 
+TEST(Cgroups, TheLevelAtWhichMemoryIsThrottledIsALimitToo) {
+  EXPECT_EQ(probe("0::/\n", {{"memory.max", "max\n"}, {"memory.high", "536870912\n"}}).second,
+            512 * MiB);
+}
+
 TEST(Cgroups, Version1IsFoundAtAContainersMountPoint) {
   const std::string membership =
       "7:cpu,cpuacct:/docker/1f\n4:memory:/docker/1f\n1:name=systemd:/\n";
@@ -40,6 +50,15 @@ TEST(Cgroups, Version1IsFoundAtAContainersMountPoint) {
   };
   EXPECT_EQ(probe(membership, files("536870912\n", "300000\n")), limited);
   EXPECT_EQ(probe(membership, files("9223372036854771712\n", "-1\n")), unlimited);
+}
+
+TEST(Cgroups, MemoryThatHoldsOnlyCachedFilesIsUnused) {
+  const Files version_2{{"memory.max", "1000\n"},
+                        {"memory.stat", "anon 300\nfile 650\nshmem 50\n"}};
+  EXPECT_EQ(allowance_in("0::/\n", version_2).unused_memory, 650U);
+  const Files version_1{{"memory/memory.limit_in_bytes", "1000\n"},
+                        {"memory/memory.stat", "rss 1\ntotal_cache 200\ntotal_rss 1200\n"}};
+  EXPECT_EQ(allowance_in("4:memory:/\n", version_1).unused_memory, 0U);
 }
 
 TEST(Cgroups, NoneMeansTheMachine) { EXPECT_EQ(probe("", {}), unlimited); }

@@ -163,5 +163,20 @@ TEST_F(Options, DestinationsThatOverlapAreWrittenInOrder) {
   EXPECT_EQ(read(buffer), expected);
 }
 
+TEST(Regions, PackedElementsAreCutAlongSeveralAxesBetweenBytes) {
+  const TempFolder folder;
+  const Bytes bytes = pattern(2 * 3 * 4);
+  const Checkpoint checkpoint =
+      Checkpoint::open(folder.write("f4", safetensors_file({{"x", "F4", {2, 3, 8}, bytes}})));
+  const auto load = [&](std::int64_t start) {
+    const TensorRegion region{
+        {.axis = 0, .index = 1}, {.axis = -1, .start = start}, {.axis = 1, .step = 2}};
+    return checkpoint.load(Stream(Device::cpu()), {.regions = {{"x", region}}}).at("x");
+  };
+  EXPECT_EQ(load(4).shape(), (Shape{2, 4}));
+  EXPECT_EQ(read(load(4)), (Bytes{bytes[14], bytes[15], bytes[22], bytes[23]}));
+  EXPECT_TRUE(throws(ErrorCode::Unsupported, [&] { load(3); }, {"cut a block of 2"}));
+}
+
 }  // namespace
 }  // namespace ferry::testing

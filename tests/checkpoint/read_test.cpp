@@ -5,6 +5,7 @@
 #include <latch>
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "checkpoint/system_calls.hpp"
@@ -49,8 +50,8 @@ class Reads : public ::testing::Test {
   const Stream stream{Device::cpu()};
 };
 
-TEST_F(Reads, DirectOnesAreInFlightFourToACore) {
-  const std::size_t depth = std::clamp<std::size_t>(4 * worker_threads(), 4, 16);
+TEST_F(Reads, DirectOnesAreManyInFlightWhateverTheCores) {
+  constexpr std::size_t depth = 16;
   const Checkpoint many =
       Checkpoint::open(folder.write("many", safetensors_file(numbered_tensors(32, 64))));
   std::latch all_in_flight(static_cast<std::ptrdiff_t>(depth));
@@ -123,6 +124,63 @@ TEST_F(Reads, RefusedDirectReadsFallBackAndSaySo) {
     }
   }
 }
+
+TEST_F(Reads, ALackOfDescriptorsEndsDirectReadsOnlyWhileItLasts) {
+  const Checkpoint opened = Checkpoint::open(write_uncached());
+  const auto load = [&] {
+    std::ignore = opened.load(stream, {.read = ReadMode::Direct});
+    stream.synchronize();
+  };
+  std::atomic<int> refusal = EMFILE;
+  const SystemCallHook hook(
+      [&](SystemCall& call) { return call.name == "open" && call.direct ? refusal.load() : 0; });
+  load();
+  EXPECT_EQ(opened.read_stats(), ReadStats{.buffered_bytes = 2 * large_size});
+  refusal = 0;
+  load();
+  if (opened.read_stats().direct_fallbacks > 0) GTEST_SKIP() << "skipped: there is no direct I/O";
+  EXPECT_EQ(opened.read_stats().direct_bytes, 2 * large_size);
+}
+
+#ifdef __linux__
+// As on a shared model volume.
+TEST_F(Reads, AnotherUsersFileIsSeenNotToBeCached) {
+  if (geteuid() != 0) GTEST_SKIP() << "skipped: only root can become another user";
+  if (load_exactly(write_uncached(), ReadMode::Auto).direct_bytes == 0) {
+    GTEST_SKIP() << "skipped: the temporary folder is not on a disk with direct I/O";
+  }
+  const auto large = write_uncached();
+  std::filesystem::permissions(folder.path(), std::filesystem::perms(0755));
+  const auto as_nobody = [&] {
+    if (setuid(65534) != 0) _exit(2);
+    const Checkpoint opened = Checkpoint::open(large);
+    const Stream own(Device::cpu());
+    std::ignore = opened.load(own);
+    own.synchronize();
+    _exit(opened.read_stats().direct_bytes > large_size / 2 ? 0 : 1);
+  };
+  EXPECT_EXIT(as_nobody(), ::testing::ExitedWithCode(0), "");
+}
+
+TEST_F(Reads, NewMemoryIsFaultedInBeforeItIsReadInto) {
+  const Checkpoint opened = Checkpoint::open(write_uncached());
+  trim(Device::cpu());
+  const auto page = static_cast<std::uintptr_t>(sysconf(_SC_PAGESIZE));
+  std::atomic<int> absent = 0;
+  const SystemCallHook hook([&](SystemCall& call) {
+    if (call.name != "pread" || call.size < MiB) return 0;
+    const auto* middle = static_cast<const char*>(call.bytes) + call.size / 2;
+    middle -= reinterpret_cast<std::uintptr_t>(middle) % page;
+    unsigned char resident = 0;
+    if (mincore(const_cast<char*>(middle), 1, &resident) != 0 || (resident & 1U) == 0) ++absent;
+    return 0;
+  });
+  std::ignore = opened.load(stream, {.read = ReadMode::Buffered});
+  stream.synchronize();
+  if (madvise(nullptr, 0, MADV_POPULATE_WRITE) != 0) GTEST_SKIP() << "skipped: it needs Linux 5.14";
+  EXPECT_EQ(absent, 0);
+}
+#endif
 
 TEST_F(Reads, AFileThatHasShrunkIsAnErrorInEveryMode) {
   std::filesystem::resize_file(path, checkpoint.tensor("2").offset + 999);

@@ -2,12 +2,16 @@
 #include <atomic>
 #include <chrono>
 #include <csignal>
+#include <cstring>
 #include <fstream>
 #include <future>
 #include <optional>
 #include <set>
 #include <sstream>
+#include <thread>
 
+#include <fcntl.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -25,13 +29,16 @@ using Names = std::set<std::string>;
 constexpr std::size_t tensor_size = 100;
 
 /// Saves three tensors, whose bytes tell which version they are, in one file or in `shards`.
-void save_version(const fs::path& path, unsigned version, std::size_t shards) {
+void save_version(const fs::path& path, unsigned version, std::size_t shards,
+                  bool in_background = false, const StopToken& stop = {}) {
   const Device cpu = Device::cpu();
   NamedViews tensors;
   for (unsigned i = 0; i < 3; ++i) {
     tensors.emplace_back(std::to_string(i), tensor_of(cpu, pattern(tensor_size, 3 * version + i)));
   }
-  save(path, tensors, Stream(cpu), {.max_shard_size = (4 - shards) * tensor_size});
+  const SaveOptions options{.max_shard_size = (4 - shards) * tensor_size, .stop = stop};
+  if (!in_background) return save(path, tensors, Stream(cpu), options);
+  save_async(path, tensors, Stream(cpu), options).completion.synchronize();
 }
 
 /// 0 for a mixture.
@@ -60,12 +67,12 @@ Names names_in(const fs::path& folder) {
 }
 
 /// Says whether the child was killed, as it is at its `step`th call to the system.
-bool save_and_die_at(int step, const fs::path& path, std::size_t shards) {
+bool save_and_die_at(int step, const fs::path& path, std::size_t shards, bool in_background) {
   const pid_t child = fork();
   if (child == 0) {
     std::atomic<int> calls = 0;
     const SystemCallHook hook([&](SystemCall&) { return ++calls == step ? raise(SIGKILL) : 0; });
-    save_version(path, 2, shards);
+    save_version(path, 2, shards, in_background);
     _exit(0);
   }
   int status = 0;
@@ -140,26 +147,30 @@ TEST_F(Saves, AShardNamedAsTheTargetIsNotWrittenOver) {
   EXPECT_EQ(version_at(file), 1);
 }
 
-TEST_F(Saves, AKillAtAnyStepLeavesTheOldCheckpointOrTheNew) {
+/// Whether it is in the background.
+class EitherSave : public ::testing::TestWithParam<bool> {};
+INSTANTIATE_TEST_SUITE_P(, EitherSave, ::testing::Bool());
+
+TEST_P(EitherSave, AKillAtAnyStepLeavesTheOldCheckpointOrTheNew) {
   for (const auto& [before, after] : {std::pair{3U, 3U}, {1U, 2U}, {2U, 1U}, {1U, 1U}}) {
     std::set<unsigned> seen;
     for (int step = 1;; ++step) {
       const TempFolder place;
       const fs::path path = place.path() / "weights.safetensors";
       save_version(path, 1, before);
-      if (!save_and_die_at(step, path, after)) break;
+      if (!save_and_die_at(step, path, after, GetParam())) break;
       seen.insert(version_at(path));
       seen.insert(version_at(place.path()));
-      // The next save clears up the hidden files.
+      // The next save clears up the hidden files, and the shards that are in no index.
       save_version(path, 3, after);
       ASSERT_EQ(version_at(place.path()), 3);
-      ASSERT_FALSE(names_in(place.path()).begin()->starts_with('.'));
+      ASSERT_EQ(names_in(place.path()).size(), after == 1 ? 1 : after + 1) << step;
     }
     EXPECT_EQ(seen, (std::set{1U, 2U})) << before << " shards, then " << after;
   }
 }
 
-TEST_F(Saves, AFailureAtAnyStepLeavesOneOfTheTwoAndNoLitter) {
+TEST_P(EitherSave, AFailureAtAnyStepLeavesOneOfTheTwoAndNoLitter) {
   for (const unsigned shards : {1U, 3U}) {
     for (int step = 1, calls = 1; step <= calls; ++step) {
       const TempFolder place;
@@ -169,9 +180,10 @@ TEST_F(Saves, AFailureAtAnyStepLeavesOneOfTheTwoAndNoLitter) {
       bool threw = false;
       {
         const SystemCallHook hook([&](SystemCall& call) {
-          return call.name != "unlink" && ++count == step ? ENOSPC : 0;
+          return call.name != "unlink" && call.name != "flock" && ++count == step ? ENOSPC : 0;
         });
-        threw = throws(Io, [&] { save_version(place.path(), 2, shards); }, {"No space left"});
+        threw = throws(Io, [&] { save_version(place.path(), 2, shards, GetParam()); },
+                       {"No space left"});
       }
       calls = std::max<int>(calls, count);
       calls += count == step ? 1 : 0;
@@ -287,31 +299,137 @@ TEST_F(Saves, AChildForkedDuringASaveHoldsUpNoLaterOne) {
   EXPECT_EQ(version_at(file), 2);
 }
 
-TEST_F(Saves, ALockThatAnotherUserLeftIsTakenOver) {
-  const fs::path lock = folder.path() / ".model.safetensors.lock";
-  std::ofstream(lock).close();
-  fs::permissions(lock, fs::perms(0444));
-  fs::permissions(folder.path(), fs::perms::all);
+/// Saves as another user, if this one is root, and says whether that worked.
+bool save_as_nobody(const fs::path& file, std::size_t shards) {
   const pid_t saver = fork();
   if (saver == 0) {
     constexpr uid_t nobody = 65534;
     if (geteuid() == 0 && setuid(nobody) != 0) _exit(1);
-    save_version(file, 1, 1);
+    save_version(file, 1, shards);
     _exit(0);
   }
   int status = 0;
   waitpid(saver, &status, 0);
-  EXPECT_EQ(status, 0);
+  return status == 0;
+}
+
+TEST_F(Saves, ALockThatAnotherUserLeftIsTakenOver) {
+  fs::permissions(folder.write(".model.safetensors.lock", ""), fs::perms(0444));
+  fs::permissions(folder.path(), fs::perms::all);
+  EXPECT_TRUE(save_as_nobody(file, 1));
   EXPECT_EQ(names_in(folder.path()), Names{"model.safetensors"});
 }
 
-TEST_F(Saves, FilesRespectTheUmaskAndStayPrivate) {
+TEST_F(Saves, WhatAnotherUserLeftInAStickyFolderStopsNobody) {
+  for (const fs::perms mode : {fs::perms(0644), fs::perms(0600)}) {
+    const TempFolder shared;
+    for (const std::string suffix : {"lock", "partial", "shards"}) {
+      fs::permissions(shared.write(".model.safetensors." + suffix, ""), mode);
+    }
+    fs::permissions(shared.path(), fs::perms(01777));
+    EXPECT_TRUE(save_as_nobody(shared.path() / "model.safetensors", 3));
+    EXPECT_EQ(version_at(shared.path()), 1);
+  }
+}
+
+TEST_F(Saves, AGroupThatCannotBeKeptPassesNothingOnToAnother) {
+  if (geteuid() != 0) GTEST_SKIP() << "skipped: only root can become another user";
+  save_version(file, 2, 1);
+  ASSERT_EQ(chown(file.c_str(), 0, 12345), 0);
+  fs::permissions(file, fs::perms(0640));
+  fs::permissions(folder.path(), fs::perms::all);
+  EXPECT_TRUE(save_as_nobody(file, 1));
+  EXPECT_EQ(fs::status(file).permissions(), fs::perms(0600));
+}
+
+TEST_F(Saves, ALargeFileIsWrittenPastTheCacheOrElseThroughIt) {
+  constexpr std::size_t size = 90 * MiB + 3;
+  const BufferView tensor = tensor_of(cpu, pattern(size));
+  for (const int refusal : {0, EINVAL}) {
+    std::atomic<std::size_t> direct = 0;
+    const SystemCallHook hook([&](SystemCall& call) {
+      if (call.name != "pwrite" || !call.direct) return 0;
+      direct += call.size;
+      return refusal;
+    });
+    save(file, {{"a", tensor}, {"b", tensor}, {"c", tensor}}, stream);
+    const Checkpoint saved = Checkpoint::open(file);
+    for (const auto& [name, array] : saved.load(stream)) {
+      EXPECT_EQ(std::memcmp(array.view().as_bytes().data(), tensor.as_bytes().data(), size), 0);
+    }
+    if (direct == 0) GTEST_SKIP() << "skipped: the temporary folder is not on a local disk";
+    EXPECT_GT(direct, 2 * size);
+  }
+}
+
+TEST_F(Saves, OneThatWaitsItsTurnCanBeStopped) {
+  struct AfterAWhile {
+    [[nodiscard]] bool stop_requested() const { return ++*asked > 3; }
+    std::shared_ptr<int> asked = std::make_shared<int>();
+  };
+  const int lock =
+      open((folder.path() / ".model.safetensors.lock").c_str(), O_RDWR | O_CREAT, 0600);
+  ASSERT_EQ(flock(lock, LOCK_EX), 0);
+  EXPECT_TRUE(throws(Cancelled, [&] { save_version(file, 1, 1, false, AfterAWhile()); }));
+  EXPECT_EQ(names_in(folder.path()), Names{".model.safetensors.lock"});
+  close(lock);
+}
+
+TEST_F(Saves, WithNoLocksOneAtAnyStepOfAnotherDoesNotMixWithIt) {
+  for (const unsigned shards : {1U, 3U}) {
+    for (int step = 1, calls = 1; step <= calls; ++step) {
+      std::atomic<int> count = 0;
+      const SystemCallHook hook([&](SystemCall& call) {
+        if (call.name == "flock") return ENOLCK;
+        const bool is_step = call.name == "fsync" || call.name == "rename";
+        if (is_step && ++count == step) {
+          std::thread([&] { save_version(file, 2, shards); }).join();
+        }
+        return 0;
+      });
+      save_version(file, 1, shards);
+      calls = shards == 1 ? 3 : 10;
+      EXPECT_NE(version_at(file), 0) << step;
+    }
+  }
+}
+
+TEST_F(Saves, NoFileThatAnotherIndexNamesIsRemoved) {
+  save_version(file, 1, 3);
+  const fs::path backup = folder.path() / "best.json";
+  fs::copy_file(file.native() + ".index.json", backup);
+  for (const unsigned shards : {3U, 3U, 1U}) {
+    save_version(file, 2, shards);
+    EXPECT_EQ(version_at(backup), 1);
+  }
+  folder.write("other.safetensors.index.json", R"({"weight_map": {"0": "model.safetensors"}})");
+  EXPECT_TRUE(throws(InvalidArgument, [&] { save_version(file, 3, 3); }, {"another index"}));
+  EXPECT_EQ(version_at(file), 2);
+}
+
+TEST_F(Saves, ShardsThatNoSaveListedAreLeftAlone) {
+  const fs::path download = folder.write("model-00001-of-00009.safetensors", "half of a download");
+  EXPECT_TRUE(save_and_die_at(12, file, 3, false));
+  save_version(file, 1, 1);
+  EXPECT_EQ(names_in(folder.path()), (Names{download.filename(), file.filename()}));
+}
+
+TEST_F(Saves, TheLongestNameWillDo) {
+  const fs::path longest = folder.path() / (std::string(255 - 12, 'x') + ".safetensors");
+  for (const unsigned version : {1U, 2U}) save_version(longest, version, 1);
+  EXPECT_EQ(version_at(longest), 2);
+  EXPECT_EQ(names_in(folder.path()).size(), 1);
+}
+
+TEST_F(Saves, NewFilesRespectTheUmaskAndOthersKeepTheirPermissions) {
   const mode_t before = umask(027);
   save_version(file, 1, 1);
   EXPECT_EQ(fs::status(file).permissions(), fs::perms(0640));
-  fs::permissions(file, fs::perms(0600));
-  save_version(file, 2, 1);
-  EXPECT_EQ(fs::status(file).permissions(), fs::perms(0600));
+  for (const fs::perms kept : {fs::perms(0600), fs::perms(0664)}) {
+    fs::permissions(file, kept);
+    save_version(file, 2, 1);
+    EXPECT_EQ(fs::status(file).permissions(), kept);
+  }
   umask(before);
 }
 

@@ -8,6 +8,8 @@
 #include <utility>
 
 #include <fcntl.h>
+#include <sys/file.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -60,7 +62,7 @@ extern "C" int open(const char* path, int flags, ...) {
 }
 
 extern "C" ssize_t pread(int descriptor, void* bytes, std::size_t size, off_t offset) {
-  return intercept({"pread", ferry::testing::is_direct(descriptor), offset, size},
+  return intercept({"pread", ferry::testing::is_direct(descriptor), offset, size, bytes},
                    [&](SystemCall call) {
                      const iovec whole{bytes, call.size};
                      return preadv(descriptor, &whole, 1, offset);
@@ -68,10 +70,11 @@ extern "C" ssize_t pread(int descriptor, void* bytes, std::size_t size, off_t of
 }
 
 extern "C" ssize_t pwrite(int descriptor, const void* bytes, std::size_t size, off_t offset) {
-  return intercept({"pwrite", false, offset, size}, [&](SystemCall call) {
-    const iovec whole{const_cast<void*>(bytes), call.size};
-    return pwritev(descriptor, &whole, 1, offset);
-  });
+  return intercept({"pwrite", ferry::testing::is_direct(descriptor), offset, size},
+                   [&](SystemCall call) {
+                     const iovec whole{const_cast<void*>(bytes), call.size};
+                     return pwritev(descriptor, &whole, 1, offset);
+                   });
 }
 
 // No test cuts the power, so none needs to wait for the disk.
@@ -86,5 +89,13 @@ extern "C" int rename(const char* from, const char* to) noexcept(noexcept(rename
 extern "C" int unlink(const char* path) noexcept(noexcept(unlinkat(0, "", 0))) {
   return intercept({"unlink"}, [&](SystemCall) { return unlinkat(AT_FDCWD, path, 0); });
 }
+
+#ifdef __linux__
+extern "C" int flock(int descriptor, int operation) noexcept {
+  return intercept({"flock"}, [&](SystemCall) {
+    return static_cast<int>(syscall(SYS_flock, descriptor, operation));
+  });
+}
+#endif
 // NOLINTEND(readability-inconsistent-declaration-parameter-name,
 // modernize-avoid-variadic-functions)

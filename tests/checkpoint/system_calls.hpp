@@ -10,10 +10,11 @@ namespace ferry::testing {
 
 /// A call to the system, about to be made. A hook may shorten `size`.
 struct SystemCall {
-  std::string_view name;  ///< "open", "pread", "pwrite", "fsync", "rename" or "unlink".
-  bool direct = false;    ///< Whether it opens or reads a file for direct I/O.
+  std::string_view name;  ///< "open", "pread", "pwrite", "fsync", "rename", "unlink" or "flock".
+  bool direct = false;    ///< Whether it opens, reads or writes a file for direct I/O.
   off_t offset = 0;
   std::size_t size = 0;
+  const void* bytes = nullptr;  ///< Of a read.
 };
 
 /// While it lives, sees each of those calls first, on whichever thread makes it. It may block, and

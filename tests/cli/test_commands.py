@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 
 import pytest
@@ -109,3 +110,46 @@ def test_output_that_cannot_be_written_is_a_failure():
     with open(os.devnull) as read_only:  # noqa: PTH123
         result = subprocess.run([BUILD / "ferry", "devices"], stdout=read_only, check=False)
     assert result.returncode == 1
+
+
+@pytest.fixture
+def model(tmp_path):
+    header = b'{"x":{"dtype":"U8","shape":[1],"data_offsets":[0,1]}}'
+    (tmp_path / "model.safetensors").write_bytes(len(header).to_bytes(8, "little") + header + b"7")
+    return tmp_path / "model.safetensors"
+
+
+def test_a_trace_never_replaces_an_input(model, tmp_path):
+    before = model.read_bytes()
+    (link := tmp_path / "trace.json").symlink_to(model)
+    for path, trace in [(model, model), (tmp_path, link)]:
+        assert "being read" in ferry("inspect", path, "--trace", trace, status=2).stderr
+    assert "does not replace" in ferry("devices", "--trace", model, status=1).stderr
+    assert "does not replace" in ferry("devices", environment={"FERRY_TRACE": str(model)}).stderr
+    assert model.read_bytes() == before
+
+
+def in_shell(script, *arguments):
+    command = ["sh", "-c", script, BUILD / "ferry", *arguments]
+    return subprocess.run(command, capture_output=True, text=True, check=False)
+
+
+def test_with_standard_output_closed_nothing_is_printed_into_the_trace(model, tmp_path):
+    result = in_shell('"$0" inspect "$1" --trace "$2" >&-', model, tmp_path / "t.json")
+    assert (result.returncode, result.stderr) == (1, "ferry: cannot write to standard output\n")
+    json.loads((tmp_path / "t.json").read_text())
+
+
+def test_a_limit_on_the_size_of_files_is_one_line():
+    result = in_shell('ulimit -f 100; exec "$0" demo --device cpu')
+    assert (result.returncode, result.stderr.count("\n")) == (1, 1)
+    assert "File too large" in result.stderr
+
+
+def test_ctrl_c_leaves_no_temporary_folder(tmp_path):
+    command = [BUILD / "ferry", "demo", "--device", "cpu"]
+    with subprocess.Popen(command, env=os.environ | {"TMPDIR": str(tmp_path)}) as demo:
+        while not any(tmp_path.iterdir()) and demo.poll() is None:
+            pass
+        demo.send_signal(signal.SIGINT)
+    assert not list(tmp_path.iterdir())

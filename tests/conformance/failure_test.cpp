@@ -114,6 +114,23 @@ TEST_P(Failure, ItSpreadsToNothingElse) {
   EXPECT_EQ(read(input), (Bytes{3, 3, 3, 3, 1, 1, 1, 1}));
 }
 
+TEST_P(Failure, ABatchMayReadWhatItHasMended) {
+  const BufferView good = tensor(iota<int>(4));
+  const BufferView result = tensor(std::vector(4, 0));
+  const BufferView broken = tensor(std::vector(4, 0));
+  const auto batch_that_mends = [&](std::int64_t count) {
+    const Stream own(device);
+    fail_on(Stream(device), {broken});
+    return copy_batch({{broken.sliced(0, 2, count), good.sliced(0, 2, count)},
+                       {broken.sliced(0, 0, 2), good.sliced(0, 0, 2)},
+                       {result, broken}},
+                      own);
+  };
+  EXPECT_TRUE(fails(batch_that_mends(3), TaskFailed));
+  batch_that_mends(4).synchronize();
+  EXPECT_EQ(values_of<int>(result), iota<int>(4));
+}
+
 TEST_P(Failure, OnlyBytesThatWereCertainlyOverwrittenAreMended) {
   const BufferView matrix = tensor(iota<int>(16), Shape{4, 4});
   const auto is_broken = [&](const BufferView& view) {

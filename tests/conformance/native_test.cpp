@@ -78,6 +78,20 @@ TEST_P(NativeStreams, ABorrowedStreamInterleavesWithItsOwnersWork) {
   EXPECT_EQ(read(first), Bytes(8, 3));
 }
 
+TEST_P(NativeStreams, IndicesThatTheOwnerHasYetToWriteAreNotCheckedEarly) {
+  FERRY_REQUIRE_CONTROL(native_stream, "cannot borrow a stream");
+  FERRY_REQUIRE_CONTROL(stall, "cannot be stalled");
+  const BufferView table = tensor(iota<int>(3));
+  const BufferView picked = tensor(iota<int>(1));
+  std::array<std::int64_t, 1> index{99};
+  Guard stalled = controls.stall(stream.native_handle());
+  const Event gathered = gather(picked, table, BufferView::wrap(std::span(index)), stream);
+  index[0] = 2;  // As the kernel that is held up would.
+  stalled.reset();
+  gathered.synchronize();
+  EXPECT_EQ(values_of<int>(picked), std::vector{2});
+}
+
 TEST_P(NativeStreams, ATaskOnABorrowedStreamWaitsForItsOwnersWork) {
   FERRY_REQUIRE_CONTROL(native_stream, "cannot borrow a stream");
   FERRY_REQUIRE_CONTROL(stall, "cannot be stalled");

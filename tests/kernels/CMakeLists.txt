@@ -7,7 +7,7 @@ ferry_add_test(kernel_tests
   random_layout.cpp
   reference_cast.cpp
   sharing_test.cpp
-  thread_pool_test.cpp)
+  ../base/thread_pool_test.cpp)
 
 if(NOT CMAKE_CROSSCOMPILING)
   ferry_require(rapidcheck "" emil-e/rapidcheck 08b5058)

@@ -15,16 +15,17 @@ namespace {
 using testing::ElementsAre;
 using testing::FieldsAre;
 
-std::span<const Axis> axes_of(const Layout& layout) { return layout.axes; }
+std::span<const Axis> axes_of(const MergedAxes& layout) { return layout.axes; }
 
-TEST(Layout, MergesAxesThatAreAdjacentOnBothSides) {
+TEST(MergedAxes, MergesAxesThatAreAdjacentOnBothSides) {
   const std::array<Axis, 4> axes{{{3, 4, 2}, {1, 999, 999}, {5, 12, 6}, {7, 60, 32}}};
-  EXPECT_THAT(axes_of(Layout(axes, 4, 2)), ElementsAre(FieldsAre(15, 4, 2), FieldsAre(7, 60, 32)));
+  EXPECT_THAT(axes_of(MergedAxes(axes, 4, 2)),
+              ElementsAre(FieldsAre(15, 4, 2), FieldsAre(7, 60, 32)));
 }
 
-TEST(Layout, WritesForwards) {
+TEST(MergedAxes, WritesForwards) {
   const std::array<Axis, 1> axes{{{10, -4, 4}}};
-  const Layout layout(axes, 4, 4);
+  const MergedAxes layout(axes, 4, 4);
   EXPECT_THAT(axes_of(layout), ElementsAre(FieldsAre(10, 4, -4)));
   EXPECT_THAT(layout.origin, FieldsAre(-36, 36));
 }

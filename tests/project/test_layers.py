@@ -4,7 +4,8 @@ import re
 
 from harness import TOP
 
-LAYERS = ["base", "kernels", "memory", "backends", "runtime", "transfer", "checkpoint", "pager"]
+LAYERS = ["base", "io", "kernels", "encodings", "formats", "memory", "backends", "runtime"]
+LAYERS += ["transfer", "checkpoint", "pager"]
 
 
 def includes(folder):

@@ -70,7 +70,7 @@ def test_timed_passes_on_its_functions_own_exception(stream, gate):
 
 # The task interrupts until it is heard, so only a wait that lets it run and heeds signals ends.
 INTERRUPTED = """
-    import os, signal, tempfile, threading
+    import numpy, os, signal, tempfile, threading
     stream, data, waiting = ferry.Stream("cpu"), bytearray(8), threading.Lock()
     view = ferry.BufferView(data).typed("u8")
 
@@ -102,6 +102,7 @@ INTERRUPTED = """
         view.as_bytes,
         view.__dlpack__,
         lambda: memoryview(view),
+        lambda: numpy.asarray(view),
         lambda: ferry.save(os.path.join(folder, "never.safetensors"), {"x": view}),
         lambda: ferry.open(folder).load_into({"x": view}),
         lambda: pager.acquire("b"),
@@ -116,7 +117,7 @@ INTERRUPTED = """
 
 
 def test_every_wait_yields_to_ctrl_c(tmp_path):
-    assert run(f"folder = {str(tmp_path)!r}", INTERRUPTED) == "!" * 13
+    assert run(f"folder = {str(tmp_path)!r}", INTERRUPTED) == "!" * 14
 
 
 def test_a_stop_token_ends_a_wait_for_room(stream, gate):

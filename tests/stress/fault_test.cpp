@@ -53,6 +53,14 @@ void evaluate_arrays(const Place& place) {
   require(last.to_vector<double>() == std::vector{7.0});
 }
 
+void save_in_background_and_map(const Place& place) {
+  const Stream stream(place.device);
+  save_async(place.folder, {{"a", tensor_of(place.device, Ints{1, 2})}}, stream)
+      .completion.synchronize();
+  const auto arrays = Checkpoint::open(place.folder).load(stream, {.read = ReadMode::ZeroCopy});
+  require(arrays.at("a").to_vector<int>() == Ints{1, 2});
+}
+
 void save_and_load(const Place& place) {
   const Stream stream(place.device);
   const BufferView matrix = tensor_of(place.device, std::vector{0.F, 1.F, 2.F, 3.F}, Shape{2, 2});
@@ -168,7 +176,9 @@ TEST_P(Faults, OfEachCallToTheFileSystem) {
     })) {
       ++spared;
     }
-    const bool uses_files = GetParam().run == save_and_load || GetParam().run == page_blocks;
+    const bool uses_files = GetParam().run == save_and_load ||
+                            GetParam().run == save_in_background_and_map ||
+                            GetParam().run == page_blocks;
     EXPECT_EQ(spared > 0, uses_files);
   }
 }
@@ -177,6 +187,7 @@ INSTANTIATE_TEST_SUITE_P(, Faults,
                          ::testing::Values(Work{"Moves", move_tensors},
                                            Work{"Arrays", evaluate_arrays},
                                            Work{"Checkpoints", save_and_load},
+                                           Work{"BackgroundSaves", save_in_background_and_map},
                                            Work{"Paging", page_blocks}),
                          ::testing::PrintToStringParamName());
 

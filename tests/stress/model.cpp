@@ -14,7 +14,10 @@ namespace ferry::testing {
 namespace {
 
 constexpr int steps = 40;
-constexpr int length = 24;  // Of each buffer, in elements.
+constexpr int length = 24;  // Of each buffer, in rows. All the elements of a row are the same.
+/// In one program of so many, rows are so long that a few of them take several chunks of staging.
+constexpr std::uint32_t seeds_per_large_program = 50;
+constexpr std::int64_t long_row = 200'003;
 
 /// The injected failures, one bit for each, of which any may be the one reported. 0 is success.
 using Causes = std::uint64_t;
@@ -61,7 +64,8 @@ std::string message_for(int step) { return "injected at step " + std::to_string(
 
 class Program {
  public:
-  Program(std::uint32_t seed, std::span<const Device> all) : random_(seed) {
+  Program(std::uint32_t seed, std::span<const Device> all)
+      : random_(seed), row_(seed % seeds_per_large_program == 1 ? long_row : 1) {
     for (int i = 0; i < 2; ++i)
       devices_.push_back(all[static_cast<std::size_t>(below(all.size()))]);
     devices_.push_back(Device::cpu());
@@ -111,8 +115,9 @@ class Program {
   }
 
   ModelBuffer new_buffer(const Device& device) {
-    return {below(2) == 0 ? tensor_of(device, std::vector<std::uint8_t>(length))
-                          : tensor_of(device, std::vector<std::uint16_t>(length))};
+    const Shape shape = row_ == 1 ? Shape{length} : Shape{length, row_};
+    return {below(2) == 0 ? tensor_of(device, std::vector<std::uint8_t>(shape.elements()), shape)
+                          : tensor_of(device, std::vector<std::uint16_t>(shape.elements()), shape)};
   }
 
   Part part_at(ModelBuffer& buffer, int first, int count, int step) {
@@ -158,11 +163,11 @@ class Program {
   }
 
   void take_step() {
-    constexpr std::array choices{&Program::copy_part,    &Program::copy_part, &Program::copy_part,
-                                 &Program::fill_part,    &Program::fill_part, &Program::gather_rows,
-                                 &Program::scatter_rows, &Program::run_task,  &Program::hold,
-                                 &Program::wait_event,   &Program::recover,   &Program::drop,
-                                 &Program::read_back};
+    constexpr std::array choices{
+        &Program::copy_part, &Program::copy_part,      &Program::copy_part,    &Program::fill_part,
+        &Program::fill_part, &Program::gather_rows,    &Program::scatter_rows, &Program::run_task,
+        &Program::hold,      &Program::wait_event,     &Program::recover,      &Program::drop,
+        &Program::read_back, &Program::copy_in_threads};
     (this->*any(choices))();
   }
 
@@ -174,6 +179,31 @@ class Program {
     ModelStream& own = stream_for(dst, src);
     const std::vector<Cell> values = src.values();
     apply(own, copy(dst.view, src.view, own.stream), dst, dst.cells, values, causes_in(values));
+  }
+
+  /// Threads copy one source to rows of one buffer at once, all on one stream. Their order is not
+  /// known, so none may fail by itself.
+  void copy_in_threads() {
+    constexpr int threads = 3;
+    log_ << "copy in threads";
+    const int count = 1 + below(3);
+    const Part src = any_part(count);
+    ModelBuffer& target = any(buffers_);
+    const std::vector<Cell> values = src.values();
+    if (&target == src.buffer || causes_in(values) != 0) return;
+    const int first = below(length - threads * count);
+    std::vector<Part> parts;
+    parts.reserve(threads);
+    for (int i = 0; i < threads; ++i) parts.push_back(part_at(target, first + i * count, count, 1));
+    ModelStream& own = stream_for(parts.front(), src);
+    std::array<Event, threads> events;
+    in_threads(threads, [&](int thread) {
+      const auto i = static_cast<std::size_t>(thread);
+      events.at(i) = copy(parts[i].view, src.view, own.stream);
+    });
+    for (std::size_t i = 0; i < parts.size(); ++i) {
+      apply(own, events.at(i), parts[i], parts[i].cells, values, 0);
+    }
   }
 
   void fill_part() {
@@ -289,10 +319,15 @@ class Program {
     const std::vector<Cell> cells = part.values();
     expect(causes_in(cells), [&] {
       const Bytes bytes = read(part.view);
-      const std::size_t width = bytes.size() / cells.size();
+      const std::size_t width = part.buffer->is_wide() ? 2 : 1;
+      const std::size_t row = bytes.size() / cells.size();
       for (std::size_t i = 0; i < cells.size(); ++i) {
-        if (std::memcmp(&bytes[i * width], &cells[i].value, width) == 0) continue;
-        throw std::runtime_error("element " + std::to_string(i) + " is wrong");
+        const std::uint8_t* first = &bytes[i * row];
+        if (std::memcmp(first, &cells[i].value, width) == 0 &&
+            std::memcmp(first, first + width, row - width) == 0) {
+          continue;
+        }
+        throw std::runtime_error("row " + std::to_string(i) + " is wrong");
       }
     });
   }
@@ -323,6 +358,7 @@ class Program {
   }
 
   std::mt19937 random_;
+  const std::int64_t row_;
   std::vector<Device> devices_;
   std::vector<ModelBuffer> buffers_;
   std::vector<ModelStream> streams_;

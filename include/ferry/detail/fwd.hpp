@@ -4,7 +4,7 @@
 namespace ferry::detail {
 
 class ArrayNode;
-class Family;
+class DriverEntry;
 class Interval;
 class Operation;
 class Pin;

@@ -71,15 +71,15 @@ class Driver final : public backend::Driver {
       auto fresh = std::make_unique<System>(ptx_);
       initialise(*fresh);
       system_ = std::move(fresh);
-      origin_ = {};
+      fork_stamp_ = {};
     }
-    if (origin_.inherited()) fail(ErrorCode::NoDevice, after_fork);
+    if (fork_stamp_.inherited()) fail(ErrorCode::NoDevice, after_fork);
     return *system_;
   }
 
   Ptx ptx_;
   std::unique_ptr<System> system_;
-  detail::Origin origin_;  // Of `system_`.
+  detail::ForkStamp fork_stamp_;  // Of `system_`.
 };
 
 }  // namespace

@@ -11,7 +11,7 @@
 #include "base/checked.hpp"
 #include "base/pages.hpp"
 #include "base/system.hpp"
-#include "kernels/thread_pool.hpp"
+#include "base/thread_pool.hpp"
 
 namespace ferry::cuda {
 namespace {

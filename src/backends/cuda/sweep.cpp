@@ -33,7 +33,7 @@ constexpr Axis axis_of(std::int64_t extent, Row stride) noexcept {
 Sweep::Sweep(Addresses origin, std::span<const Axis> axes, std::span<const Row> rows, Sizes sizes,
              std::uint64_t row_table)
     : rows_(rows.empty() ? std::span(&at_origin, 1) : rows), sizes_(sizes), row_table_(row_table) {
-  const kernels::Layout layout(axes, sizes.dst_offset, sizes.src_offset);
+  const kernels::MergedAxes layout(axes, sizes.dst_offset, sizes.src_offset);
   origin_ = origin + layout.origin;
   for (const Axis& axis : layout.axes) axes_.push_back(axis);
 }

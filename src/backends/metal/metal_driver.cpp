@@ -68,9 +68,9 @@ class Driver final : public backend::Driver {
   const std::vector<Ref>& devices() {
     if (devices_.empty()) {
       devices_ = find_devices(framework_);
-      origin_ = {};
+      fork_stamp_ = {};
     }
-    if (origin_.inherited()) {
+    if (fork_stamp_.inherited()) {
       fail(ErrorCode::NoDevice, "Metal was loaded before fork(), so the child cannot use it; ",
            "start the child with exec or spawn");
     }
@@ -79,7 +79,7 @@ class Driver final : public backend::Driver {
 
   const char* framework_;
   std::vector<Ref> devices_;
-  detail::Origin origin_;  // Of `devices_`.
+  detail::ForkStamp fork_stamp_;  // Of `devices_`.
 };
 
 }  // namespace

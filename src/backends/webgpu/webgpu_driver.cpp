@@ -26,7 +26,7 @@ class System {
     static constinit System* system = nullptr;
     const std::lock_guard lock(mutex.get());
     if (system == nullptr) system = new System;
-    if (system->origin_.inherited()) {
+    if (system->fork_stamp_.inherited()) {
       fail(ErrorCode::NoDevice, "WebGPU was initialised before fork(), so the child cannot use ",
            "it; start the child with exec or spawn");
     }
@@ -98,7 +98,7 @@ class System {
   }
 
   const Api api_{};
-  const detail::Origin origin_;
+  const detail::ForkStamp fork_stamp_;
   std::mutex mutex_;  // Guards `entries_`.
   std::vector<Entry> entries_;
 };

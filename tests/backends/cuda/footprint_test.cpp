@@ -1,6 +1,7 @@
 // What the library takes from the driver, counted as the driver counts it.
 
 #include <random>
+#include <thread>
 
 #include "backends/cuda/simulated_machine.hpp"
 
@@ -178,6 +179,26 @@ TEST_F(PagerFootprint, ItSetsAsideItsBudgetWhateverItsFirstGroupAndThePoolHold) 
   for (const char* key : {"a", "b", "c"}) pager.add(key, {41 * MiB / 10}, DType::U8);
   std::ignore = pager.acquire("a", Stream(gpu()));
   EXPECT_EQ(sim::counters().device_bytes - model.size(), 10 * MiB);
+}
+
+TEST_F(PagerFootprint, ItAnswersOtherThreadsWhileItSetsMemoryAside) {
+  struct Slow final : DeviceAllocator {
+    BufferHandle allocate(std::size_t /*size*/) override {
+      if (const auto ask = std::exchange(meanwhile, nullptr)) std::thread(ask).join();
+      return {};
+    }
+    void deallocate(const BufferHandle& /*handle*/) noexcept override {}
+    std::function<void()> meanwhile;
+  };
+  const Pager pager = pager_of_weights(budget);
+  const auto allocator = std::make_shared<Slow>();
+  bool answered = false;
+  allocator->meanwhile = [&] { answered = pager.stats().device_budget == budget; };
+  set_allocator(gpu(), allocator);
+  EXPECT_TRUE(throws(OutOfMemory, [&] { std::ignore = pager.acquire("0", Stream(gpu())); }));
+  set_allocator(gpu(), nullptr);
+  EXPECT_TRUE(answered);
+  read_all(pager);
 }
 
 TEST_F(PagerFootprint, ItTakesOverTheMemoryOfAnEarlierPager) {

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include <ferry/named_views.hpp>
+
+#include "arguments.hpp"
+
+namespace ferry::python {
+
+/// Imports a tensor, and gives its name in any error.
+[[nodiscard]] BufferView import_named(const std::string& name, nb::handle tensor,
+                                      const Stream* stream);
+
+/// Imports a mapping of tensors. The names of nested mappings are joined with dots.
+[[nodiscard]] NamedViews import_mapping(nb::handle tensors, const Stream* stream);
+
+/// The given stream, or else a private one that suits the views.
+[[nodiscard]] Placement placement_for(const NamedViews& views, const std::optional<Stream>& stream);
+
+}  // namespace ferry::python

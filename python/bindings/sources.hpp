@@ -1,0 +1,24 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include <nanobind/nanobind.h>
+
+#include <ferry/source.hpp>
+
+/// Python's objects as the library's storage, by way of tensorferry/_sources.py.
+namespace ferry::python {
+
+struct NamedSource {
+  std::shared_ptr<Source> source;
+  std::string name;
+};
+
+/// For a `memoryview` or a binary file.
+[[nodiscard]] NamedSource make_source(nanobind::handle contents);
+
+/// For one of fsspec's.
+[[nodiscard]] std::shared_ptr<FileSystem> make_file_system(nanobind::handle files);
+
+}  // namespace ferry::python

@@ -1,0 +1,124 @@
+"""What `open` takes besides a path, each as a size and a function that reads a range of bytes."""
+
+import errno
+import io
+import os
+import posixpath
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Protocol, TypeAlias
+
+
+class BinaryFile(Protocol):
+    """An open file that can seek, such as `io.BytesIO` or a member of a zip archive."""
+
+    def read(self, size: int, /) -> bytes: ...
+    def seek(self, offset: int, whence: int = 0, /) -> int: ...
+    def tell(self) -> int: ...
+
+
+class AbstractFileSystem(Protocol):
+    """One of fsspec's."""
+
+    def info(self, path: str) -> dict[str, Any]: ...
+    def ls(self, path: str, detail: bool) -> list[str]: ...
+    def cat_file(self, path: str, start: int, end: int) -> bytes: ...
+
+
+Contents: TypeAlias = memoryview | BinaryFile
+
+# What fsspec's file systems call the things that change with a file's contents.
+_VERSION_KEYS = "size", "ETag", "etag", "generation", "mtime", "created", "LastModified", "ino"
+_CONCURRENT_PROTOCOLS = "memory", "file", ("file", "local")
+
+Read: TypeAlias = Callable[[int, int], bytes]  # Given an offset and a size.
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    size: int
+    read: Read  # Any thread may call it.
+    is_concurrent: bool  # Whether reads gain from being made at once.
+
+
+class Turns:
+    """Guards something with a position, which threads and forked processes would share."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._process = os.getpid()
+
+    def around(self, read: Read) -> Read:
+        def in_turn(offset: int, size: int) -> bytes:
+            if os.getpid() != self._process:
+                raise OSError("it was opened before fork(); open it again in this process")
+            with self._lock:
+                return read(offset, size)
+
+        return in_turn
+
+
+def _completing(read_some: Read) -> Read:
+    def read(offset: int, size: int) -> bytes:
+        parts = []
+        while size > 0 and (part := read_some(offset, size)):
+            parts.append(part)
+            offset, size = offset + len(part), size - len(part)
+        return b"".join(parts)
+
+    return read
+
+
+def of_file(file: BinaryFile) -> Source:
+    if isinstance(file, io.TextIOBase):
+        raise TypeError('open: the file is open as text; open it with "rb"')
+    file.seek(0, io.SEEK_END)
+    name = getattr(file, "name", None)
+    make = partial(Source, name if isinstance(name, str) else "the file object", file.tell())
+
+    raw = file.raw if isinstance(file, io.BufferedReader | io.BufferedRandom) else file
+    if type(raw) is io.FileIO:
+        return make(_completing(lambda offset, size: os.pread(raw.fileno(), size, offset)), True)
+
+    def seek_and_read(offset: int, size: int) -> bytes:
+        file.seek(offset)
+        return file.read(size)
+
+    return make(Turns().around(_completing(seek_and_read)), False)
+
+
+class FileSystem:
+    def __init__(self, files: AbstractFileSystem) -> None:
+        self._files = files
+        # Others, such as an archive's, read all their files through one position.
+        protocol = getattr(files, "protocol", "")
+        is_concurrent = getattr(files, "async_impl", False) or protocol in _CONCURRENT_PROTOCOLS
+        self._turns = None if is_concurrent else Turns()
+
+    def open(self, name: str) -> Source | None:
+        try:
+            opened = self._files.info(name)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        if opened["type"] == "directory":
+            return None
+
+        def read(offset: int, size: int) -> bytes:
+            data = self._files.cat_file(name, start=offset, end=offset + size)
+            now = self._files.info(name)
+            if any(now.get(key) != opened.get(key) for key in _VERSION_KEYS):
+                raise OSError(errno.ESTALE, "changed since it was opened; open it again")
+            return data
+
+        guarded = self._turns.around(read) if self._turns else read
+        return Source(name, opened["size"], guarded, is_concurrent=not self._turns)
+
+    def list(self, folder: str) -> list[str]:
+        try:
+            paths = self._files.ls(folder, detail=False)
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+        return [posixpath.basename(path.rstrip("/")) for path in paths]

@@ -1,0 +1,226 @@
+#include "checkpoint/atomic_save.hpp"
+
+#include <algorithm>
+#include <cerrno>
+#include <climits>
+#include <cstdio>
+#include <random>
+#include <sstream>
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/checked.hpp"
+#include "formats/safetensors.hpp"
+#include "formats/shard_name.hpp"
+#include "io/file_store.hpp"
+
+namespace ferry::detail {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// An index that is not valid names nothing that anyone could load.
+std::set<std::string> shards_named_by(const fs::path& index_path) {
+  if (!FileStore().has_file(index_path)) return {};
+  try {
+    const std::optional<Index> index = read_index(File(index_path));
+    if (index) return {index->shards.begin(), index->shards.end()};
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::BadFormat && error.error_number() != ENOENT) throw;
+  }
+  return {};
+}
+
+/// Reading a tokenizer's JSON to its end would take longer than many a save.
+bool may_be_index(const fs::path& path) {
+  if (path.extension() != ".json") return false;
+  const Descriptor file = Descriptor::try_open(path, O_RDONLY | O_NONBLOCK);
+  std::string start(4 * KiB, '\0');
+  return file && file.try_read(0, std::as_writable_bytes(std::span(start)), start.size()) > 0 &&
+         (path.filename().native().find("index") != std::string::npos ||
+          start.find("weight_map") != std::string::npos);
+}
+
+/// Whether the name is free now. In a sticky folder, another user's file cannot be removed.
+bool try_remove(const fs::path& path) { return ::unlink(path.c_str()) == 0 || errno == ENOENT; }
+
+fs::path replaceable(fs::path target) {
+  if (std::error_code absent; fs::exists(target, absent) && !fs::is_regular_file(target)) {
+    fail_on(target, ErrorCode::Io, "not a regular file, so it is not replaced");
+  }
+  return target;
+}
+
+std::span<const std::byte> bytes_of_text(const std::string& text) noexcept {
+  return std::as_bytes(std::span(text));
+}
+
+}  // namespace
+
+AtomicSave::AtomicSave(fs::path target, std::size_t file_count, bool indexed, const StopToken& stop)
+    : target_(replaceable(std::move(target))),
+      index_path_(target_.native() + std::string(index_suffix)),
+      lock_(hidden(".lock"), stop),
+      old_shards_(shards_named_by(index_path_)) {
+  if (lock_.is_held()) clear_up_after_a_kill();
+  if (!lock_.is_held() || !try_remove(hidden(".partial")) || !try_remove(hidden(".shards"))) {
+    unique_ = std::size_t{2} + std::random_device()();
+  }
+  partial_path_ = hidden(unique_ == 0 ? ".partial" : concat('.', unique_, ".partial"));
+  if (!indexed && file_count == 1 && !old_shards_.contains(target_.filename())) return;
+
+  const Names of_others = named_by_other_indexes();
+  if (of_others.contains(target_.filename()) && FileStore().has_file(target_)) {
+    fail_on(target_, ErrorCode::InvalidArgument, "another index names this file, so shards cannot ",
+            "take its place; save them under another name");
+  }
+  name_shards(file_count, of_others);
+}
+
+AtomicSave::~AtomicSave() {
+  for (const fs::path& path : uncommitted_) ::unlink(path.c_str());
+  ::unlink(partial_path_.c_str());
+  if (!shard_list_path_.empty()) ::unlink(shard_list_path_.c_str());
+}
+
+void AtomicSave::name_shards(std::size_t file_count, const Names& of_others) {
+  std::string stem = target_.filename();
+  if (stem.ends_with(safetensors_extension)) stem = target_.stem();
+
+  const auto is_in_use = [&](const std::string& name) {
+    return old_shards_.contains(name) || of_others.contains(name);
+  };
+  for (std::size_t version = std::max<std::size_t>(unique_, 1); new_shards_.empty(); ++version) {
+    ShardName name{stem, 1, file_count,
+                   concat(version > 1 ? concat(".v", version) : "", safetensors_extension)};
+    for (; name.number <= file_count; ++name.number) new_shards_.push_back(name.text());
+    if (std::ranges::any_of(new_shards_, is_in_use)) new_shards_.clear();
+  }
+}
+
+AtomicSave::Names AtomicSave::named_by_other_indexes() const {
+  Names named;
+  if (::access(beside(".").c_str(), R_OK) != 0) return named;  // It may be written but not listed.
+  for (const std::string& name : FileStore().list(beside("."))) {
+    if (name != index_path_.filename() && may_be_index(beside(name))) {
+      named.merge(shards_named_by(beside(name)));
+    }
+  }
+  return named;
+}
+
+/// Only shards that a save listed are removed: others with no index may be a download's.
+void AtomicSave::clear_up_after_a_kill() const {
+  if (::access(hidden(".shards").c_str(), R_OK) != 0) return;
+  const File list(hidden(".shards"));
+  const Names of_others = named_by_other_indexes();
+  std::istringstream names(list.read_text(0, std::min(list.size(), largest_header)));
+  for (std::string name; std::getline(names, name, '\0');) {
+    const std::optional<ShardName> shard = ShardName::parse(name);
+    if (shard && target_.filename().native().starts_with(shard->stem) &&
+        name.ends_with(safetensors_extension) && name.find('/') == std::string::npos &&
+        !old_shards_.contains(name) && !of_others.contains(name)) {
+      ::unlink(beside(name).c_str());
+    }
+  }
+}
+
+/// After a kill, the old shards or the new ones are in no index. The next save finds them here.
+void AtomicSave::list_shards_at_stake() {
+  std::string names;
+  for (const std::string& name : old_shards_) names += name + '\0';
+  for (const std::string& name : new_shards_) names += name + '\0';
+  if (names.empty() || unique_ != 0) return;
+  shard_list_path_ = hidden(".shards");
+  const Descriptor list = Descriptor::try_open(shard_list_path_, O_WRONLY | O_CREAT | O_EXCL, 0666);
+  if (!list) fail_to("create files beside it", target_);
+  list.write(0, bytes_of_text(names));
+}
+
+const Sink& AtomicSave::next_file(std::uint64_t size) {
+  partial_ ? finish_file() : list_shards_at_stake();
+  return partial_.emplace(create_partial(size));
+}
+
+void AtomicSave::finish_file() {
+  partial_->flush();
+  if (new_shards_.empty()) return;
+  uncommitted_.reserve(new_shards_.size());
+  fs::path shard = beside(new_shards_[uncommitted_.size()]);
+  reveal_as(shard);
+  uncommitted_.push_back(std::move(shard));
+}
+
+void AtomicSave::commit(Index index, std::size_t total_size) {
+  Names outdated = old_shards_;
+  std::erase_if(outdated, [](const auto& name) { return !name.ends_with(safetensors_extension); });
+  if (!new_shards_.empty()) outdated.insert(target_.filename());
+  if (!outdated.empty()) {
+    for (const std::string& name : named_by_other_indexes()) outdated.erase(name);
+  }
+
+  if (new_shards_.empty()) {
+    reveal_as(target_);
+    if (!old_shards_.empty()) flush_folder();
+    if (::unlink(index_path_.c_str()) != 0 && errno != ENOENT && errno != ENAMETOOLONG) {
+      fail_to("remove", index_path_);
+    }
+  } else {
+    index.shards = new_shards_;
+    const std::string json = format_index(index, total_size);
+    const DurableSink file = create_partial(json.size());
+    file.write(0, bytes_of_text(json));
+    file.flush();
+    flush_folder();
+    reveal_as(index_path_);
+    uncommitted_.clear();
+  }
+  flush_folder();
+
+  // What cannot be removed wastes room, and does no other harm.
+  for (const std::string& name : outdated) ::unlink(beside(name).c_str());
+}
+
+/// It gets the permissions of the checkpoint that it replaces, and is no more open meanwhile.
+DurableSink AtomicSave::create_partial(std::uint64_t size) const {
+  struct stat old{};
+  const bool replaces =
+      ::stat(index_path_.c_str(), &old) == 0 || ::stat(target_.c_str(), &old) == 0;
+  const mode_t mode = old.st_mode & 0666U;
+  // Until it has the old group, its own may do only what everyone could.
+  const mode_t for_any_group = mode & (0606U | (mode & 06U) << 3U);
+  Descriptor file = Descriptor::try_open(partial_path_, O_WRONLY | O_CREAT | O_EXCL,
+                                         replaces ? for_any_group : 0666U);
+  if (!file) fail_to("create files beside it", target_);
+  if (replaces && ::fchown(file.number(), static_cast<uid_t>(-1), old.st_gid) == 0) {
+    ::fchmod(file.number(), mode);
+  }
+  return {std::move(file), partial_path_, size};
+}
+
+void AtomicSave::reveal_as(const fs::path& path) const {
+  if (std::rename(partial_path_.c_str(), path.c_str()) != 0) fail_to("create or replace", path);
+}
+
+void AtomicSave::flush_folder() const {
+  // A folder that may be written but not read cannot be flushed.
+  if (const Descriptor folder = Descriptor::try_open(beside("."), O_RDONLY)) folder.flush();
+}
+
+fs::path AtomicSave::beside(const std::string& name) const { return target_.parent_path() / name; }
+
+/// A name that would be too long is cut. Targets that then share it merely take turns.
+fs::path AtomicSave::hidden(const std::string& suffix) const {
+  std::string name = '.' + target_.filename().native();
+  constexpr std::size_t room_for_suffix = 20;
+  if (name.size() + room_for_suffix > NAME_MAX) {
+    const bool was_text = is_utf8(name);
+    name.resize(NAME_MAX - room_for_suffix);
+    while (was_text && !is_utf8(name)) name.pop_back();
+  }
+  return beside(name + suffix);
+}
+
+}  // namespace ferry::detail

@@ -1,0 +1,90 @@
+#include "checkpoint/save_plan.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/checked.hpp"
+#include "formats/safetensors.hpp"
+#include "formats/safetensors_dtypes.hpp"
+#include "formats/safetensors_json.hpp"
+#include "transfer/operand.hpp"
+
+namespace ferry::detail {
+namespace {
+
+struct Entry {
+  TensorInfo info;
+  std::size_t index;
+};
+
+void check_text(const char* what, std::string_view text) {
+  if (!is_utf8(text)) fail(ErrorCode::InvalidArgument, what, ' ', quote(text), " is not UTF-8");
+}
+
+Entry entry_for(const NamedViews& tensors, std::size_t index) {
+  const auto& [name, view] = tensors[index];
+  check_text("the name", name);
+  if (name == safetensors_metadata_key) {
+    fail(ErrorCode::InvalidArgument, "the name ", quote(name), " is reserved by the format");
+  }
+  const std::string subject = "tensor " + quote(name);
+  check_usage(subject.c_str(), "source", view, source_usage);
+  const Shape shape = layout_of(subject.c_str(), view).shape;
+  const DType dtype = *view.dtype();
+  const std::string_view spelling = safetensors_name(dtype);
+  if (spelling.empty()) fail(ErrorCode::Unsupported, subject, ": safetensors has no ", dtype);
+  return {{name, dtype, std::string(spelling), shape, byte_size(shape, dtype)}, index};
+}
+
+SavePlan::Shard lay_out(std::span<Entry> entries, const Checkpoint::Metadata& metadata) {
+  // With the widest elements first, every tensor is aligned.
+  std::ranges::sort(entries, {}, [](const Entry& entry) {
+    return std::pair(-as_signed(dtype_bits(entry.info.dtype)), std::string_view(entry.info.name));
+  });
+  Header header{{}, metadata};
+  std::uint64_t offset = 0;
+  for (Entry& entry : entries) {
+    entry.info.offset = offset;
+    offset = checked_add("the size", offset, entry.info.nbytes);
+    header.tensors.push_back(entry.info);
+  }
+  SavePlan::Shard shard{format_safetensors_header(header)};
+  shard.file_size = shard.header.size() + offset;
+  for (const auto& [info, index] : entries) {
+    shard.placements.push_back({index, shard.header.size() + info.offset});
+  }
+  return shard;
+}
+
+}  // namespace
+
+SavePlan::SavePlan(const NamedViews& tensors, const SaveOptions& options) {
+  if (options.max_shard_size == 0) fail(ErrorCode::InvalidArgument, "max_shard_size is 0");
+  for (const auto& [key, value] : options.metadata) {
+    check_text("the metadata's key", key);
+    check_text("the metadata's value", value);
+  }
+  std::vector<Entry> entries;
+  entries.reserve(tensors.size());
+  for (std::size_t i = 0; i < tensors.size(); ++i) entries.push_back(entry_for(tensors, i));
+  std::ranges::sort(entries, {},
+                    [](const Entry& entry) { return std::string_view(entry.info.name); });
+
+  auto next = entries.begin();
+  do {
+    const auto first = next;
+    for (std::size_t size = 0; next != entries.end(); ++next) {
+      const TensorInfo& info = next->info;
+      const bool opens = size == 0;
+      size = checked_add("the size", size, info.nbytes);
+      if (!opens && size > options.max_shard_size.value_or(size)) break;
+      if (!index.shard_of.emplace(info.name, shards.size()).second) {
+        fail(ErrorCode::InvalidArgument, "the name ", quote(info.name), " appears twice");
+      }
+      total_size += info.nbytes;
+    }
+    shards.push_back(lay_out({first, next}, options.metadata));
+  } while (next != entries.end());
+}
+
+}  // namespace ferry::detail

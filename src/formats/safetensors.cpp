@@ -1,0 +1,110 @@
+#include "formats/safetensors.hpp"
+
+#include "base/checked.hpp"
+#include "formats/diagnosis.hpp"
+#include "formats/safetensors_json.hpp"
+
+namespace ferry::detail {
+namespace {
+
+constexpr std::uint64_t length_size = 8;
+
+/// The length of the header's JSON, once it is known to lie within the file.
+std::uint64_t read_header_length(const File& file) {
+  const std::string& start = file.start();
+  const std::uint64_t length = little_endian(std::string_view(start).substr(0, length_size));
+  const std::size_t first = start.find_first_not_of(" \t\r\n", length_size);
+  const bool opens_object =
+      first != std::string::npos && start[first] == '{' && opening_text(start).empty();
+
+  // A length can begin with any other format's signature, so those are tried only now.
+  if (!opens_object || length > largest_header) {
+    if (const auto other = recognise_other_format(start)) {
+      fail_on(file.path(), ErrorCode::BadFormat, *other);
+    }
+  }
+  if (file.size() < length_size) file.refuse_truncated(length_size, " in the header's length");
+  if (!opens_object && (first != std::string::npos || length > largest_header)) {
+    fail_on(file.path(), ErrorCode::BadFormat, "not a safetensors file: it starts with ",
+            quote(start.substr(0, 24)));
+  }
+  if (length > largest_header) {
+    const std::uint64_t swapped = __builtin_bswap64(length);
+    fail_on(file.path(), ErrorCode::BadFormat, "the header's length is ", length,
+            " bytes, above the limit of ", largest_header,
+            swapped < file.size() ? concat("; it would be ", swapped,
+                                           " in big-endian byte order, "
+                                           "but safetensors is little-endian")
+                                  : "");
+  }
+  if (length > file.size() - length_size) {
+    file.refuse_truncated(length_size + length, " inside the header");
+  }
+  return length;
+}
+
+/// Puts the tensors in order, and counts their offsets from the start of the file.
+void place_tensors(const File& file, std::vector<TensorInfo>& tensors, std::uint64_t data_start) {
+  sort_by_offset(file, tensors);
+  std::uint64_t end = 0;
+  for (TensorInfo& tensor : tensors) {
+    if (tensor.offset > end) {
+      fail_on(file.path(), ErrorCode::BadFormat, "a hole of ", tensor.offset - end,
+              " bytes lies before tensor ", quote(tensor.name), " at offset ", tensor.offset);
+    }
+    end += tensor.nbytes;
+    tensor.offset += data_start;
+  }
+  const std::uint64_t expected = data_start + end;
+  if (expected > file.size()) file.refuse_truncated(expected);
+  if (expected < file.size()) {
+    fail_on(file.path(), ErrorCode::BadFormat, file.size() - expected,
+            " bytes follow the last tensor: expected ", expected, " bytes but found ", file.size());
+  }
+}
+
+}  // namespace
+
+Header read_safetensors_header(const File& file) {
+  const std::uint64_t length = read_header_length(file);
+  const std::string json = file.read_text(length_size, length);
+  Header header;
+  try {
+    header = parse_safetensors_json(json);
+  } catch (const Error& error) {
+    fail_on(file.path(), ErrorCode::BadFormat, error.what());
+  }
+  place_tensors(file, header.tensors, length_size + length);
+  return header;
+}
+
+std::string format_safetensors_header(const Header& header) {
+  std::string json = "{";
+  const auto add = [&json](std::string_view key, const std::string& value) {
+    if (json.back() != '{') json += ',';
+    json += json_string(key) + ':' + value;
+  };
+  if (!header.metadata.empty()) {
+    add(safetensors_metadata_key, "{");
+    for (const auto& [key, value] : header.metadata) add(key, json_string(value));
+    json += '}';
+  }
+  for (const TensorInfo& tensor : header.tensors) {
+    std::string shape = list(tensor.shape.extents());
+    std::erase(shape, ' ');
+    add(tensor.name,
+        concat(R"({"dtype":")", tensor.dtype_name, R"(","shape":)", shape, R"(,"data_offsets":[)",
+               tensor.offset, ',', tensor.offset + tensor.nbytes, "]}"));
+  }
+  json += '}';
+  json.resize(round_up(json.size(), length_size), ' ');
+  if (json.size() > largest_header) {
+    fail(ErrorCode::InvalidArgument, "the header would have ", json.size(),
+         " bytes, above the limit of ", largest_header, "; use smaller shards or less metadata");
+  }
+  std::string length;
+  for (std::size_t i = 0; i < length_size; ++i) length += static_cast<char>(json.size() >> (8 * i));
+  return length + json;
+}
+
+}  // namespace ferry::detail

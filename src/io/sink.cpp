@@ -1,0 +1,62 @@
+#include "io/sink.hpp"
+
+#include <cerrno>
+
+#include <fcntl.h>
+
+#include "base/checked.hpp"
+#include "base/system.hpp"
+#include "io/local_source.hpp"
+
+namespace ferry::detail {
+namespace {
+
+/// A smaller file is quick either way, and is better left in the cache for whoever reads it next.
+constexpr std::uint64_t smallest_direct_file = 256 * MiB;
+/// Shorter writes are left to gather in the cache.
+constexpr std::size_t shortest_eager_write = 512 * KiB;
+
+}  // namespace
+
+DurableSink::DurableSink(Descriptor file, [[maybe_unused]] const std::filesystem::path& path,
+                         [[maybe_unused]] std::uint64_t size)
+    : file_(std::move(file)) {
+#ifdef __linux__
+  // Direct writes that lengthen a file take turns. A page must not be written in both ways.
+  if (size >= smallest_direct_file && page_size() <= direct_alignment && has_local_disk(file_) &&
+      ::fallocate(file_.number(), 0, 0, as_signed(size)) == 0) {
+    direct_ = Descriptor::try_open(path, O_WRONLY | O_DIRECT | O_NOFOLLOW);
+    if (direct_ && !(file_.is_at(path) && direct_.is_at(path))) direct_ = {};
+  }
+#endif
+}
+
+void DurableSink::write(std::uint64_t offset, std::span<const std::byte> bytes) const {
+  const bool is_long = bytes.size() >= shortest_eager_write;
+  if (is_long && try_direct(offset, bytes)) return;
+  file_.write(offset, bytes);
+#ifdef __linux__
+  if (is_long) {  // Whatever goes wrong here, `flush` reports.
+    ::sync_file_range(file_.number(), as_signed(offset), std::ssize(bytes), SYNC_FILE_RANGE_WRITE);
+  }
+#endif
+}
+
+/// The ends share their pages with other writes, so they go through the cache.
+bool DurableSink::try_direct(std::uint64_t offset, std::span<const std::byte> bytes) const {
+  const auto address = reinterpret_cast<std::uintptr_t>(bytes.data());
+  if (!direct_ || (address - offset) % direct_alignment != 0) return false;
+  const std::size_t head = -offset % direct_alignment;
+  const std::size_t body = (bytes.size() - head) / direct_alignment * direct_alignment;
+  try {
+    direct_.write(offset + head, bytes.subspan(head, body));
+  } catch (const Error& error) {
+    if (error.error_number() == EINVAL || error.error_number() == EFAULT) return false;
+    throw;
+  }
+  file_.write(offset, bytes.first(head));
+  file_.write(offset + head + body, bytes.subspan(head + body));
+  return true;
+}
+
+}  // namespace ferry::detail

@@ -1,0 +1,26 @@
+#include "transfer/progress_tracker.hpp"
+
+#include "transfer/task.hpp"
+
+namespace ferry::detail {
+
+void ProgressTracker::check() {
+  if (progress_) {
+    const std::lock_guard lock(mutex_);
+    throw_if(failure_);
+  }
+  if (stop_.stop_requested()) fail(ErrorCode::Cancelled, "cancelled by its stop token");
+}
+
+void ProgressTracker::advance(std::size_t bytes) {
+  if (!progress_) return;
+  const std::lock_guard lock(mutex_);
+  done_ += bytes;
+  if (!failure_) {
+    failure_ = attempt(
+        [this] { call_user("the progress callback", [this] { progress_(done_, total_); }); });
+  }
+  throw_if(failure_);
+}
+
+}  // namespace ferry::detail
