@@ -3,8 +3,8 @@
 #include <optional>
 #include <string>
 
+#include <ferry/checkpoint.hpp>
 #include <ferry/device.hpp>
-#include <ferry/load_options.hpp>
 #include <ferry/pager.hpp>
 
 namespace ferry::cli {
@@ -15,12 +15,16 @@ struct Options {
   std::string path;
   std::string trace;
   std::optional<Device> chosen_device;
+  OpenOptions opening;
   LoadOptions loading;
   PagerOptions paging;
   std::size_t passes = 2;
 
   [[nodiscard]] Device device() const { return chosen_device ? *chosen_device : Device::best(); }
 };
+
+/// Opens a checkpoint as the options say, and prints its warnings.
+Checkpoint open_checkpoint(const std::string& path, const Options& options);
 
 /// Each prints its report, or throws.
 void demo(const Options& options);

@@ -7,7 +7,7 @@
 namespace ferry::cli {
 
 void inspect(const Options& options) {
-  const Checkpoint checkpoint = Checkpoint::open(options.path);
+  const Checkpoint checkpoint = open_checkpoint(options.path, options);
   if (options.json) {
     // The map's keys are distinct, so there is no need to search for each as it is added.
     const Json::object_t metadata(checkpoint.metadata().begin(), checkpoint.metadata().end());

@@ -32,7 +32,7 @@ void load(const Options& options) {
   std::optional<Checkpoint> checkpoint;
   Checkpoint::Arrays arrays;
   const double seconds = time_once([&] {
-    checkpoint = Checkpoint::open(options.path);
+    checkpoint = open_checkpoint(options.path, options);
     Progress progress("loading", total_bytes(checkpoint->tensors()));
     LoadOptions loading = options.loading;
     loading.progress = [&](std::size_t done, std::size_t /*total*/) { progress.reach(done); };

@@ -15,6 +15,7 @@
 
 #include "command_line.hpp"
 #include "commands.hpp"
+#include "report.hpp"
 
 namespace ferry::cli {
 namespace {
@@ -64,6 +65,11 @@ std::vector<Command> commands_for(Options& options) {
   };
   const Parameter path{"", "PATH", "A safetensors or GGUF file, an index, or a folder",
                        stores(options.path), true};
+  const Parameter variant{"--variant", "NAME",
+                          "In a folder, such as fp16 for model.fp16.safetensors",
+                          stores(options.opening.variant)};
+  const Parameter revision{"--revision", "NAME", "A branch, a tag or a commit; by default, main",
+                           stores(options.opening.revision)};
   const Parameter device{"--device", "DEVICE", "Such as cpu, gpu or cuda:0; by default, the best",
                          stores(options.chosen_device, Device::parse)};
   const Parameter dtype{"--dtype", "DTYPE", "Cast the floating tensors to this, such as bf16",
@@ -84,11 +90,13 @@ std::vector<Command> commands_for(Options& options) {
   return {
       command("demo", demo, "Write a small checkpoint, load it, verify it and time it", {device}),
       command("devices", list_devices, "List the devices, and say why any back end is missing", {}),
-      command("inspect", inspect, "List a checkpoint's tensors and metadata", {path}),
+      command("inspect", inspect, "List a checkpoint's tensors and metadata",
+              {path, variant, revision}),
       command("load", load, "Load a checkpoint onto a device and report the speed",
-              {path, device, dtype, read, verify}),
+              {path, variant, revision, device, dtype, read, verify}),
       command("page", page, "Sweep a checkpoint layer by layer under a budget",
-              {path, device_budget, host_budget, passes, device, dtype, read, verify}),
+              {path, variant, revision, device_budget, host_budget, passes, device, dtype, read,
+               verify}),
       command("bench", bench, "Measure bandwidth and latency by size and direction", {device})};
 }
 
@@ -101,13 +109,13 @@ void check_trace_is_no_input(const Options& options) {
     throw UsageError("--trace would write over " + input.string() + ", which is being read");
   };
   refuse_if_same(options.path);
-  const Checkpoint checkpoint = Checkpoint::open(options.path);
+  const Checkpoint checkpoint = Checkpoint::open(options.path, options.opening);
   refuse_if_same(checkpoint.path());
   std::ranges::for_each(checkpoint.files(), refuse_if_same);
 }
 
 void run(const Command& command, const Options& options) {
-  if (!simd_warning().empty()) std::cerr << "ferry: warning: " << simd_warning() << '\n';
+  if (!simd_warning().empty()) warn(simd_warning());
   if (!options.trace.empty()) {
     check_trace_is_no_input(options);
     stop_trace();  // The flag comes before the environment.
@@ -142,6 +150,13 @@ int run(std::span<const std::string_view> arguments) {
 }
 
 }  // namespace
+
+Checkpoint open_checkpoint(const std::string& path, const Options& options) {
+  Checkpoint checkpoint = Checkpoint::open(path, options.opening);
+  std::ranges::for_each(checkpoint.warnings(), warn);
+  return checkpoint;
+}
+
 }  // namespace ferry::cli
 
 int main(int argc, char** argv) {

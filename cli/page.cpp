@@ -61,7 +61,8 @@ void print(const PagerStats& stats, std::size_t peak) {
 
 void page(const Options& options) {
   const Stream stream(options.device());
-  const Checkpoint checkpoint = Checkpoint::open(options.path);
+  const Checkpoint checkpoint = open_checkpoint(options.path, options);
+  checkpoint.check_complete();
   const Pager pager(stream.device(), options.paging);
   const std::vector<TensorInfo> tensors = checkpoint.tensors(options.loading);
   const std::vector<Layer> groups = groups_within(pager.stats().device_budget, tensors);

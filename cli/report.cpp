@@ -18,6 +18,10 @@ void print_json(const Json& report) {
   std::cout << report.dump(-1, ' ', true, Json::error_handler_t::replace) << '\n';
 }
 
+void warn(std::string_view message) {
+  std::cerr << "ferry: warning: " << printable(message) << '\n';
+}
+
 Json to_json(const std::vector<TensorInfo>& tensors, const Checksums& checksums) {
   Json list = Json::array();
   for (const TensorInfo& tensor : tensors) {

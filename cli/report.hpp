@@ -18,6 +18,9 @@ using Json = nlohmann::ordered_json;
 /// Prints in ASCII, so that no name from a file can steer a terminal.
 void print_json(const Json& report);
 
+/// Prints one line to standard error.
+void warn(std::string_view message);
+
 using Checksums = std::map<std::string, std::uint64_t>;
 
 /// A list, in which those that have a checksum show it.

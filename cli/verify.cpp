@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <fstream>
 #include <stdexcept>
 
 #ifdef FERRY_HAS_XXHASH
@@ -70,8 +69,6 @@ std::optional<std::uint64_t> Verifier::check(const TensorInfo& tensor,
   const std::size_t count = tensor.nbytes / stored_width;
   if (loaded.size() != count * width) refuse("has " + std::to_string(loaded.size()) + " bytes");
 
-  std::ifstream file(path, std::ios::binary);
-  file.seekg(static_cast<std::streamoff>(tensor.offset));
   Hasher hasher;
   for (std::size_t at = 0; at < count;) {
     const std::size_t taken = std::min(piece / std::max(width, stored_width), count - at);
@@ -79,10 +76,8 @@ std::optional<std::uint64_t> Verifier::check(const TensorInfo& tensor,
     copy(window, {loaded, at * width, window.size()}, stream_);
 
     BufferView expected(stored_, 0, taken * stored_width);
-    if (!file.read(reinterpret_cast<char*>(expected.as_writable_bytes().data()),
-                   static_cast<std::streamsize>(expected.size()))) {
-      refuse("cannot be read again");
-    }
+    checkpoint_.read_file(tensor.file, tensor.offset + at * stored_width,
+                          expected.as_writable_bytes());
     if (is_cast) {
       const BufferView converted(cast_, 0, window.size());
       copy(converted.typed(dtype), expected.typed(tensor.dtype), Device::cpu().default_stream());

@@ -22,6 +22,7 @@ set(bindings
   bindings/gil.cpp
   bindings/host_transfers.cpp
   bindings/import.cpp
+  bindings/mapped_file.cpp
   bindings/memory.cpp
   bindings/module.cpp
   bindings/named_tensors.cpp
@@ -56,7 +57,8 @@ set(package ${CMAKE_CURRENT_BINARY_DIR}/tensorferry)
 add_core_module(ferry_python ${package} NB_STATIC)
 file(MAKE_DIRECTORY ${package})
 file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
-  tensorferry/*.py tensorferry/*.pyi tensorferry/py.typed tensorferry/torch)
+  tensorferry/*.py tensorferry/*.pyi tensorferry/py.typed tensorferry/safetensors
+  tensorferry/torch)
 foreach(source IN LISTS sources)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${source} ${CMAKE_CURRENT_BINARY_DIR}/${source} SYMBOLIC)
 endforeach()

@@ -48,6 +48,7 @@ ferry_add_test(unit_tests
   base/values_test.cpp
   checkpoint/gguf_test.cpp
   checkpoint/header_test.cpp
+  checkpoint/mapped_file_test.cpp
   checkpoint/open_test.cpp
   checkpoint/options_test.cpp
   checkpoint/read_test.cpp

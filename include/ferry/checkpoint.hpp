@@ -6,6 +6,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -56,6 +57,8 @@ struct OpenOptions {
   /// Where paths are looked up. By default, on this machine.
   std::shared_ptr<FileSystem> file_system = nullptr;
   StopToken stop = {};
+  /// Takes the path as one safetensors file, and refuses a folder, an index or another format.
+  bool only_safetensors = false;
 };
 
 /// A region of a stored tensor, and where it is to go.
@@ -79,7 +82,8 @@ class Checkpoint {
                                        const OpenOptions& options);
   /// The same for one safetensors or GGUF file. `name` stands for its path in errors.
   [[nodiscard]] static Checkpoint open_source(std::shared_ptr<Source> source,
-                                              const std::string& name = "the source");
+                                              const std::string& name = "the source",
+                                              const OpenOptions& options = {});
 
   /// The absolute path of its index or its one file. Empty unless that is on this machine.
   [[nodiscard]] const std::filesystem::path& path() const;
@@ -90,13 +94,21 @@ class Checkpoint {
   /// would have.
   [[nodiscard]] std::vector<TensorInfo> tensors(const LoadOptions& options) const;
   [[nodiscard]] bool contains(std::string_view name) const;
-  /// Throws `InvalidArgument` if there is no such tensor.
+  /// Throws `InvalidArgument` if there is no such tensor, or `BadFormat` if only the index has it.
   [[nodiscard]] const TensorInfo& tensor(std::string_view name) const;
   /// GGUF's numbers, booleans and lists are given as JSON.
   [[nodiscard]] const Metadata& metadata() const;
   /// The files that hold tensors.
   [[nodiscard]] const std::vector<std::filesystem::path>& files() const;
   [[nodiscard]] ReadStats read_stats() const;
+  /// What is odd about the files without being an error, as sentences for the user.
+  [[nodiscard]] const std::vector<std::string>& warnings() const;
+  /// Throws `BadFormat` if the index lists a tensor that its shard lacks, as a load of everything
+  /// does.
+  void check_complete() const;
+
+  /// Blocks until `bytes` hold those of `files()[file]` from `offset` on, as they are stored.
+  void read_file(std::size_t file, std::uint64_t offset, std::span<std::byte> bytes) const;
 
   /// Allocates the tensors on the stream's device and starts to read them, without waiting. Each
   /// completes or fails on its own, and other streams may use it as soon as it has arrived. The
@@ -128,6 +140,9 @@ class Checkpoint {
 
   std::shared_ptr<const detail::Catalog> catalog_;
 };
+
+/// As `arrays.at(name)`, but the error is `InvalidArgument` and names the tensor.
+[[nodiscard]] const Array& find_tensor(const Checkpoint::Arrays& arrays, std::string_view name);
 
 [[nodiscard]] std::string to_string(const OpenOptions& options);
 [[nodiscard]] std::string to_string(const TensorPart& part);

@@ -19,6 +19,7 @@
 #include <ferry/host_transfer.hpp>
 #include <ferry/list.hpp>
 #include <ferry/load_options.hpp>
+#include <ferry/mapped_file.hpp>
 #include <ferry/memory.hpp>
 #include <ferry/memory_location.hpp>
 #include <ferry/named_views.hpp>

@@ -34,6 +34,13 @@ struct Slice {
   std::int64_t step = 1;
   /// Instead of those three: the one position to take. The axis is dropped.
   std::optional<std::int64_t> index = std::nullopt;
+  /// Instead of all those, if `ranks` is above 0: see `shard`.
+  std::int64_t rank = 0;
+  std::int64_t ranks = 0;
+
+  /// One rank's part, cut as `torch.chunk` cuts: the last may be short, or empty. Throws
+  /// `OutOfRange` unless `rank` is from 0 to `ranks - 1`.
+  [[nodiscard]] static Slice shard(std::int64_t axis, std::int64_t rank, std::int64_t ranks);
 
   friend bool operator==(const Slice&, const Slice&) = default;
 };

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -21,6 +22,13 @@ struct SaveOptions {
   ProgressCallback progress = nullptr;
   /// If it asks to stop in time, `save` throws `Cancelled`.
   StopToken stop = {};
+  /// Takes the path as the one file to write, whatever its name, and leaves any index or shards
+  /// beside it alone.
+  bool only_this_file = false;
+  /// If false, the save ends before the disk has it. It then survives a kill, but not a power cut.
+  bool flush = true;
+  /// Writes `__metadata__` even if it is empty.
+  bool keep_empty_metadata = false;
 };
 
 /// Writes typed views on any devices as safetensors, by value, after the stream's earlier work.
@@ -31,6 +39,10 @@ struct SaveOptions {
 /// work that should have produced a tensor.
 void save(const std::filesystem::path& path, const NamedViews& tensors, const Stream& stream,
           const SaveOptions& options = {});
+
+/// As `save`, into memory. `allocate` is called once with the file's size, and gives its room.
+void serialize(const NamedViews& tensors, const std::function<std::byte*(std::size_t)>& allocate,
+               const Stream& stream, const SaveOptions& options = {});
 
 /// A save that goes on in the background.
 struct PendingSave {

@@ -11,6 +11,7 @@
 #include "load_options.hpp"
 #include "module.hpp"
 #include "named_tensors.hpp"
+#include "pytorch.hpp"
 #include "sources.hpp"
 #include "stop.hpp"
 #include "transfers.hpp"
@@ -24,13 +25,23 @@ using Names = std::optional<std::vector<std::string>>;
 using Tensors = nb::typed<nb::mapping, nb::str, TensorLike>;
 using Parts = std::vector<std::tuple<std::string, Like<TensorRegion>, TensorLike>>;
 
+Checkpoint warn_about(Checkpoint checkpoint) {
+  for (const std::string& warning : checkpoint.warnings()) {
+    if (PyErr_WarnEx(PyExc_UserWarning, warning.c_str(), 1) != 0) throw nb::python_error();
+  }
+  return checkpoint;
+}
+
 Checkpoint open(nb::handle location, const std::optional<std::string>& variant,
-                const std::optional<std::string>& revision, nb::handle filesystem) {
-  OpenOptions options{.variant = variant.value_or(""), .revision = revision.value_or("")};
+                const std::optional<std::string>& revision, nb::handle filesystem,
+                bool only_safetensors) {
+  OpenOptions options{.variant = variant.value_or(""),
+                      .revision = revision.value_or(""),
+                      .only_safetensors = only_safetensors};
   if (!filesystem.is_none()) options.file_system = make_file_system(filesystem);
   try {
     if (std::filesystem::path path; nb::try_cast(location, path)) {
-      return without_gil([&] { return Checkpoint::open(path, options); });
+      return warn_about(without_gil([&] { return Checkpoint::open(path, options); }));
     }
     if (!PyMemoryView_Check(location.ptr()) && !nb::hasattr(location, "seek")) {
       throw nb::type_error(
@@ -42,7 +53,7 @@ Checkpoint open(nb::handle location, const std::optional<std::string>& variant,
                   "open: only a path has a variant, a revision or a filesystem");
     }
     const NamedSource named = make_source(location);
-    return without_gil([&] { return Checkpoint::open_source(named.source, named.name); });
+    return without_gil([&] { return Checkpoint::open_source(named.source, named.name, options); });
   } catch (const Error&) {
     if (PyErr_CheckSignals() != 0) throw nb::python_error();  // Ctrl-C in a source's read.
     throw;
@@ -53,6 +64,31 @@ nb::tuple reduce(const Checkpoint& self) {
   if (self.path().empty()) throw nb::type_error("only a checkpoint of local files can be pickled");
   const nb::object package = nb::module_::import_("tensorferry");
   return nb::make_tuple(package.attr("_reopen"), nb::make_tuple(self.path()));
+}
+
+nb::bytearray read_file(const Checkpoint& self, std::size_t file, std::uint64_t offset,
+                        std::size_t size) {
+  self.read_file(file, offset + std::min(size, SIZE_MAX - offset), {});  // Checks the size first.
+  auto bytes = nb::steal<nb::bytearray>(
+      PyByteArray_FromStringAndSize(nullptr, static_cast<Py_ssize_t>(size)));
+  if (!bytes.is_valid()) throw nb::python_error();
+  const std::span room(reinterpret_cast<std::byte*>(PyByteArray_AsString(bytes.ptr())), size);
+  without_gil([&] { self.read_file(file, offset, room); });
+  return bytes;
+}
+
+/// What `tensor` tells, for callers that ask of many small tensors and cannot afford its objects.
+std::tuple<std::string_view, std::vector<std::int64_t>, std::uint64_t, std::size_t> entry(
+    const Checkpoint& self, std::string_view name) {
+  const TensorInfo& tensor = self.tensor(name);
+  return {
+      tensor.dtype_name, {tensor.shape.begin(), tensor.shape.end()}, tensor.offset, tensor.nbytes};
+}
+
+nb::typed<nb::list, nb::str> list_names(const Checkpoint& self) {
+  nb::list all;
+  for (const TensorInfo& tensor : self.tensors()) all.append(tensor.name);
+  return all;
 }
 
 nb::typed<nb::dict, nb::str, Bound<Array>> load(
@@ -101,10 +137,23 @@ Event load_views(const NamedViews& views, LoadOptions options, const Progress& p
 Event load_into(const Checkpoint& self, const Tensors& dsts, const std::optional<Slices>& slices,
                 const Like<ReadMode>& read, const Progress& progress,
                 const std::optional<StopFlag>& stop, const std::optional<Stream>& stream) {
-  const NamedViews views = import_mapping(dsts, pointer_to(stream));
-  return load_views(views, load_options(std::nullopt, slices, read.get()), progress, stop, stream,
-                    [&](const Stream& on, const LoadOptions& options) {
-                      return self.load_into(views, on, options);
+  LoadOptions options = load_options(std::nullopt, slices, read.get());
+  const auto import_one = [&](const std::string& name, nb::handle tensor) {
+    if (!pytorch::is_distributed(tensor))
+      return import_named(name, tensor, pointer_to(stream), true);
+    if (options.regions.contains(name)) {
+      throw Error(ErrorCode::InvalidArgument, "load_into: the DTensor for \"" + printable(name) +
+                                                  "\" has its own region, so it takes no slice");
+    }
+    const nb::object shard = nb::module_::import_("tensorferry.torch._distributed")
+                                 .attr("local_shard")(tensor, self.tensor(name));
+    options.regions.emplace(name, Like<TensorRegion>{shard[0]}.get());
+    return import_named(name, nb::object(shard[1]), pointer_to(stream), true);
+  };
+  const NamedViews views = import_mapping(dsts, import_one);
+  return load_views(views, std::move(options), progress, stop, stream,
+                    [&](const Stream& on, const LoadOptions& chosen) {
+                      return self.load_into(views, on, chosen);
                     });
 }
 
@@ -114,7 +163,7 @@ Event load_parts(const Checkpoint& self, const Parts& dsts, const Like<ReadMode>
   NamedViews views;
   std::vector<TensorPart> parts;
   for (const auto& [name, region, tensor] : dsts) {
-    views.emplace_back(name, import_named(name, tensor.object, pointer_to(stream)));
+    views.emplace_back(name, import_named(name, tensor.object, pointer_to(stream), true));
     parts.push_back({name, region.get(), views.back().second});
   }
   return load_views(views, {.read = read.get()}, progress, stop, stream,
@@ -129,6 +178,10 @@ void bind_descriptions(nb::module_& module) {
       .def(nb::init<std::int64_t, Position, Position, std::int64_t, Position>(), "axis"_a = 0,
            "start"_a = nb::none(), "stop"_a = nb::none(), "step"_a = 1, "index"_a = nb::none(),
            "NumPy's `start:stop:step` along one axis, or one `index`, which drops the axis.")
+      .def_static("shard", &Slice::shard, "axis"_a, "rank"_a, "ranks"_a,
+                  "One rank's part, cut as `torch.chunk` cuts.")
+      .def_ro("rank", &Slice::rank)
+      .def_ro("ranks", &Slice::ranks, "0 unless it is a shard.")
       .def_ro("axis", &Slice::axis)
       .def_ro("start", &Slice::start)
       .def_ro("stop", &Slice::stop)
@@ -170,10 +223,12 @@ void bind_checkpoints(nb::module_& module) {
   constexpr const char* signature =
       "def open(path: str | bytes | os.PathLike[str] | tensorferry._sources.Contents, *, variant: "
       "str | None = None, revision: str | None = None, filesystem: "
-      "tensorferry._sources.AbstractFileSystem | None = None) -> Checkpoint";
+      "tensorferry._sources.AbstractFileSystem | None = None, only_safetensors: bool = False) -> "
+      "Checkpoint";
   bind_class<Checkpoint>(module, "Checkpoint", "The tensors in safetensors or GGUF files.")
       .def_static("open", &open, "path"_a, nb::kw_only(), "variant"_a = nb::none(),
-                  "revision"_a = nb::none(), "filesystem"_a = nb::none(), nb::sig(signature), opens)
+                  "revision"_a = nb::none(), "filesystem"_a = nb::none(),
+                  "only_safetensors"_a = false, nb::sig(signature), opens)
       .def("__reduce__", &reduce, "A copy opens the path again.")
       .def_prop_ro(
           "path",
@@ -192,6 +247,13 @@ void bind_checkpoints(nb::module_& module) {
           nb::kw_only(), "dtype"_a = nb::none(), "names"_a = nb::none(), "slices"_a = nb::none(),
           "Describes the tensors that `load` would give with these arguments.")
       .def("tensor", &Checkpoint::tensor, "name"_a, nb::rv_policy::copy, "Describes one tensor.")
+      .def("_entry", &entry, "name"_a, "Its dtype's name, shape, offset and size.")
+      .def("names", &list_names, "Those of the tensors, in the order in which they are stored.")
+      .def_prop_ro("warnings", &Checkpoint::warnings, "What `open` warned of.")
+      .def("check_complete", &Checkpoint::check_complete,
+           "Raises `BadFormatError` if the index lists a tensor that its shard lacks.")
+      .def("read_file", &read_file, "file"_a, "offset"_a, "size"_a,
+           "Bytes of `files[file]`, as they are stored.")
       .def("__contains__", &Checkpoint::contains, "name"_a)
       .def_prop_ro("metadata", &Checkpoint::metadata)
       .def_prop_ro("files", &Checkpoint::files, "The files that hold tensors.")
@@ -212,7 +274,8 @@ void bind_checkpoints(nb::module_& module) {
            "Reads tensors by name into existing memory, changing layout and dtype as `copy` does.");
 
   module.def("open", &open, "path"_a, nb::kw_only(), "variant"_a = nb::none(),
-             "revision"_a = nb::none(), "filesystem"_a = nb::none(), nb::sig(signature), opens);
+             "revision"_a = nb::none(), "filesystem"_a = nb::none(), "only_safetensors"_a = false,
+             nb::sig(signature), opens);
 }
 
 }  // namespace ferry::python

@@ -4,6 +4,7 @@
 
 #include "element_types.hpp"
 #include "foreign.hpp"
+#include "pytorch.hpp"
 #include "viewable.hpp"
 
 namespace ferry::python {
@@ -111,6 +112,12 @@ BufferView import_view(const TensorLike& tensor, const Stream* stream) {
   foreign->take(tensor.object, stream);
   const BufferView view = view_of(foreign);
   return foreign->is_untyped(tensor.object) ? view.buffer() : view;
+}
+
+BufferView import_destination(const TensorLike& tensor, const Stream* stream) {
+  BufferView view = import_view(tensor, stream);
+  pytorch::count_write(tensor.object);
+  return view;
 }
 
 std::vector<BufferView> import_views(const std::vector<TensorLike>& tensors, const Stream* stream) {

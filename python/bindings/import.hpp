@@ -11,6 +11,9 @@ namespace ferry::python {
 /// that device, this waits for it.
 [[nodiscard]] BufferView import_view(const TensorLike& tensor, const Stream* stream);
 
+/// The same, for a tensor that is about to be written.
+[[nodiscard]] BufferView import_destination(const TensorLike& tensor, const Stream* stream);
+
 [[nodiscard]] std::vector<BufferView> import_views(const std::vector<TensorLike>& tensors,
                                                    const Stream* stream);
 

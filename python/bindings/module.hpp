@@ -30,6 +30,7 @@ void bind_typed_buffer(nb::module_& module);
 void bind_arrays(nb::module_& module);
 void bind_host_transfers(nb::module_& module);
 void bind_checkpoints(nb::module_& module);
+void bind_mapped_file(nb::module_& module);
 void bind_saves(nb::module_& module);
 void bind_pager(nb::module_& module);
 

@@ -13,7 +13,7 @@ namespace {
 
 // NOLINTNEXTLINE(misc-no-recursion): its depth is limited
 void add_tensors(NamedViews& views, const std::string& prefix, nb::handle tensors,
-                 const Stream* stream, int depth) {
+                 const ImportNamed& import_one, int depth) {
   constexpr int deepest = 64;
   if (depth > deepest)
     throw Error(ErrorCode::InvalidArgument, "the tensors are nested over 64 deep");
@@ -28,30 +28,37 @@ void add_tensors(NamedViews& views, const std::string& prefix, nb::handle tensor
       throw nb::type_error(("a tensor's name is text, not " + class_name(key)).c_str());
     }
     name.insert(0, prefix);
-    if (nb::isinstance(value, mapping)) {
-      add_tensors(views, name + '.', value, stream, depth + 1);
+    if (!PyObject_CheckBuffer(value.ptr()) && nb::isinstance(value, mapping)) {
+      add_tensors(views, name + '.', value, import_one, depth + 1);
     } else {
-      views.emplace_back(name, import_named(name, value, stream));
+      views.emplace_back(name, import_one(name, value));
     }
   }
 }
 
 }  // namespace
 
-BufferView import_named(const std::string& name, nb::handle tensor, const Stream* stream) {
-  const std::string subject = "tensor \"" + printable(name) + "\": ";
+BufferView import_named(const std::string& name, nb::handle tensor, const Stream* stream,
+                        bool writes) {
+  const auto subject = [&] { return "tensor \"" + printable(name) + "\": "; };
   try {
-    return import_view({nb::borrow(tensor)}, stream);
+    return (writes ? import_destination : import_view)({nb::borrow(tensor)}, stream);
   } catch (const Error& error) {
-    throw Error(error.code(), subject + error.what());
+    throw Error(error.code(), subject() + error.what());
   } catch (const nb::builtin_exception& error) {
-    throw nb::builtin_exception(error.type(), (subject + error.what()).c_str());
+    throw nb::builtin_exception(error.type(), (subject() + error.what()).c_str());
   }
 }
 
 NamedViews import_mapping(nb::handle tensors, const Stream* stream) {
+  return import_mapping(tensors, [stream](const std::string& name, nb::handle tensor) {
+    return import_named(name, tensor, stream);
+  });
+}
+
+NamedViews import_mapping(nb::handle tensors, const ImportNamed& import_one) {
   NamedViews views;
-  add_tensors(views, "", tensors, stream, 0);
+  add_tensors(views, "", tensors, import_one, 0);
   return views;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 
@@ -11,10 +12,13 @@ namespace ferry::python {
 
 /// Imports a tensor, and gives its name in any error.
 [[nodiscard]] BufferView import_named(const std::string& name, nb::handle tensor,
-                                      const Stream* stream);
+                                      const Stream* stream, bool writes = false);
+
+using ImportNamed = std::function<BufferView(const std::string& name, nb::handle tensor)>;
 
 /// Imports a mapping of tensors. The names of nested mappings are joined with dots.
 [[nodiscard]] NamedViews import_mapping(nb::handle tensors, const Stream* stream);
+[[nodiscard]] NamedViews import_mapping(nb::handle tensors, const ImportNamed& import_one);
 
 /// The given stream, or else a private one that suits the views.
 [[nodiscard]] Placement placement_for(const NamedViews& views, const std::optional<Stream>& stream);

@@ -50,6 +50,7 @@ struct TensorType {
   nb::handle parameter;
   nb::handle is_neg;
   nb::handle is_conj;
+  nb::handle increment_versions;
   DLPackDLTensorFromPyObjectNoSync describe = nullptr;
   std::optional<StableAbi> abi;
 };
@@ -76,6 +77,7 @@ const TensorType* tensor_type() {
            .parameter = parameter.release(),
            .is_neg = nb::getattr(type, "is_neg").release(),
            .is_conj = nb::getattr(type, "is_conj").release(),
+           .increment_versions = nb::getattr(torch.attr("_C"), "_increment_version").release(),
            .describe = find_describer(type),
            .abi = StableAbi::find()};
   type.release();
@@ -100,12 +102,35 @@ bool describe(nb::handle object, DLTensor& tensor) {
 nb::object alias_of(nb::handle object) {
   const TensorType* torch = tensor_type();
   if (!torch || !PyObject_TypeCheck(object.ptr(), torch->type)) return {};
+  if (is_distributed(object)) {
+    throw Error(ErrorCode::Unsupported,
+                "a DTensor is spread over ranks; call full_tensor() for all of it or to_local() "
+                "for this rank's part, or save it with torch.distributed.checkpoint.save");
+  }
   if (torch->is_neg(object).is(Py_True) || torch->is_conj(object).is(Py_True)) {
     throw Error(ErrorCode::Unsupported,
                 "the tensor is lazily negated or conjugated, so its memory does not hold its "
                 "values; call resolve_neg() and resolve_conj() first");
   }
   return object.attr("detach")();
+}
+
+void count_write(nb::handle object) {
+  if (PyObject_CheckBuffer(object.ptr())) return;
+  const TensorType* torch = tensor_type();
+  if (!torch || !PyObject_TypeCheck(object.ptr(), torch->type)) return;
+  torch->increment_versions(nb::make_tuple(object));
+}
+
+bool is_distributed(nb::handle object) {
+  const TensorType* torch = tensor_type();
+  if (!torch || Py_TYPE(object.ptr()) == torch->type) return false;
+  const nb::handle module =
+      PyDict_GetItemString(PyImport_GetModuleDict(), "torch.distributed.tensor");
+  const nb::object type =
+      module.is_valid() ? nb::getattr(module, "DTensor", nb::none()) : nb::none();
+  return type.is_type() &&
+         PyObject_TypeCheck(object.ptr(), reinterpret_cast<PyTypeObject*>(type.ptr()));
 }
 
 bool owns_stream(int gpu, void* native_stream) {

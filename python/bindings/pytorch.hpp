@@ -16,6 +16,13 @@ namespace ferry::python::pytorch {
 /// other objects, null. Throws `Unsupported` if its bytes are not its values.
 [[nodiscard]] nanobind::object alias_of(nanobind::handle object);
 
+/// Counts a write in a PyTorch tensor's version, so that autograd refuses a backward pass that
+/// needs the old values. It does nothing to other objects.
+void count_write(nanobind::handle object);
+
+/// Whether it is a `DTensor`.
+[[nodiscard]] bool is_distributed(nanobind::handle object);
+
 /// Whether a CUDA stream is PyTorch's current one on that GPU, and from its own pool, whose streams
 /// are never destroyed.
 [[nodiscard]] bool owns_stream(int gpu, void* native_stream);

@@ -3,6 +3,7 @@
 #include <ferry/pending.hpp>
 #include <ferry/save.hpp>
 
+#include "errors.hpp"
 #include "load_options.hpp"
 #include "module.hpp"
 #include "named_tensors.hpp"
@@ -14,40 +15,76 @@ namespace ferry::python {
 namespace {
 
 using Tensors = nb::typed<nb::mapping, nb::str, nb::any>;
+using Metadata = std::optional<nb::typed<nb::mapping, nb::str, nb::str>>;
 
-SaveOptions save_options(std::optional<Checkpoint::Metadata> metadata,
+Checkpoint::Metadata metadata_of(const Metadata& given) {
+  Checkpoint::Metadata metadata;
+  if (!given) return metadata;
+  for (const nb::handle item : given->attr("items")()) {
+    const auto text = [&](const nb::object& part) {
+      if (std::string value; nb::try_cast(part, value)) return value;
+      throw nb::type_error(("metadata: keys and values are text, but " +
+                            printable(nb::repr(item[0]).c_str()) + " has " + class_name(part) +
+                            "; convert it with str()")
+                               .c_str());
+    };
+    metadata.emplace(text(item[0]), text(item[1]));
+  }
+  return metadata;
+}
+
+SaveOptions save_options(const Metadata& metadata,
                          const std::optional<Like<ByteCount>>& max_shard_size,
                          const Progress& progress, StopToken stop) {
-  SaveOptions options{.metadata = std::move(metadata).value_or(Checkpoint::Metadata()),
+  SaveOptions options{.metadata = metadata_of(metadata),
                       .progress = callback_for(progress),
                       .stop = std::move(stop)};
   if (max_shard_size) options.max_shard_size = max_shard_size->get().bytes;
   return options;
 }
 
-void save_now(const std::filesystem::path& path, const Tensors& tensors,
-              std::optional<Checkpoint::Metadata> metadata,
+void save_now(const std::filesystem::path& path, const Tensors& tensors, const Metadata& metadata,
               const std::optional<Like<ByteCount>>& max_shard_size, const Progress& progress,
-              const std::optional<StopFlag>& stop, const std::optional<Stream>& stream) {
+              const std::optional<StopFlag>& stop, const std::optional<Stream>& stream,
+              bool only_this_file, bool flush, bool keep_empty_metadata) {
   const Cancellation cancellation{stop};
-  const SaveOptions options =
-      save_options(std::move(metadata), max_shard_size, progress, cancellation);
-  const NamedViews views = import_mapping(tensors, pointer_to(stream));
+  SaveOptions options = save_options(metadata, max_shard_size, progress, cancellation);
+  options.only_this_file = only_this_file;
+  options.flush = flush;
+  options.keep_empty_metadata = keep_empty_metadata;
+  NamedViews views = import_mapping(tensors, pointer_to(stream));
   const Stream on = placement_for(views, stream).stream;
 
   // So Ctrl-C finds the save either not begun, or free to stop soon.
   wait_out(std::array{without_gil([&] { return on.record(); })});
   for (const auto& [name, view] : views) wait_out(pending_writes(view));
-  call_interruptibly([=] { save(path, views, on, options); }, &cancellation);
+  call_interruptibly([=, views = std::move(views)] { save(path, views, on, options); },
+                     &cancellation);
+}
+
+nb::bytes serialize_now(const Tensors& tensors, const Metadata& metadata, bool keep_empty_metadata,
+                        const std::optional<Stream>& stream) {
+  const SaveOptions options{.metadata = metadata_of(metadata),
+                            .keep_empty_metadata = keep_empty_metadata};
+  const NamedViews views = import_mapping(tensors, pointer_to(stream));
+  const Stream on = placement_for(views, stream).stream;
+  nb::object file;
+  const auto allocate = [&](std::size_t size) {
+    const nb::gil_scoped_acquire held;
+    file = nb::steal(PyBytes_FromStringAndSize(nullptr, static_cast<Py_ssize_t>(size)));
+    PyErr_Clear();
+    return file.is_valid() ? reinterpret_cast<std::byte*>(PyBytes_AsString(file.ptr())) : nullptr;
+  };
+  without_gil([&] { serialize(views, allocate, on, options); });
+  return nb::borrow<nb::bytes>(file);
 }
 
 PendingSave save_later(const std::filesystem::path& path, const Tensors& tensors,
-                       std::optional<Checkpoint::Metadata> metadata,
+                       const Metadata& metadata,
                        const std::optional<Like<ByteCount>>& max_shard_size,
                        const Progress& progress, const std::optional<StopFlag>& stop,
                        const std::optional<Stream>& stream) {
-  const SaveOptions options =
-      save_options(std::move(metadata), max_shard_size, progress, Cancellation{stop});
+  const SaveOptions options = save_options(metadata, max_shard_size, progress, Cancellation{stop});
   const NamedViews views = import_mapping(tensors, pointer_to(stream));
   const Stream on = placement_for(views, stream).stream;
   return without_gil([&] { return save_async(path, views, on, options); });
@@ -74,10 +111,14 @@ void bind_saves(nb::module_& module) {
 
   module.def("save", &save_now, "path"_a, "tensors"_a, nb::kw_only(), "metadata"_a = nb::none(),
              "max_shard_size"_a = nb::none(), "progress"_a = nb::none(), "stop"_a = nb::none(),
-             "stream"_a = nb::none(),
+             "stream"_a = nb::none(), "only_this_file"_a = false, "flush"_a = true,
+             "keep_empty_metadata"_a = false,
              "Writes safetensors, after the stream's earlier work, and blocks until they are on "
              "the disk. Whatever goes wrong, `path` holds the old checkpoint or the new one. The "
              "names of nested dictionaries are joined with dots.");
+  module.def("serialize", &serialize_now, "tensors"_a, nb::kw_only(), "metadata"_a = nb::none(),
+             "keep_empty_metadata"_a = false, "stream"_a = nb::none(),
+             "The bytes of the file that `save` would write.");
   module.def("save_async", &save_later, "path"_a, "tensors"_a, "metadata"_a = nb::none(),
              "max_shard_size"_a = nb::none(), nb::kw_only(), "progress"_a = nb::none(),
              "stop"_a = nb::none(), "stream"_a = nb::none(),

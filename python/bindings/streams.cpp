@@ -94,16 +94,22 @@ void bind_timing(nb::module_& module) {
       .def("try_elapsed", try_elapsed, "The same, or None if it has not ended.");
 }
 
+std::vector<BufferView> import_written(const Tensors& tensors, const Stream& stream) {
+  std::vector<BufferView> views;
+  for (const TensorLike& tensor : tensors) views.push_back(import_destination(tensor, &stream));
+  return views;
+}
+
 Event submit(const Stream& self, const Task& task, const Tensors& reads, const Tensors& writes) {
   const std::vector<BufferView> read = import_views(reads, &self);
-  const std::vector<BufferView> written = import_views(writes, &self);
+  const std::vector<BufferView> written = import_written(writes, self);
   return without_gil([&, call = Callback(task)] { return self.submit(read, written, call); });
 }
 
 Event launch(const Stream& self, const Kernel& kernel, const Tensors& reads,
              const Tensors& writes) {
   const std::vector<BufferView> read = import_views(reads, &self);
-  const std::vector<BufferView> written = import_views(writes, &self);
+  const std::vector<BufferView> written = import_written(writes, self);
   const auto with_address = [call = Callback(kernel)](void* native) {
     call(reinterpret_cast<std::uintptr_t>(native));
   };

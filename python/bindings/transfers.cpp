@@ -7,6 +7,7 @@
 #include "exported_memory.hpp"
 #include "import.hpp"
 #include "module.hpp"
+#include "pytorch.hpp"
 #include "small_copy.hpp"
 #include "wait.hpp"
 
@@ -38,11 +39,12 @@ Event run(const std::optional<Stream>& stream, List<BufferView> views, std::size
 nb::object copy_objects(const TensorLike& dst, const TensorLike& src,
                         const std::optional<Stream>& stream) {
   if (!stream && try_small_copy(dst, src)) {
+    pytorch::count_write(dst.object);
     static constinit nb::handle complete;  // The GIL guards it.
     if (!complete.is_valid()) complete = nb::cast(Stream(Device::cpu()).record()).release();
     return nb::borrow(complete);
   }
-  const BufferView to = import_view(dst, pointer_to(stream));
+  const BufferView to = import_destination(dst, pointer_to(stream));
   return nb::cast(copy_views(to, import_view(src, pointer_to(stream)), stream));
 }
 
@@ -58,7 +60,7 @@ Scalar as_byte(const Scalar& value) {
 
 Event fill_object(const TensorLike& dst, const Like<Scalar>& value,
                   const std::optional<Stream>& stream) {
-  const BufferView to = import_view(dst, pointer_to(stream));
+  const BufferView to = import_destination(dst, pointer_to(stream));
   return fill_view(to, to.dtype() ? value.get() : as_byte(value.get()), stream);
 }
 
@@ -87,7 +89,7 @@ void bind_rows(nb::module_& module, const char* name, MoveRows move, const char*
       name,
       [move](const TensorLike& dst, const TensorLike& src, const TensorLike& indices,
              const std::optional<Stream>& stream) {
-        const std::array views{import_view(dst, pointer_to(stream)),
+        const std::array views{import_destination(dst, pointer_to(stream)),
                                import_view(src, pointer_to(stream)),
                                import_indices(indices, pointer_to(stream))};
         return run(stream, views, 1,
@@ -101,7 +103,7 @@ Event copy_pairs(const std::vector<std::pair<TensorLike, TensorLike>>& objects,
   std::vector<CopyPair> pairs;
   pairs.reserve(objects.size());
   for (const auto& [dst, src] : objects) {
-    BufferView to = import_view(dst, pointer_to(stream));
+    BufferView to = import_destination(dst, pointer_to(stream));
     pairs.emplace_back(std::move(to), import_view(src, pointer_to(stream)));
   }
   std::vector<BufferView> views;

@@ -50,7 +50,7 @@ Event copy_from_host(const Self& self, const TensorLike& src, const std::optiona
 }
 
 Event copy_to(const Self& self, const TensorLike& dst, const std::optional<Stream>& stream) {
-  return copy_views(import_view(dst, pointer_to(stream)), self.view(), stream);
+  return copy_views(import_destination(dst, pointer_to(stream)), self.view(), stream);
 }
 
 }  // namespace

@@ -1145,6 +1145,17 @@ class Slice:
 
     def __eq__(self, other: object, /) -> bool: ...
 
+    @staticmethod
+    def shard(axis: int, rank: int, ranks: int) -> Slice:
+        """One rank's part, cut as `torch.chunk` cuts."""
+
+    @property
+    def rank(self) -> int: ...
+
+    @property
+    def ranks(self) -> int:
+        """0 unless it is a shard."""
+
     @property
     def axis(self) -> int: ...
 
@@ -1233,7 +1244,7 @@ class Checkpoint:
     def __repr__(self) -> str: ...
 
     @staticmethod
-    def open(path: str | bytes | os.PathLike[str] | tensorferry._sources.Contents, *, variant: str | None = None, revision: str | None = None, filesystem: tensorferry._sources.AbstractFileSystem | None = None) -> Checkpoint:
+    def open(path: str | bytes | os.PathLike[str] | tensorferry._sources.Contents, *, variant: str | None = None, revision: str | None = None, filesystem: tensorferry._sources.AbstractFileSystem | None = None, only_safetensors: bool = False) -> Checkpoint:
         """
         Reads and checks every header of a file, an index of shards, or the checkpoint in a folder. It also takes one file's contents, as a `memoryview` or a binary file that can seek. `filesystem` is one of fsspec's.
         """
@@ -1250,6 +1261,21 @@ class Checkpoint:
 
     def tensor(self, name: str) -> TensorInfo:
         """Describes one tensor."""
+
+    def names(self) -> list[str]:
+        """Those of the tensors, in the order in which they are stored."""
+
+    @property
+    def warnings(self) -> list[str]:
+        """What `open` warned of."""
+
+    def check_complete(self) -> None:
+        """
+        Raises `BadFormatError` if the index lists a tensor that its shard lacks.
+        """
+
+    def read_file(self, file: int, offset: int, size: int) -> bytearray:
+        """Bytes of `files[file]`, as they are stored."""
 
     def __contains__(self, name: str) -> bool: ...
 
@@ -1282,10 +1308,27 @@ class Checkpoint:
         Reads tensors by name into existing memory, changing layout and dtype as `copy` does.
         """
 
-def open(path: str | bytes | os.PathLike[str] | tensorferry._sources.Contents, *, variant: str | None = None, revision: str | None = None, filesystem: tensorferry._sources.AbstractFileSystem | None = None) -> Checkpoint:
+def open(path: str | bytes | os.PathLike[str] | tensorferry._sources.Contents, *, variant: str | None = None, revision: str | None = None, filesystem: tensorferry._sources.AbstractFileSystem | None = None, only_safetensors: bool = False) -> Checkpoint:
     """
     Reads and checks every header of a file, an index of shards, or the checkpoint in a folder. It also takes one file's contents, as a `memoryview` or a binary file that can seek. `filesystem` is one of fsspec's.
     """
+
+class MappedFile:
+    """
+    A private, writable mapping of one of a checkpoint's files. A file that shrinks under it ends the process.
+    """
+
+    def __init__(self, checkpoint: Checkpoint, file: int = 0) -> None: ...
+
+    def __repr__(self) -> str: ...
+
+    def view(self) -> BufferView:
+        """The whole file. The view keeps the mapping alive."""
+
+    def will_need(self, offset: int, size: int) -> None:
+        """
+        Has those bytes read in the background, and some after them. Raises `IoError` if the file has changed.
+        """
 
 class PendingSave:
     """A save that goes on in the background."""
@@ -1300,10 +1343,13 @@ class PendingSave:
     def completion(self) -> Event:
         """The checkpoint is on the disk, or this has the error."""
 
-def save(path: str | os.PathLike, tensors: Mapping[str, Any], *, metadata: Mapping[str, str] | None = None, max_shard_size: int | str | None = None, progress: Callable[[int, int], object] | None = None, stop: StopToken | None = None, stream: Stream | None = None) -> None:
+def save(path: str | os.PathLike, tensors: Mapping[str, Any], *, metadata: Mapping[str, str] | None = None, max_shard_size: int | str | None = None, progress: Callable[[int, int], object] | None = None, stop: StopToken | None = None, stream: Stream | None = None, only_this_file: bool = False, flush: bool = True, keep_empty_metadata: bool = False) -> None:
     """
     Writes safetensors, after the stream's earlier work, and blocks until they are on the disk. Whatever goes wrong, `path` holds the old checkpoint or the new one. The names of nested dictionaries are joined with dots.
     """
+
+def serialize(tensors: Mapping[str, Any], *, metadata: Mapping[str, str] | None = None, keep_empty_metadata: bool = False, stream: Stream | None = None) -> bytes:
+    """The bytes of the file that `save` would write."""
 
 def save_async(path: str | os.PathLike, tensors: Mapping[str, Any], metadata: Mapping[str, str] | None = None, max_shard_size: int | str | None = None, *, progress: Callable[[int, int], object] | None = None, stop: StopToken | None = None, stream: Stream | None = None) -> PendingSave:
     """

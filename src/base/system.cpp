@@ -68,10 +68,12 @@ void apply_group(Allowance& allowance, const std::string& group) {
   apply_quota(read_limit(group + "/cpu.cfs_quota_us"), read_limit(group + "/cpu.cfs_period_us"));
 }
 
-std::size_t affinity_cores() {
+/// Process 0 is this one.
+std::size_t affinity_cores([[maybe_unused]] pid_t process = 0) {
 #ifdef __linux__
   cpu_set_t set;
-  if (sched_getaffinity(0, sizeof set, &set) == 0) return static_cast<std::size_t>(CPU_COUNT(&set));
+  if (sched_getaffinity(process, sizeof set, &set) == 0)
+    return static_cast<std::size_t>(CPU_COUNT(&set));
 #endif
   return std::max(1U, std::thread::hardware_concurrency());
 }
@@ -86,9 +88,16 @@ const Allowance& allowance() {
   return probed.get().value;
 }
 
+/// The ranks share the cores of their launcher, which may have bound each to its own.
+std::size_t cores_of_rank() {
+  if (local_ranks() == 1) return allowance().cores;
+  const std::size_t shared = apply_cgroups({affinity_cores(getppid())}, "/").cores;
+  return std::clamp<std::size_t>(shared / local_ranks(), 1, allowance().cores);
+}
+
 std::size_t choose_worker_count() {
   const char* text = std::getenv("FERRY_THREADS");
-  if (text == nullptr || *text == '\0') return allowance().cores;
+  if (text == nullptr || *text == '\0') return cores_of_rank();
   constexpr std::size_t most = 1024;
   const std::optional<std::size_t> count = parse_positive(text);
   if (!count || *count > most) {
@@ -119,10 +128,15 @@ Allowance apply_cgroups(Allowance machine, const std::filesystem::path& root) {
 
 std::size_t usable_memory() { return allowance().memory; }
 
+std::size_t local_ranks() {
+  const char* text = std::getenv("LOCAL_WORLD_SIZE");
+  return text == nullptr ? 1 : parse_positive(text).value_or(1);
+}
+
 std::size_t available_memory() {
   const std::optional<std::size_t> kibibytes = read_figure("/proc/meminfo", "MemAvailable:");
   const std::size_t on_machine = kibibytes ? *kibibytes << 10U : usable_memory() / 2;
-  return std::min(on_machine, apply_cgroups({}, "/").unused_memory);
+  return std::min(on_machine, apply_cgroups({}, "/").unused_memory) / local_ranks();
 }
 
 std::size_t worker_count() {

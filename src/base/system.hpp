@@ -22,11 +22,15 @@ Allowance apply_cgroups(Allowance machine, const std::filesystem::path& root);
 /// The bytes of memory that this process may use.
 std::size_t usable_memory();
 
-/// How much more it could take now, without swapping or passing its limit. It is an estimate.
+/// How many ranks of one job share this machine: torchrun's `LOCAL_WORLD_SIZE`, else 1.
+std::size_t local_ranks();
+
+/// This rank's share of what could still be taken, without swapping or passing the limit. It is an
+/// estimate.
 std::size_t available_memory();
 
-/// How many threads share a large copy: `FERRY_THREADS`, else the cores that affinity and quota
-/// allow. Throws `InvalidArgument` if the variable is not a sensible number.
+/// How many threads share a large copy: `FERRY_THREADS`, else this rank's share of the cores that
+/// affinity and quota allow. Throws `InvalidArgument` if the variable is not a sensible number.
 std::size_t worker_count();
 
 std::size_t page_size() noexcept;

@@ -83,6 +83,15 @@ std::string quote(std::string_view text) {
   return concat('"', printable(text.substr(0, longest)), text.size() > longest ? "...\"" : "\"");
 }
 
+std::string some_of(std::span<const std::string> names) {
+  constexpr std::size_t most = 8;
+  std::string text;
+  for (std::size_t i = 0; i < std::min(most, names.size()); ++i) {
+    text += (i > 0 ? ", " : "") + quote(names[i]);
+  }
+  return names.size() > most ? concat(text, " and ", names.size() - most, " more") : text;
+}
+
 std::string json_string(std::string_view text) {
   std::string out = "\"";
   while (!text.empty()) {

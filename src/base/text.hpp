@@ -57,6 +57,9 @@ std::string name_of(Enum value, std::initializer_list<const char*> names) {
 /// A user's text in quotes, safe to print and cut to a length that fits a message.
 std::string quote(std::string_view text);
 
+/// The first few in quotes, and how many more there are.
+std::string some_of(std::span<const std::string> names);
+
 /// A JSON string that is also safe to print. Bytes that are not UTF-8 become U+FFFD.
 std::string json_string(std::string_view text);
 

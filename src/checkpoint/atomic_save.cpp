@@ -59,13 +59,17 @@ std::span<const std::byte> bytes_of_text(const std::string& text) noexcept {
 
 }  // namespace
 
-AtomicSave::AtomicSave(fs::path target, std::size_t file_count, bool indexed, const StopToken& stop)
+AtomicSave::AtomicSave(fs::path target, std::size_t file_count, bool indexed,
+                       const SaveOptions& options)
     : target_(replaceable(std::move(target))),
-      index_path_(target_.native() + std::string(index_suffix)),
-      lock_(hidden(".lock"), stop),
+      index_path_(options.only_this_file ? "" : target_.native() + std::string(index_suffix)),
+      durable_(options.flush),
+      lock_(hidden(".lock"), options.stop),
       old_shards_(shards_named_by(index_path_)) {
-  if (lock_.is_held()) clear_up_after_a_kill();
-  if (!lock_.is_held() || !try_remove(hidden(".partial")) || !try_remove(hidden(".shards"))) {
+  const bool owns_shards = !options.only_this_file;
+  if (lock_.is_held() && owns_shards) clear_up_after_a_kill();
+  if (!lock_.is_held() || !try_remove(hidden(".partial")) ||
+      (owns_shards && !try_remove(hidden(".shards")))) {
     unique_ = std::size_t{2} + std::random_device()();
   }
   partial_path_ = hidden(unique_ == 0 ? ".partial" : concat('.', unique_, ".partial"));
@@ -170,7 +174,7 @@ void AtomicSave::commit(Index index, std::size_t total_size) {
   } else {
     index.shards = new_shards_;
     const std::string json = format_index(index, total_size);
-    const DurableSink file = create_partial(json.size());
+    const FileSink file = create_partial(json.size());
     file.write(0, bytes_of_text(json));
     file.flush();
     flush_folder();
@@ -184,7 +188,7 @@ void AtomicSave::commit(Index index, std::size_t total_size) {
 }
 
 /// It gets the permissions of the checkpoint that it replaces, and is no more open meanwhile.
-DurableSink AtomicSave::create_partial(std::uint64_t size) const {
+FileSink AtomicSave::create_partial(std::uint64_t size) const {
   struct stat old{};
   const bool replaces =
       ::stat(index_path_.c_str(), &old) == 0 || ::stat(target_.c_str(), &old) == 0;
@@ -197,7 +201,7 @@ DurableSink AtomicSave::create_partial(std::uint64_t size) const {
   if (replaces && ::fchown(file.number(), static_cast<uid_t>(-1), old.st_gid) == 0) {
     ::fchmod(file.number(), mode);
   }
-  return {std::move(file), partial_path_, size};
+  return {std::move(file), partial_path_, size, durable_};
 }
 
 void AtomicSave::reveal_as(const fs::path& path) const {
@@ -205,6 +209,7 @@ void AtomicSave::reveal_as(const fs::path& path) const {
 }
 
 void AtomicSave::flush_folder() const {
+  if (!durable_) return;
   // A folder that may be written but not read cannot be flushed.
   if (const Descriptor folder = Descriptor::try_open(beside("."), O_RDONLY)) folder.flush();
 }

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include <ferry/stop_token.hpp>
+#include <ferry/save.hpp>
 
 #include "base/file_lock.hpp"
 #include "formats/index.hpp"
@@ -24,9 +24,9 @@ namespace ferry::detail {
 class AtomicSave {
  public:
   /// `target` is the checkpoint's name as one file. It gets an index if it has several, or if it
-  /// must be `indexed`. Waits for any other save to it, unless `stop` asks.
+  /// must be `indexed`. Waits for any other save to it, unless it is asked to stop.
   AtomicSave(std::filesystem::path target, std::size_t file_count, bool indexed,
-             const StopToken& stop);
+             const SaveOptions& options);
   AtomicSave(const AtomicSave&) = delete;
   AtomicSave& operator=(const AtomicSave&) = delete;
   /// Without a commit, removes what was written.
@@ -49,7 +49,7 @@ class AtomicSave {
   void clear_up_after_a_kill() const;
   void list_shards_at_stake();
 
-  [[nodiscard]] DurableSink create_partial(std::uint64_t size) const;
+  [[nodiscard]] FileSink create_partial(std::uint64_t size) const;
   void reveal_as(const std::filesystem::path& path) const;
   void flush_folder() const;
 
@@ -57,7 +57,8 @@ class AtomicSave {
   [[nodiscard]] std::filesystem::path hidden(const std::string& suffix) const;
 
   const std::filesystem::path target_;
-  const std::filesystem::path index_path_;
+  const std::filesystem::path index_path_;  // Empty if no index is to be touched.
+  const bool durable_;
   const FileLock lock_;
   /// Saves that take turns share their hidden files, so each clears up after one that was killed.
   /// For one that has no lock, or cannot clear up, this is random instead of 0, and in all its
@@ -68,7 +69,7 @@ class AtomicSave {
 
   const Names old_shards_;
   std::vector<std::string> new_shards_;  // None, for a checkpoint of one file.
-  std::optional<DurableSink> partial_;
+  std::optional<FileSink> partial_;
   std::vector<std::filesystem::path> uncommitted_;
 };
 

@@ -8,6 +8,7 @@
 
 #include "base/checked.hpp"
 #include "checkpoint/locate.hpp"
+#include "checkpoint/shards.hpp"
 #include "formats/format.hpp"
 #include "formats/index.hpp"
 #include "formats/shard_name.hpp"
@@ -47,40 +48,27 @@ void list_names(Catalog& catalog) {
                                                name_of_file(catalog, *second)));
 }
 
-/// Shards are looked up beside the path as given, which may be a link to somewhere else.
-std::unique_ptr<File> open_shard(const Catalog& catalog, const FileStore& store,
-                                 const std::string& name) {
-  if (auto shard = store.try_open(catalog.path.parent_path() / name)) return shard;
-  fail_as_missing(catalog.path, "the shard ", quote(name),
-                  " is missing; download it into the same folder");
-}
-
-void check_against(const Index& index, const Catalog& catalog) {
-  const auto refuse = [&](const std::string& tensor, const auto&... reason) {
-    fail_on(catalog.path, ErrorCode::BadFormat, "tensor ", quote(tensor), reason...,
-            "; the files come from different versions, so download them all again");
-  };
-  for (const auto& [name, shard] : index.shard_of) {
-    const TensorInfo* found = catalog.by_name.find(name);
-    if (found && found->file == shard) continue;
-    refuse(name, " should be in ", quote(index.shards[shard]), " but is ",
-           found ? "in " + name_of_file(catalog, *found) : "not there");
-  }
-  if (index.shard_of.size() == catalog.contents.tensors.size()) return;
-  for (const TensorInfo& tensor : catalog.contents.tensors) {
-    if (index.shard_of.contains(tensor.name)) continue;
-    refuse(tensor.name, " is in ", name_of_file(catalog, tensor), " but not in this index");
-  }
-}
-
+/// The index decides where a name lives, so a copy in another shard is ignored.
 void add_indexed(Catalog& catalog, const FileStore& store, const Index& index) {
-  for (const std::string& name : index.shards) {
-    auto file = open_shard(catalog, store, name);
-    Header header = read_safetensors_header(*file);
+  for (auto& [file, header] :
+       open_shards(store, catalog.path, index.shards, read_safetensors_header)) {
+    std::vector<std::string> unlisted;
+    std::erase_if(header.tensors, [&](const TensorInfo& tensor) {
+      const auto listed = index.shard_of.find(tensor.name);
+      if (listed == index.shard_of.end()) unlisted.push_back(tensor.name);
+      return listed != index.shard_of.end() && listed->second != catalog.files.size();
+    });
+    if (!unlisted.empty()) {
+      catalog.warnings.push_back(concat(printable(file->path().native()),
+                                        ": the index does not list ", some_of(unlisted),
+                                        ", which can be loaded all the same"));
+    }
     add(catalog, std::move(file), std::move(header));
   }
   list_names(catalog);
-  check_against(index, catalog);
+  for (const auto& listed : index.shard_of) {
+    if (!catalog.by_name.find(listed.first)) catalog.absent.insert(catalog.absent.end(), listed);
+  }
 }
 
 std::string_view value_of(const Header& header, std::string_view key, std::string_view absent) {
@@ -105,15 +93,21 @@ void add_splits(Catalog& catalog, const FileStore& store, std::unique_ptr<File> 
                 Header given_header) {
   const std::string count(value_of(given_header, "split.count", ""));
   std::optional<ShardName> name = ShardName::parse(catalog.path.filename().string());
-  if (!name || std::to_string(name->count) != count) {
+  if (!name || std::to_string(name->count) != count || name->number - 1 >= name->count) {
     fail_on(catalog.path, ErrorCode::BadFormat, "this is one of ", quote(count),
             " parts of a model, but its name does not lead to the others; name them as in "
             "NAME-00001-of-00003.gguf");
   }
+  const std::size_t given_number = name->number;
+  std::vector<std::string> others;
   for (name->number = 1; name->number <= name->count; ++name->number) {
-    const bool is_given = name->text() == catalog.path.filename();
-    auto file = is_given ? std::exchange(given, nullptr) : open_shard(catalog, store, name->text());
-    Header header = is_given ? std::exchange(given_header, {}) : read_gguf_header(*file);
+    if (name->number != given_number) others.push_back(name->text());
+  }
+  std::vector<OpenShard> shards = open_shards(store, catalog.path, others, read_gguf_header);
+  shards.insert(shards.begin() + as_signed(given_number - 1),
+                {std::move(given), std::move(given_header)});
+  for (name->number = 1; name->number <= name->count; ++name->number) {
+    auto& [file, header] = shards[name->number - 1];
     const std::string_view number = value_of(header, "split.no", "");
     const std::string_view parts = value_of(header, "split.count", "");
     if (number != std::to_string(name->number - 1) || parts != count) {
@@ -131,14 +125,29 @@ void add_splits(Catalog& catalog, const FileStore& store, std::unique_ptr<File> 
           " tensors but have ", found, "; download them all again");
 }
 
+/// transformers takes the single file, so the user may not get the weights that they expect.
+void warn_of_passed_over_file(Catalog& catalog, const FileStore& store) {
+  const std::optional<fs::path> single = single_file_for(catalog.path);
+  if (!single || std::ranges::count(catalog.paths, *single) > 0 || !store.has_file(*single)) return;
+  catalog.warnings.push_back(
+      concat(printable(catalog.path.native()), ": this index was opened, and not ",
+             quote(single->filename().native()), " beside it; name that file to open it instead"));
+}
+
 }  // namespace
 
 // A save changes none of the shards that an index names until it has replaced or removed the index.
 // So they are those of one save if the index is still in place once they are all open.
 std::shared_ptr<Catalog> Catalog::open(const fs::path& given, const OpenOptions& options) {
   const FileStore store(options.file_system, options.stop);
+  if (options.only_safetensors) return std::make_shared<Catalog>(store.open(given), store, true);
   const auto locate = [&] { return locate_checkpoint(store, given, options); };
-  if (!store.is_local()) return std::make_shared<Catalog>(store.open(locate()), store);
+  const auto open_at = [&](const fs::path& path) {
+    auto catalog = std::make_shared<Catalog>(store.open(path), store);
+    if (path != given) warn_of_passed_over_file(*catalog, store);
+    return catalog;
+  };
+  if (!store.is_local()) return open_at(locate());
 
   constexpr int most_tries = 100;
   for (int tries = 0; tries < most_tries; ++tries) {
@@ -150,7 +159,7 @@ std::shared_ptr<Catalog> Catalog::open(const fs::path& given, const OpenOptions&
       return located ? !located.is_at(path) : was_absent && fs::exists(locate(), absent);
     };
     try {
-      auto catalog = std::make_shared<Catalog>(store.open(path), store);
+      auto catalog = open_at(path);
       const bool is_one_file = catalog->paths.size() == 1 && catalog->paths.front() == path;
       if (is_one_file || located.is_at(path)) return catalog;
     } catch (const Error&) {
@@ -161,9 +170,16 @@ std::shared_ptr<Catalog> Catalog::open(const fs::path& given, const OpenOptions&
           " times in a row while it was being opened; open it between saves");
 }
 
-Catalog::Catalog(std::unique_ptr<File> first, const FileStore& store) : path(first->path()) {
+Catalog::Catalog(std::unique_ptr<File> first, const FileStore& store, bool only_safetensors)
+    : path(first->path()) {
   if (std::error_code no_working_folder; first->local()) {
     local_path = fs::absolute(path, no_working_folder);
+  }
+  if (only_safetensors) {
+    Header header = read_safetensors_header(*first);
+    add(*this, std::move(first), std::move(header));
+    list_names(*this);
+    return;
   }
   if (const std::optional<Index> index = read_index(*first)) {
     add_indexed(*this, store, *index);
@@ -183,7 +199,24 @@ Catalog::Catalog(std::unique_ptr<File> first, const FileStore& store) : path(fir
 
 const TensorInfo& Catalog::tensor(std::string_view name) const {
   if (const TensorInfo* found = by_name.find(name)) return *found;
+  if (const auto listed = absent.find(name); listed != absent.end()) {
+    fail_on(path, ErrorCode::BadFormat, "tensor ", quote(name), " should be in ",
+            quote(paths[listed->second].filename().native()), " but is not there",
+            absent.size() > 1 ? concat(", and ", absent.size() - 1, " more are absent") : "",
+            "; name the tensors that are needed, or download all the files again");
+  }
   fail_on(path, ErrorCode::InvalidArgument, "there is no tensor named ", quote(name));
+}
+
+const File& Catalog::file(std::size_t index, Range stored) const {
+  if (index >= files.size()) {
+    fail_on(path, ErrorCode::OutOfRange, "there is no file ", index, " among ", files.size());
+  }
+  if (stored.end < stored.begin || stored.end > files[index]->size()) {
+    fail_on(paths[index], ErrorCode::OutOfRange, stored.end - stored.begin, " bytes from ",
+            stored.begin, " on reach past its end, at ", files[index]->size());
+  }
+  return *files[index];
 }
 
 }  // namespace ferry::detail

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <memory>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -19,10 +21,12 @@ struct Catalog {
                                        const OpenOptions& options);
 
   /// Reads the header of this file and of those that it leads to, and checks that they agree.
-  Catalog(std::unique_ptr<File> first, const FileStore& store);
+  Catalog(std::unique_ptr<File> first, const FileStore& store, bool only_safetensors = false);
 
-  /// Throws `InvalidArgument` if there is none.
+  /// Throws `InvalidArgument` if there is none, or `BadFormat` if it is `absent`.
   [[nodiscard]] const TensorInfo& tensor(std::string_view name) const;
+  /// Throws `OutOfRange` unless there is such a file, with such bytes.
+  [[nodiscard]] const File& file(std::size_t index, Range stored) const;
 
   std::filesystem::path path;        ///< Of the index, or of the file that was opened.
   std::filesystem::path local_path;  ///< The same, absolute, if it is on this machine.
@@ -30,6 +34,9 @@ struct Catalog {
   std::vector<std::unique_ptr<File>> files;
   Header contents;
   NameTable by_name;
+  /// The tensors that the index lists and their shards lack, each with that shard.
+  std::map<std::string, std::size_t, std::less<>> absent;
+  std::vector<std::string> warnings;
 };
 
 }  // namespace ferry::detail

@@ -20,7 +20,8 @@ Checkpoint Checkpoint::open(const std::filesystem::path& path, const OpenOptions
   return Checkpoint(Catalog::open(path, options));
 }
 
-Checkpoint Checkpoint::open_source(std::shared_ptr<Source> source, const std::string& name) {
+Checkpoint Checkpoint::open_source(std::shared_ptr<Source> source, const std::string& name,
+                                   const OpenOptions& options) {
   /// So that an index finds its shards missing, instead of looking for them on this machine.
   struct NoFiles final : FileSystem {
     std::shared_ptr<Source> open(std::string_view /*name*/, const StopToken& /*stop*/) override {
@@ -28,8 +29,9 @@ Checkpoint Checkpoint::open_source(std::shared_ptr<Source> source, const std::st
     }
   };
   if (!source) fail(ErrorCode::InvalidArgument, "open_source: the source is null");
-  return Checkpoint(std::make_shared<Catalog>(std::make_unique<File>(name, std::move(source)),
-                                              FileStore(std::make_shared<NoFiles>(), {})));
+  return Checkpoint(std::make_shared<Catalog>(
+      std::make_unique<File>(name, std::move(source), options.stop),
+      FileStore(std::make_shared<NoFiles>(), {}), options.only_safetensors));
 }
 
 const std::filesystem::path& Checkpoint::path() const {
@@ -70,7 +72,25 @@ ReadStats Checkpoint::read_stats() const {
   return stats;
 }
 
+const std::vector<std::string>& Checkpoint::warnings() const {
+  return Internal::catalog(*this)->warnings;
+}
+
+void Checkpoint::check_complete() const {
+  const Catalog& catalog = *Internal::catalog(*this);
+  if (!catalog.absent.empty()) static_cast<void>(catalog.tensor(catalog.absent.begin()->first));
+}
+
+void Checkpoint::read_file(std::size_t file, std::uint64_t offset,
+                           std::span<std::byte> bytes) const {
+  const File& stored = Internal::catalog(*this)->file(file, {offset, offset + bytes.size()});
+  const ReadRequest request{offset, bytes};
+  if (!bytes.empty()) stored.read({&request, 1}, {});
+  stored.counters().buffered += bytes.size();
+}
+
 Checkpoint::Arrays Checkpoint::load(const Stream& stream, const LoadOptions& options) const {
+  if (!options.names) check_complete();
   return load_arrays(Internal::catalog(*this), stream, options);
 }
 
@@ -94,6 +114,19 @@ Event Checkpoint::load_parts(const std::vector<TensorPart>& parts, const Stream&
   return load_views(catalog_, parts, stream, options);
 }
 
+const Array& find_tensor(const Checkpoint::Arrays& arrays, std::string_view name) {
+  if (const auto found = arrays.find(name); found != arrays.end()) return found->second;
+  fail(ErrorCode::InvalidArgument, "find_tensor: none of the ", arrays.size(), " tensors is named ",
+       quote(name));
+}
+
+Slice Slice::shard(std::int64_t axis, std::int64_t rank, std::int64_t ranks) {
+  if (rank < 0 || rank >= ranks) {
+    fail(ErrorCode::OutOfRange, "shard: there is no rank ", rank, " among ", ranks);
+  }
+  return {.axis = axis, .rank = rank, .ranks = ranks};
+}
+
 std::string to_string(const OpenOptions& options) {
   return concat("OpenOptions(variant ", quote(options.variant), ", revision ",
                 quote(options.revision), options.file_system ? ", with a file system)" : ")");
@@ -105,6 +138,9 @@ std::string to_string(const TensorPart& part) {
 }
 
 std::string to_string(const Slice& slice) {
+  if (slice.ranks != 0) {
+    return concat("Slice(shard ", slice.rank, " of ", slice.ranks, " on axis ", slice.axis, ')');
+  }
   const auto text = [](std::optional<std::int64_t> end) { return end ? concat(*end) : ""; };
   const std::string range = concat(text(slice.start), ':', text(slice.stop), ':', slice.step);
   return concat("Slice(", slice.index ? text(slice.index) : range, " on axis ", slice.axis, ')');

@@ -85,7 +85,7 @@ class Load final : public Operation {
 
  private:
   void execute() override {
-    attempt([this] { std::move(mappings_).start_read_ahead(settings_.stop); });  // It only helps.
+    std::move(mappings_).start_read_ahead(settings_.stop);
     read_tensors(reads_, settings_,
                  [this](std::size_t index, const Failure& failure) { arrive(index, failure); });
   }

@@ -1,6 +1,8 @@
 #include "checkpoint/locate.hpp"
 
 #include <algorithm>
+#include <array>
+#include <iterator>
 #include <string>
 #include <vector>
 
@@ -24,15 +26,6 @@ Names ending_in(const Names& names, std::initializer_list<std::string_view> endi
   return matches;
 }
 
-std::string some_of(const Names& names) {
-  constexpr std::size_t most = 8;
-  std::string text;
-  for (std::size_t i = 0; i < std::min(most, names.size()); ++i) {
-    text += (i > 0 ? ", " : "") + quote(names[i]);
-  }
-  return names.size() > most ? concat(text, " and ", names.size() - most, " more") : text;
-}
-
 /// Whether `name` is `whole` or a part of it: another split of a GGUF model, or a shard that a save
 /// was killed before it could remove.
 bool belongs_to(const std::string& whole, const std::string& name) {
@@ -44,9 +37,31 @@ bool belongs_to(const std::string& whole, const std::string& name) {
   return part->stem == file.stem() && file.extension() == safetensors_extension;
 }
 
-/// The one checkpoint that `candidates` hold, or else the one `preferred`.
-std::string choose(const fs::path& folder, const Names& candidates, const std::string& preferred) {
-  if (std::ranges::count(candidates, preferred) > 0) return preferred;
+/// What transformers, diffusers and peft call their files, before the extension.
+constexpr std::array<std::string_view, 3> usual_stems{"model", "diffusion_pytorch_model",
+                                                      "adapter_model"};
+constexpr std::string_view index_ending = ".safetensors.index";
+
+/// Drops those that only go with another: "unet.fp16.safetensors" beside "unet.safetensors", and a
+/// GGUF model's projector for images.
+Names without_companions(const Names& candidates) {
+  Names kept = candidates;
+  std::erase_if(kept, [&](const fs::path& name) {
+    if (name.extension() == ".gguf") return name.native().find("mmproj") != std::string::npos;
+    return name.stem().has_extension() &&
+           std::ranges::binary_search(candidates,
+                                      name.stem().stem().native() + name.extension().native());
+  });
+  return kept.empty() ? candidates : kept;
+}
+
+/// The one checkpoint that `found` hold, or else the first with a usual name and that `ending`.
+std::string choose(const fs::path& folder, const Names& found, std::string_view ending) {
+  for (const std::string_view stem : usual_stems) {
+    if (std::string usual = concat(stem, ending); std::ranges::count(found, usual) > 0)
+      return usual;
+  }
+  const Names candidates = without_companions(found);
   // Any part of a GGUF model leads to the rest, but a safetensors shard needs its index.
   const auto whole = std::ranges::find_if(candidates, [](const std::string& name) {
     const std::optional<ShardName> part = ShardName::parse(name);
@@ -55,34 +70,73 @@ std::string choose(const fs::path& folder, const Names& candidates, const std::s
   const auto is_part = [&](const std::string& name) { return belongs_to(*whole, name); };
   if (whole != candidates.end() && std::ranges::all_of(candidates, is_part)) return *whole;
   fail_on(folder, ErrorCode::BadFormat, "the folder has ",
-          preferred.ends_with(index_suffix) ? "" : "no index and ", "no single checkpoint, but ",
+          ending.ends_with(".json") ? "" : "no index and ", "no single checkpoint, but ",
           some_of(candidates), "; name the file to open");
 }
 
-fs::path find_variant(const fs::path& folder, const Names& names, const std::string& variant) {
-  const std::string index = concat(".safetensors.index.", variant, ".json");
-  const std::string file = concat('.', variant, safetensors_extension);
-  for (const std::string& ending : {index, file}) {
+/// Empty if no name has any of the endings, which are tried in order.
+fs::path find_by_ending(const fs::path& folder, const Names& names, const Names& endings) {
+  for (const std::string& ending : endings) {
     const Names found = ending_in(names, {ending});
-    if (!found.empty()) return folder / choose(folder, found, "model" + ending);
+    if (!found.empty()) return folder / choose(folder, found, ending);
   }
+  return {};
+}
+
+fs::path find_variant(const fs::path& folder, const Names& names, const std::string& variant) {
+  // Older releases of diffusers put the variant before "index".
+  fs::path found = find_by_ending(
+      folder, names,
+      {concat(index_ending, '.', variant, ".json"), concat(".safetensors.", variant, index_suffix),
+       concat('.', variant, safetensors_extension)});
+  if (!found.empty()) return found;
   fail_as_missing(folder, "the folder has no variant ", quote(variant), ", but ", some_of(names));
 }
 
-fs::path find_in_folder(const fs::path& folder, const Names& names) {
-  const std::string file(default_file_name);
-  if (const Names found = ending_in(names, {".safetensors.index.json"}); !found.empty()) {
-    return folder / choose(folder, found, file + std::string(index_suffix));
+fs::path find_in_folder(const fs::path& folder, Names names) {
+  // Shards of a variant do not count, unless the folder has nothing else.
+  Names variant_indexes;
+  std::ranges::copy_if(names, std::back_inserter(variant_indexes), [](const fs::path& name) {
+    return name.extension() == ".json" && name.stem().stem().native().ends_with(index_ending);
+  });
+  if (!variant_indexes.empty()) {
+    std::erase_if(names, [](const std::string& name) {
+      return name.ends_with(safetensors_extension) && ShardName::parse(name);
+    });
   }
-  for (const std::string_view extension : {safetensors_extension, std::string_view(".gguf")}) {
-    const Names found = ending_in(names, {extension});
-    if (!found.empty()) return folder / choose(folder, found, file);
-  }
+  fs::path found = find_by_ending(
+      folder, names, {concat(index_ending, ".json"), std::string(safetensors_extension), ".gguf"});
+  if (!found.empty()) return found;
+  if (!variant_indexes.empty()) return folder / choose(folder, variant_indexes, ".json");
+
   // Reading it tells the user what it is and how to convert it.
   const Names others = ending_in(names, {".bin", ".pt", ".pth", ".ckpt", ".h5", ".onnx"});
   if (others.size() == 1) return folder / others.front();
   fail_on(folder, ErrorCode::BadFormat, "the folder has no .safetensors file and no .gguf file",
           others.empty() ? "" : ", only " + some_of(others));
+}
+
+/// The subfolders of a diffusers pipeline that hold weights. None, for any other folder.
+Names parts_of_pipeline(const FileStore& store, const fs::path& folder, Names names) {
+  if (std::ranges::count(names, "model_index.json") == 0) return {};
+  std::erase_if(names, [&](const std::string& name) {
+    return !store.has_folder(folder / name) ||
+           ending_in(store.list(folder / name), {safetensors_extension, ".bin", ".gguf"}).empty();
+  });
+  return names;
+}
+
+fs::path find_checkpoint(const FileStore& store, const fs::path& folder,
+                         const std::string& variant) {
+  const Names names = store.list(folder);
+  try {
+    return variant.empty() ? find_in_folder(folder, names) : find_variant(folder, names, variant);
+  } catch (const Error&) {
+    const Names parts = parts_of_pipeline(store, folder, names);
+    if (parts.empty()) throw;
+    fail_on(folder, ErrorCode::BadFormat, "this is a diffusers pipeline, with a checkpoint in ",
+            "each of the subfolders ", some_of(parts), "; open them one by one");
+  }
 }
 
 /// In the Hugging Face cache, a model's folder has a snapshot for each revision.
@@ -124,10 +178,8 @@ fs::path locate_checkpoint(const FileStore& store, const fs::path& path,
   }
   if (is_file) return path;
   if (is_folder) {
-    const fs::path folder = is_cached ? snapshot_of(store, path, options.revision) : path;
-    const Names names = store.list(folder);
-    return options.variant.empty() ? find_in_folder(folder, names)
-                                   : find_variant(folder, names, options.variant);
+    return find_checkpoint(store, is_cached ? snapshot_of(store, path, options.revision) : path,
+                           options.variant);
   }
   // The name under which shards were saved, or a folder that cannot be listed.
   const fs::path usual = path / default_file_name;
@@ -137,6 +189,14 @@ fs::path locate_checkpoint(const FileStore& store, const fs::path& path,
     if (store.has_file(name)) return name;
   }
   return path;
+}
+
+std::optional<fs::path> single_file_for(const fs::path& index) {
+  const std::string name = index.filename();
+  const std::size_t at = name.rfind(index_ending);
+  if (at == std::string::npos || index.extension() != ".json") return std::nullopt;
+  const std::string variant = index.stem().native().substr(at + index_ending.size());
+  return index.parent_path() / concat(name.substr(0, at), variant, safetensors_extension);
 }
 
 void prepare_folder(const fs::path& folder) {

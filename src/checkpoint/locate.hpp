@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 
 #include <ferry/checkpoint.hpp>
 
@@ -12,6 +13,9 @@ namespace ferry::detail {
 /// Face cache, or the name under which shards were saved. Throws if the choice is not plain.
 std::filesystem::path locate_checkpoint(const FileStore& store, const std::filesystem::path& path,
                                         const OpenOptions& options);
+
+/// The name that an index's checkpoint would have as one file. Empty for any other path.
+std::optional<std::filesystem::path> single_file_for(const std::filesystem::path& index);
 
 /// Makes a folder to save into, if it is not there. Throws `InvalidArgument` if opening it
 /// afterwards would find another checkpoint.

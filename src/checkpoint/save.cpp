@@ -28,10 +28,15 @@ namespace fs = std::filesystem;
 
 /// What the path of a save means. Making one changes nothing.
 struct SaveTarget {
-  SaveTarget(const fs::path& path, const SaveOptions& options)
-      : file(path), indexed(path.native().ends_with(concat(safetensors_extension, index_suffix))) {
+  SaveTarget(const fs::path& path, const SaveOptions& options) : file(path) {
     if (path.empty()) fail(ErrorCode::InvalidArgument, "the path is empty");
+    if (!options.only_this_file) interpret(path, options);
+    identity = identity_of(file);
+  }
+
+  void interpret(const fs::path& path, const SaveOptions& options) {
     const std::string& name = path.native();
+    indexed = name.ends_with(concat(safetensors_extension, index_suffix));
     // What an earlier save in the background is about to make counts as being there.
     std::error_code error;
     const bool is_folder = fs::is_directory(path, error) ||
@@ -44,7 +49,6 @@ struct SaveTarget {
       folder = path;
       file /= default_file_name;
     }
-    identity = identity_of(file);
   }
 
   static fs::path identity_of(const fs::path& path) {
@@ -54,9 +58,21 @@ struct SaveTarget {
 
   fs::path file;    ///< The checkpoint's name as one file.
   fs::path folder;  ///< If the path is one.
-  bool indexed;
+  bool indexed = false;
   fs::path identity;  ///< The same however the path is spelled.
 };
+
+std::vector<FileMove> moves_for(const SavePlan::Shard& shard, const NamedViews& tensors) {
+  std::vector<FileMove> moves;
+  moves.reserve(shard.placements.size());
+  for (const auto& [index, offset] : shard.placements) {
+    const BufferView& view = tensors[index].second;
+    const BufferView stored = stored_view(*view.dtype(), layout_of("save", view).shape);
+    auto move = FileMove::to_file("save", stored, offset, view);
+    if (move) moves.push_back(std::move(*move));
+  }
+  return moves;
+}
 
 /// One save, in two steps. Whoever runs `write` keeps the tensors alive and unchanged meanwhile.
 class SaveJob {
@@ -67,21 +83,13 @@ class SaveJob {
         options_(std::move(options)),
         progress_(options_.progress, options_.stop, plan_.total_size),
         earlier_saves_(pending_saves_to(target_.identity)) {
-    for (const SavePlan::Shard& shard : plan_.shards) {
-      std::vector<FileMove>& moves = moves_.emplace_back();
-      for (const auto& [index, offset] : shard.placements) {
-        const BufferView& view = tensors[index].second;
-        const BufferView stored = stored_view(*view.dtype(), layout_of("save", view).shape);
-        auto move = FileMove::to_file("save", stored, offset, view);
-        if (move) moves.push_back(std::move(*move));
-      }
-    }
+    for (const SavePlan::Shard& shard : plan_.shards) moves_.push_back(moves_for(shard, tensors));
   }
 
   void write() {
     wait_for_turn();
     if (!target_.folder.empty()) prepare_folder(target_.folder);
-    files_.emplace(target_.file, plan_.shards.size(), target_.indexed, options_.stop);
+    files_.emplace(target_.file, plan_.shards.size(), target_.indexed, options_);
     for (std::size_t i = 0; i < plan_.shards.size(); ++i) {
       const Sink& file = files_->next_file(plan_.shards[i].file_size);
       file.write(0, std::as_bytes(std::span(plan_.shards[i].header)));
@@ -124,20 +132,44 @@ void declare_reads(Operation& operation, const NamedViews& tensors) {
   for (const auto& [name, view] : tensors) operation.declare(read_access("save", "source", view));
 }
 
+/// Blocks until `write` has read the tensors, after the stream's earlier work.
+void write_now(const NamedViews& tensors, const Stream& stream, Stream::Task write) {
+  Timeline timeline(host_device());
+  const auto operation = make_blocking("save", timeline, std::move(write));
+  declare_reads(*operation, tensors);
+  const std::shared_ptr<Operation> earlier = Internal::timeline(stream).record();
+  run_now(timeline, operation, {&earlier, 1});
+}
+
 }  // namespace
 
 void save(const fs::path& path, const NamedViews& tensors, const Stream& stream,
           const SaveOptions& options) {
   as_save([&] {
     SaveJob job({path, options}, {tensors, options}, tensors, options);
-    Timeline timeline(host_device());
-    const auto operation = make_blocking("save", timeline, [&] {
+    write_now(tensors, stream, [&] {
       job.write();
       job.commit();
     });
-    declare_reads(*operation, tensors);
-    const std::shared_ptr<Operation> earlier = Internal::timeline(stream).record();
-    run_now(timeline, operation, {&earlier, 1});
+  });
+}
+
+void serialize(const NamedViews& tensors, const std::function<std::byte*(std::size_t)>& allocate,
+               const Stream& stream, const SaveOptions& options) {
+  as_save([&] {
+    SaveOptions of_one_file = options;
+    of_one_file.only_this_file = true;
+    const SavePlan plan(tensors, of_one_file);
+    const SavePlan::Shard& file = plan.shards.front();
+    const std::vector<FileMove> moves = moves_for(file, tensors);
+    std::byte* const memory = allocate(file.file_size);
+    if (memory == nullptr) fail(ErrorCode::OutOfMemory, "no room for ", file.file_size, " bytes");
+    const MemorySink sink(memory);
+    ProgressTracker progress(options.progress, options.stop, plan.total_size);
+    write_now(tensors, stream, [&] {
+      sink.write(0, std::as_bytes(std::span(file.header)));
+      write_tensors(sink, moves, progress);
+    });
   });
 }
 

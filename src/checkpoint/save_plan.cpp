@@ -36,19 +36,22 @@ Entry entry_for(const NamedViews& tensors, std::size_t index) {
   return {{name, dtype, std::string(spelling), shape, byte_size(shape, dtype)}, index};
 }
 
-SavePlan::Shard lay_out(std::span<Entry> entries, const Checkpoint::Metadata& metadata) {
-  // With the widest elements first, every tensor is aligned.
-  std::ranges::sort(entries, {}, [](const Entry& entry) {
-    return std::pair(-as_signed(dtype_bits(entry.info.dtype)), std::string_view(entry.info.name));
-  });
-  Header header{{}, metadata};
+/// The entries are in the order of their names.
+SavePlan::Shard lay_out(std::span<Entry> entries, const SaveOptions& options) {
+  const auto rank_of = [](const Entry& entry) {
+    return std::ranges::find(safetensors_dtypes, entry.info.dtype,
+                             &std::pair<std::string_view, DType>::second);
+  };
+  if (!std::ranges::is_sorted(entries, {}, rank_of)) std::ranges::stable_sort(entries, {}, rank_of);
+  Header header{{}, options.metadata};
+  header.tensors.reserve(entries.size());
   std::uint64_t offset = 0;
   for (Entry& entry : entries) {
     entry.info.offset = offset;
     offset = checked_add("the size", offset, entry.info.nbytes);
     header.tensors.push_back(entry.info);
   }
-  SavePlan::Shard shard{format_safetensors_header(header)};
+  SavePlan::Shard shard{format_safetensors_header(header, options.keep_empty_metadata)};
   shard.file_size = shard.header.size() + offset;
   for (const auto& [info, index] : entries) {
     shard.placements.push_back({index, shard.header.size() + info.offset});
@@ -60,6 +63,9 @@ SavePlan::Shard lay_out(std::span<Entry> entries, const Checkpoint::Metadata& me
 
 SavePlan::SavePlan(const NamedViews& tensors, const SaveOptions& options) {
   if (options.max_shard_size == 0) fail(ErrorCode::InvalidArgument, "max_shard_size is 0");
+  if (options.max_shard_size && options.only_this_file) {
+    fail(ErrorCode::InvalidArgument, "one file cannot have a max_shard_size");
+  }
   for (const auto& [key, value] : options.metadata) {
     check_text("the metadata's key", key);
     check_text("the metadata's value", value);
@@ -78,12 +84,14 @@ SavePlan::SavePlan(const NamedViews& tensors, const SaveOptions& options) {
       const bool opens = size == 0;
       size = checked_add("the size", size, info.nbytes);
       if (!opens && size > options.max_shard_size.value_or(size)) break;
-      if (!index.shard_of.emplace(info.name, shards.size()).second) {
+      const std::size_t listed = index.shard_of.size();
+      index.shard_of.emplace_hint(index.shard_of.end(), info.name, shards.size());
+      if (index.shard_of.size() == listed) {
         fail(ErrorCode::InvalidArgument, "the name ", quote(info.name), " appears twice");
       }
       total_size += info.nbytes;
     }
-    shards.push_back(lay_out({first, next}, options.metadata));
+    shards.push_back(lay_out({first, next}, options));
   } while (next != entries.end());
 }
 

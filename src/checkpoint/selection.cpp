@@ -27,6 +27,19 @@ Shape shape_in_bytes(const TensorInfo& tensor) {
   return with_last_extent(shape, rows == 0 ? 0 : as_signed(tensor.nbytes / rows));
 }
 
+/// A shard as the range that it is of an axis of that extent. Any other slice is left as it is.
+Slice as_range(const Slice& slice, std::int64_t extent) {
+  if (slice.ranks == 0) return slice;
+  if (slice != Slice::shard(slice.axis, slice.rank, slice.ranks)) {
+    fail(ErrorCode::InvalidArgument, "it has both a rank and a range");
+  }
+  const std::int64_t each = extent / slice.ranks + (extent % slice.ranks == 0 ? 0 : 1);
+  const auto start_of = [&](std::int64_t rank) {
+    return each == 0 || rank > extent / each ? extent : rank * each;
+  };
+  return {slice.axis, start_of(slice.rank), start_of(slice.rank + 1)};
+}
+
 BufferView sliced(const BufferView& view, const Slice& slice) {
   if (!slice.index) return view.sliced(slice.axis, slice.start, slice.stop, slice.step);
   if (slice.start || slice.stop || slice.step != 1) {
@@ -73,6 +86,7 @@ void Selection::apply(TensorRegion region) {
   // From the last axis to the first, so that dropping one renumbers none of the rest.
   for (Slice& slice : region) {
     slice.axis = as_signed(resolve_axis("slice", tensor_->shape, slice.axis));
+    slice = as_range(slice, tensor_->shape[as_size(slice.axis)]);
   }
   std::ranges::sort(region, std::greater(), &Slice::axis);
   if (const auto twice = std::ranges::adjacent_find(region, {}, &Slice::axis);

@@ -2,11 +2,12 @@
 
 #include <map>
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include <ferry/stop_token.hpp>
 
-#include "io/file.hpp"
+#include "checkpoint/file_mapping.hpp"
 #include "runtime/storage.hpp"
 
 namespace ferry::detail {
@@ -22,13 +23,8 @@ class FileMappings {
   void start_read_ahead(const StopToken& stop) &&;
 
  private:
-  struct Stretch {
-    std::weak_ptr<std::byte> mapping;
-    Range stored;
-  };
-
-  std::map<const File*, std::shared_ptr<std::byte>> mappings_;
-  std::vector<Stretch> stretches_;
+  std::map<const File*, std::shared_ptr<FileMapping>> mappings_;
+  std::vector<std::pair<FileMapping*, Range>> given_;
 };
 
 }  // namespace ferry::detail

@@ -21,6 +21,22 @@ std::string checked_shard_name(const std::string& name) {
   return path.lexically_normal();
 }
 
+/// Python's `json` writes these words for floats that are not finite. Each becomes a number of the
+/// same length, so that errors still give the right position.
+void replace_non_finite_numbers(std::string& json) {
+  bool in_string = false;
+  for (std::size_t at = 0; at < json.size(); ++at) {
+    if (json[at] == '"') in_string = !in_string;
+    if (json[at] == '\\') ++at;
+    if (in_string) continue;
+    for (const std::string_view word : {"NaN", "Infinity"}) {
+      if (json[at] == word[0] && json.compare(at, word.size(), word) == 0) {
+        json.replace(at, word.size(), word.size(), '9');
+      }
+    }
+  }
+}
+
 class IndexBuilder final : public JsonReader {
  public:
   IndexBuilder() noexcept : JsonReader("the index") {}
@@ -86,7 +102,8 @@ std::optional<Index> read_index(const File& file) {
     fail_on(file.path(), ErrorCode::BadFormat, "the JSON has ", file.size(),
             " bytes, above an index's limit of ", largest_header);
   }
-  const std::string json = file.read_text(0, file.size());
+  std::string json = file.read_text(0, file.size());
+  replace_non_finite_numbers(json);
   IndexBuilder builder;
   try {
     builder.parse(json);
@@ -95,6 +112,11 @@ std::optional<Index> read_index(const File& file) {
             "; if it was not edited, the download failed or is truncated, so fetch it again");
   }
   std::optional<Index> index = std::move(builder).take();
+  if (!index && file.path().extension() == ".json" &&
+      file.path().filename().native().find("index.") == std::string::npos) {
+    fail_on(file.path(), ErrorCode::BadFormat,
+            "this JSON is no index of shards; name the model's folder instead");
+  }
   if (!index) {
     fail_on(file.path(), ErrorCode::BadFormat,
             "this is JSON with no weight_map, such as a server's error, and no checkpoint; if it "

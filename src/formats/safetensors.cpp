@@ -1,5 +1,7 @@
 #include "formats/safetensors.hpp"
 
+#include <nlohmann/json.hpp>
+
 #include "base/checked.hpp"
 #include "formats/diagnosis.hpp"
 #include "formats/safetensors_json.hpp"
@@ -63,6 +65,9 @@ void place_tensors(const File& file, std::vector<TensorInfo>& tensors, std::uint
   }
 }
 
+/// It has only the escapes that JSON demands, as the safetensors package writes it.
+std::string header_string(std::string_view text) { return nlohmann::json(text).dump(); }
+
 }  // namespace
 
 Header read_safetensors_header(const File& file) {
@@ -78,23 +83,29 @@ Header read_safetensors_header(const File& file) {
   return header;
 }
 
-std::string format_safetensors_header(const Header& header) {
+std::string format_safetensors_header(const Header& header, bool keep_empty_metadata) {
   std::string json = "{";
-  const auto add = [&json](std::string_view key, const std::string& value) {
+  const auto add_key = [&json](std::string_view key) {
     if (json.back() != '{') json += ',';
-    json += json_string(key) + ':' + value;
+    json += header_string(key) + ':';
   };
-  if (!header.metadata.empty()) {
-    add(safetensors_metadata_key, "{");
-    for (const auto& [key, value] : header.metadata) add(key, json_string(value));
+  if (!header.metadata.empty() || keep_empty_metadata) {
+    add_key(safetensors_metadata_key);
+    json += '{';
+    for (const auto& [key, value] : header.metadata) {
+      add_key(key);
+      json += header_string(value);
+    }
     json += '}';
   }
   for (const TensorInfo& tensor : header.tensors) {
-    std::string shape = list(tensor.shape.extents());
-    std::erase(shape, ' ');
-    add(tensor.name,
-        concat(R"({"dtype":")", tensor.dtype_name, R"(","shape":)", shape, R"(,"data_offsets":[)",
-               tensor.offset, ',', tensor.offset + tensor.nbytes, "]}"));
+    add_key(tensor.name);
+    json += R"({"dtype":")" + tensor.dtype_name + R"(","shape":[)";
+    for (const std::int64_t extent : tensor.shape) {
+      json += (json.back() == '[' ? "" : ",") + std::to_string(extent);
+    }
+    json += R"(],"data_offsets":[)" + std::to_string(tensor.offset) + ',' +
+            std::to_string(tensor.offset + tensor.nbytes) + "]}";
   }
   json += '}';
   json.resize(round_up(json.size(), length_size), ' ');

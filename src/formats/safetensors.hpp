@@ -18,6 +18,6 @@ Header read_safetensors_header(const File& file);
 
 /// All that comes before the data of a file: a multiple of 8 bytes. The tensors' offsets count from
 /// its end. Throws `InvalidArgument` if it is above the limit.
-std::string format_safetensors_header(const Header& header);
+std::string format_safetensors_header(const Header& header, bool keep_empty_metadata);
 
 }  // namespace ferry::detail

@@ -18,21 +18,21 @@ constexpr std::size_t shortest_eager_write = 512 * KiB;
 
 }  // namespace
 
-DurableSink::DurableSink(Descriptor file, [[maybe_unused]] const std::filesystem::path& path,
-                         [[maybe_unused]] std::uint64_t size)
-    : file_(std::move(file)) {
+FileSink::FileSink(Descriptor file, [[maybe_unused]] const std::filesystem::path& path,
+                   [[maybe_unused]] std::uint64_t size, bool durable)
+    : file_(std::move(file)), durable_(durable) {
 #ifdef __linux__
-  // Direct writes that lengthen a file take turns. A page must not be written in both ways.
+  // Writes are faster into room that the file already has. No page may be written in both ways.
   if (size >= smallest_direct_file && page_size() <= direct_alignment && has_local_disk(file_) &&
-      ::fallocate(file_.number(), 0, 0, as_signed(size)) == 0) {
+      ::fallocate(file_.number(), 0, 0, as_signed(size)) == 0 && durable) {
     direct_ = Descriptor::try_open(path, O_WRONLY | O_DIRECT | O_NOFOLLOW);
     if (direct_ && !(file_.is_at(path) && direct_.is_at(path))) direct_ = {};
   }
 #endif
 }
 
-void DurableSink::write(std::uint64_t offset, std::span<const std::byte> bytes) const {
-  const bool is_long = bytes.size() >= shortest_eager_write;
+void FileSink::write(std::uint64_t offset, std::span<const std::byte> bytes) const {
+  const bool is_long = durable_ && bytes.size() >= shortest_eager_write;
   if (is_long && try_direct(offset, bytes)) return;
   file_.write(offset, bytes);
 #ifdef __linux__
@@ -43,7 +43,7 @@ void DurableSink::write(std::uint64_t offset, std::span<const std::byte> bytes) 
 }
 
 /// The ends share their pages with other writes, so they go through the cache.
-bool DurableSink::try_direct(std::uint64_t offset, std::span<const std::byte> bytes) const {
+bool FileSink::try_direct(std::uint64_t offset, std::span<const std::byte> bytes) const {
   const auto address = reinterpret_cast<std::uintptr_t>(bytes.data());
   if (!direct_ || (address - offset) % direct_alignment != 0) return false;
   const std::size_t head = -offset % direct_alignment;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -20,23 +21,39 @@ class Sink {
   [[nodiscard]] virtual bool prefers_alignment() const noexcept { return false; }
 };
 
-/// A new file that must reach the disk. A large one is written past the page cache where it can be.
-/// The rest starts to be written back at once, so that little is left for `flush`.
-class DurableSink final : public Sink {
+/// A new file. If it must be durable, a large one is written past the page cache where it can be,
+/// and the rest starts to be written back at once, so that little is left for `flush`.
+class FileSink final : public Sink {
  public:
   /// `file` is open at `path`, and will come to have `size` bytes.
-  DurableSink(Descriptor file, const std::filesystem::path& path, std::uint64_t size);
+  FileSink(Descriptor file, const std::filesystem::path& path, std::uint64_t size, bool durable);
 
   void write(std::uint64_t offset, std::span<const std::byte> bytes) const override;
   [[nodiscard]] bool prefers_alignment() const noexcept override { return !!direct_; }
-  /// Blocks until what was written would outlast a power cut.
-  void flush() const { file_.flush(); }
+  /// If it must be durable, blocks until what was written would outlast a power cut.
+  void flush() const {
+    if (durable_) file_.flush();
+  }
 
  private:
   [[nodiscard]] bool try_direct(std::uint64_t offset, std::span<const std::byte> bytes) const;
 
   Descriptor file_;
   Descriptor direct_;
+  bool durable_;
+};
+
+/// Memory that has room for the whole file.
+class MemorySink final : public Sink {
+ public:
+  explicit MemorySink(std::byte* start) noexcept : start_(start) {}
+
+  void write(std::uint64_t offset, std::span<const std::byte> bytes) const override {
+    std::ranges::copy(bytes, start_ + offset);
+  }
+
+ private:
+  std::byte* start_;
 };
 
 }  // namespace ferry::detail

@@ -6,8 +6,10 @@
 #include <utility>
 
 #include "base/checked.hpp"
+#include "base/system.hpp"
 #include "runtime/host_access.hpp"
 #include "runtime/open_device.hpp"
+#include "runtime/registry.hpp"
 #include "runtime/wait_graph.hpp"
 
 namespace ferry::detail {
@@ -39,18 +41,22 @@ bool is_allocated(const Group& group) {
   return std::ranges::all_of(group.pages, [](const auto& named) { return !!named.second->memory; });
 }
 
+std::size_t default_budget(OpenDevice& device) {
+  const std::size_t sharers = &device == &host_device() ? local_ranks() : 1;
+  return device.pool(MemoryLocation::Device).usable_bytes() / 2 / sharers;
+}
+
 }  // namespace
 
 Residency::Residency(OpenDevice& device, const PagerOptions& options)
     : device_(device),
-      ledger_(std::make_shared<Ledger>(options.device_budget
-                                           ? *options.device_budget
-                                           : device.pool(MemoryLocation::Device).usable_bytes() / 2,
-                                       options.host_budget,
-                                       [this] {
-                                         const Lock held(mutex_);
-                                         advance();
-                                       })),
+      ledger_(std::make_shared<Ledger>(
+          options.device_budget ? *options.device_budget : default_budget(device),
+          options.host_budget,
+          [this] {
+            const Lock held(mutex_);
+            advance();
+          })),
       budget_(ledger_->device.budget),
       backing_(device, ledger_, options.spill_directory, stats_, mutex_) {}
 

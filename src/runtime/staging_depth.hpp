@@ -29,7 +29,7 @@ inline constexpr std::size_t most_reads_in_flight = 128;
 inline std::size_t direct_read_depth(std::size_t load_bytes) {
   const std::size_t wanted =
       std::clamp<std::size_t>(load_bytes / 32 / staging_slot_size, 16, most_reads_in_flight);
-  const std::size_t affordable = usable_memory() / 32 / staging_slot_size;
+  const std::size_t affordable = usable_memory() / local_ranks() / 32 / staging_slot_size;
   return std::max(file_thread_count(), std::min(wanted, affordable));
 }
 

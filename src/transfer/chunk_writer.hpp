@@ -14,9 +14,12 @@ class ChunkWriter {
   /// Cuts moves into chunks, each of which is one run of the file and fits a slot.
   static std::vector<FileMove> plan(std::span<const FileMove> moves);
 
+  /// Groups small chunks that follow each other in the file, so that they share one write.
+  static std::vector<std::span<const FileMove>> batch(std::span<const FileMove> chunks);
+
   explicit ChunkWriter(const Sink& sink) noexcept : sink_(sink) {}
 
-  void write(const FileMove& chunk) const;
+  void write(std::span<const FileMove> batch) const;
 
  private:
   const Sink& sink_;

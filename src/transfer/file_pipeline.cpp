@@ -136,15 +136,16 @@ void read_tensors(std::span<const FileRead> reads, const ReadSettings& settings)
 
 void write_tensors(const Sink& sink, std::span<const FileMove> moves, ProgressTracker& progress) {
   const std::vector<FileMove> chunks = ChunkWriter::plan(moves);
+  const std::vector<std::span<const FileMove>> batches = ChunkWriter::batch(chunks);
   FirstFailure failure;
   share_out(
-      std::span(chunks), file_thread_count(), [&] { return ChunkWriter(sink); },
-      [&](ChunkWriter& writer, const FileMove& chunk) {
+      std::span(batches), file_thread_count(), [&] { return ChunkWriter(sink); },
+      [&](ChunkWriter& writer, std::span<const FileMove> batch) {
         if (failure.get()) return;
         failure.note(attempt([&] {
           progress.check();
-          writer.write(chunk);
-          progress.advance(chunk.stored_bytes());
+          writer.write(batch);
+          progress.advance(batch.back().stored().end - batch.front().stored().begin);
         }));
       });
   throw_if(failure.get());

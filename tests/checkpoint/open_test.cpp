@@ -37,6 +37,32 @@ TEST_F(Paths, AFolderGivesItsCheckpointIfTheChoiceIsPlain) {
   EXPECT_EQ(chosen(), "model.safetensors");
 }
 
+TEST_F(Paths, TheUsualNamesComeBeforeTheirVariants) {
+  for (const std::string stem : {"unet", "adapter_model", "diffusion_pytorch_model", "model"}) {
+    add(stem + ".fp16.safetensors");
+    add(stem + ".safetensors");
+    EXPECT_EQ(chosen(), stem + ".safetensors");
+    EXPECT_EQ(Checkpoint::open(folder.path(), {.variant = "fp16"}).files()[0].filename(),
+              stem + ".fp16.safetensors");
+  }
+}
+
+TEST_F(Paths, AGgufModelComesBeforeItsProjector) {
+  add("mmproj-model-f16.gguf");
+  EXPECT_EQ(chosen(), "mmproj-model-f16.gguf");
+  add("model-Q4_K_M.gguf");
+  EXPECT_EQ(chosen(), "model-Q4_K_M.gguf");
+}
+
+TEST_F(Paths, APipelineIsToldItsParts) {
+  folder.write("model_index.json", "{}");
+  folder.write("scheduler/scheduler_config.json", "{}");
+  add("unet/diffusion_pytorch_model.safetensors");
+  add("vae/diffusion_pytorch_model.safetensors");
+  EXPECT_TRUE(throws(BadFormat, opening(), {"pipeline", R"(subfolders "unet", "vae";)"}));
+  EXPECT_TRUE(throws(BadFormat, opening("scheduler/scheduler_config.json"), {"model's folder"}));
+}
+
 TEST_F(Paths, OneShardIsNeverTakenForTheWholeModel) {
   add("model-00001-of-00002.safetensors");
   EXPECT_TRUE(throws(BadFormat, opening(), {"no index", "model-00001-of-00002.safetensors"}));

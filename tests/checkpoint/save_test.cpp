@@ -93,7 +93,7 @@ TEST_F(Saves, TheFileIsExactlyThis) {
   const BufferView bytes = tensor_of(cpu, Bytes{'x', 'y'});
   const BufferView wide = tensor_of(cpu, std::vector<std::uint16_t>{0x6261}, Shape{});
   const std::string header =
-      R"({"__metadata__":{"k":"\u000a\\"},"z":{"dtype":"U16","shape":[],"data_offsets":[0,2]},)"
+      R"({"__metadata__":{"k":"\n\\"},"z":{"dtype":"U16","shape":[],"data_offsets":[0,2]},)"
       R"("é\"":{"dtype":"U8","shape":[1,2],"data_offsets":[2,4]}}  )";
   ASSERT_EQ(header.size() % 8, 0);
   const SaveOptions options{.metadata = {{"k", "\n\\"}}};

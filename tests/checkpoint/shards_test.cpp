@@ -1,3 +1,4 @@
+#include <gmock/gmock.h>
 #include <sys/resource.h>
 
 #include "support/checkpoint_files.hpp"
@@ -53,6 +54,10 @@ TEST_F(Shards, TheIndexRulesOverTheFilesBesideIt) {
   expect_whole(folder.path());
   expect_whole(folder.path() / index_name);
   const Checkpoint checkpoint = Checkpoint::open(folder.path());
+  EXPECT_THAT(checkpoint.warnings(), ::testing::ElementsAre(::testing::AllOf(
+                                         ::testing::HasSubstr(index_name),
+                                         ::testing::HasSubstr("\"model.safetensors\""))));
+  EXPECT_TRUE(Checkpoint::open(folder.path() / index_name).warnings().empty());
   EXPECT_EQ(checkpoint.files().at(checkpoint.tensor("1").file).filename(), "b.safetensors");
 }
 
@@ -98,16 +103,61 @@ TEST_F(Shards, ABadShardIsNamedBeforeAnythingIsAllocated) {
   EXPECT_TRUE(refused(Io, {"b.safetensors", "missing"}));
 }
 
-TEST_F(Shards, ShardsAtOddsWithTheIndexAreRefused) {
-  write_index(R"("0": "b.safetensors", "1": "a.safetensors", "2": "c.safetensors")");
-  EXPECT_TRUE(refused(BadFormat, {"\"0\"", "a.safetensors", "b.safetensors", index_name}));
+TEST_F(Shards, EveryMissingShardIsNamed) {
+  fs::remove(folder.path() / "a.safetensors");
+  fs::remove(folder.path() / "c.safetensors");
+  EXPECT_TRUE(refused(Io, {"2 of 3 shards are missing", "a.safetensors", "c.safetensors"}));
+}
+
+TEST_F(Shards, AListedTensorThatIsAbsentFailsOnlyWhatNeedsIt) {
   write_index(std::string(three_shards) + R"(, "ghost": "c.safetensors")");
-  EXPECT_TRUE(refused(BadFormat, {"\"ghost\"", "c.safetensors", index_name}));
-  write_index(three_shards);
+  const Checkpoint checkpoint = Checkpoint::open(folder.path());
+  EXPECT_FALSE(checkpoint.contains("ghost"));
+  EXPECT_EQ(checkpoint.tensors({}).size(), 3);
+  EXPECT_EQ(read(checkpoint.load(stream, {.names = {{"2"}}}).at("2")), pattern(9, 2));
+  for (const LoadOptions& options : {LoadOptions(), LoadOptions{.names = {{"ghost"}}}}) {
+    EXPECT_TRUE(throws(BadFormat, [&] { static_cast<void>(checkpoint.load(stream, options)); },
+                       {"\"ghost\"", "c.safetensors", index_name}));
+  }
+}
+
+TEST_F(Shards, ACopyInAnotherShardIsNeverRead) {
+  folder.write("a.safetensors", safetensors_file({{"0", "U8", {9}, pattern(9, 0)},
+                                                  {"2", "U8", {9}, pattern(9, 7)}}));
+  expect_whole(folder.path());
+  EXPECT_TRUE(Checkpoint::open(folder.path()).warnings().empty());
+  write_shard("c.safetensors", {});
+  EXPECT_FALSE(Checkpoint::open(folder.path()).contains("2"));
+}
+
+TEST_F(Shards, AnUnlistedTensorIsOfferedWithAWarningUnlessThereAreTwo) {
   write_shard("c.safetensors", {2, 3});
-  EXPECT_TRUE(refused(BadFormat, {"\"3\"", "c.safetensors", index_name}));
-  write_shard("c.safetensors", {2, 0});
-  EXPECT_TRUE(refused(BadFormat, {"\"0\"", "twice", "a.safetensors", "c.safetensors"}));
+  expect_whole(folder.path(), 4);
+  EXPECT_THAT(
+      Checkpoint::open(folder.path()).warnings(),
+      ::testing::ElementsAre(::testing::HasSubstr("c.safetensors: the index does not list \"3\"")));
+  write_shard("a.safetensors", {0, 3});
+  EXPECT_TRUE(refused(BadFormat, {"\"3\"", "twice", "a.safetensors", "c.safetensors"}));
+}
+
+TEST_F(Shards, NumbersThatOnlyPythonWritesAreTaken) {
+  write_shard("NaN.safetensors", {3});
+  folder.write(index_name,
+               R"({"metadata": {"a\"": NaN, "b": [Infinity, -Infinity]}, "weight_map": {)" +
+                   std::string(three_shards) + R"(, "3": "NaN.safetensors"}})");
+  expect_whole(folder.path(), 4);
+}
+
+TEST_F(Shards, AVariantHasItsOwnIndex) {
+  write_shard("model.fp16-00001-of-00001.safetensors", {0});
+  const std::string index = R"({"weight_map": {"0": "model.fp16-00001-of-00001.safetensors"}})";
+  for (const char* name : {"model.safetensors.index.fp16.json", "m.safetensors.v.index.json"}) {
+    folder.write(name, index);
+  }
+  expect_whole(folder.path());
+  for (const char* variant : {"fp16", "v"}) {
+    EXPECT_EQ(Checkpoint::open(folder.path(), {.variant = variant}).tensors().size(), 1);
+  }
 }
 
 TEST_F(Shards, AShardOutsideTheFolderIsRefused) {

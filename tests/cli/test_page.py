@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import signal
 import subprocess
 from collections import defaultdict
 
@@ -41,10 +42,15 @@ def test_layers_are_swept_within_the_budgets(model):
     assert "hits" in ferry("page", model, "--device-budget", "1MB").stdout
 
 
+def flip_last_bit_unseen(path):
+    """As a failing disk would: the file keeps its size and its time."""
+    before, contents = path.stat(), bytearray(path.read_bytes())
+    contents[-1] ^= 1
+    path.write_bytes(contents)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
 def test_a_terminal_shows_progress_and_verify_names_a_byte_that_differs(model):
-    changed = bytearray(model.read_bytes())
-    changed[-1] ^= 1
-    model.with_name("changed").write_bytes(changed)
     screen, terminal = os.openpty()
     options = ["--device", "cpu", "--device-budget", "1MB", "--passes", "1000000", "--verify"]
     process = subprocess.Popen([BUILD / "ferry", "page", model, *options], stderr=terminal)
@@ -55,7 +61,10 @@ def test_a_terminal_shows_progress_and_verify_names_a_byte_that_differs(model):
 
     try:
         assert shown_until(b"%").startswith(b"\rpaging [...")
-        model.with_name("changed").replace(model)
+        process.send_signal(signal.SIGSTOP)
+        os.waitpid(process.pid, os.WUNTRACED)
+        flip_last_bit_unseen(model)
+        process.send_signal(signal.SIGCONT)
         _, message = shown_until(b"\n").split(b"\r\x1b[K")
         assert message.endswith(b"differs from the file at its byte 4095\r")
         assert process.wait() == 1

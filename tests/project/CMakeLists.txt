@@ -3,6 +3,7 @@ add_executable(public_names
   public_names_allocators.cpp
   public_names_backend.cpp
   public_names_files.cpp
+  public_names_libraries.cpp
   public_names_simd.cpp
   public_names_small_copies.cpp
   public_names_sources.cpp

@@ -12,6 +12,7 @@ class Residency;
 class Storage;
 class Timeline;
 struct Catalog;
+class FileMapping;
 struct LeaseState;
 
 /// The library's own way into the public handles.

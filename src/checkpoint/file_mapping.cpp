@@ -1,0 +1,108 @@
+#include "checkpoint/file_mapping.hpp"
+
+#include <algorithm>
+#include <deque>
+#include <mutex>
+#include <utility>
+#include <vector>
+
+#include <sys/mman.h>
+
+#include "base/pages.hpp"
+#include "base/system.hpp"
+#include "runtime/registry.hpp"
+#include "runtime/timeline.hpp"
+#include "transfer/task.hpp"
+
+namespace ferry::detail {
+namespace {
+
+/// Each of the threads reads in this much at a time.
+constexpr std::size_t stretch_size = 8 * MiB;
+constexpr std::size_t most_readers = 8;
+
+constexpr std::size_t farthest_beyond = 256 * MiB;
+/// Until this much has been asked for, the system's own read-ahead does as well.
+constexpr std::size_t least_worth_threads = 2 * MiB;
+
+}  // namespace
+
+class FileMapping::Pages {
+ public:
+  Pages(std::shared_ptr<std::byte> start, std::size_t size)
+      : bytes(start.get(), size), start_(std::move(start)), is_queued_(size / stretch_size + 1) {}
+
+  /// Returns how many more threads should call `read`.
+  std::size_t queue(Range stored) {
+    const std::lock_guard lock(mutex_);
+    for (std::size_t i = stored.begin / stretch_size; i * stretch_size < stored.end; ++i) {
+      if (!is_queued_[i]) waiting_.push_back(i);
+      is_queued_[i] = true;
+    }
+    const std::size_t more = std::min(waiting_.size(), most_readers - readers_);
+    readers_ += more;
+    return more;
+  }
+
+  void read(const StopToken& stop) {
+    std::unique_lock lock(mutex_);
+    while (!waiting_.empty() && !is_dropped && !stop.stop_requested()) {
+      const std::size_t begin = waiting_.front() * stretch_size;
+      waiting_.pop_front();
+      lock.unlock();
+      populate_for_reading(bytes.subspan(begin, std::min(stretch_size, bytes.size() - begin)));
+      lock.lock();
+    }
+    --readers_;
+  }
+
+  const std::span<std::byte> bytes;
+  std::atomic<bool> is_dropped = false;
+
+ private:
+  const std::shared_ptr<std::byte> start_;
+  std::mutex mutex_;             // Guards the rest.
+  std::vector<bool> is_queued_;  // For each stretch of the file.
+  std::deque<std::size_t> waiting_;
+  std::size_t readers_ = 0;
+};
+
+std::shared_ptr<FileMapping> FileMapping::try_map(const File& file) {
+  std::shared_ptr<std::byte> start;
+  // Whatever is wrong with the file, the reads that take the mapping's place will say.
+  if (file.local()) {
+    attempt([&] { start = file.local()->map({0, file.size()}, PROT_READ | PROT_WRITE); });
+  }
+  if (!start) return nullptr;
+  if (file.size() >= huge_page_size) ask_for_huge_pages({start.get(), file.size()});
+  return std::make_shared<FileMapping>(std::move(start), file.size());
+}
+
+FileMapping::FileMapping(std::shared_ptr<std::byte> start, std::size_t size)
+    : pages_(std::make_shared<Pages>(std::move(start), size)) {}
+
+FileMapping::~FileMapping() { pages_->is_dropped = true; }
+
+std::span<std::byte> FileMapping::bytes() const noexcept { return pages_->bytes; }
+
+void FileMapping::read_ahead(Range stored, const StopToken& stop) noexcept {
+  // In a forked child, a thread that is gone may hold the mutex.
+  if (stored.empty() || made_in_.inherited()) return;
+  attempt([&] {
+    for (std::size_t readers = pages_->queue(stored); readers > 0; --readers) {
+      Timeline background(host_device());
+      background.submit(
+          make_blocking("read ahead", background, [pages = pages_, stop] { pages->read(stop); }));
+    }
+  });
+}
+
+void FileMapping::read_ahead_and_beyond(Range stored) noexcept {
+  const std::size_t asked = asked_bytes_ += stored.size();
+  // Past that share of memory, new pages would push out those that have yet to be used.
+  if (asked < least_worth_threads || asked > usable_memory() / 2) return;
+  const std::size_t end = stored.end + std::min(asked, farthest_beyond);
+  read_ahead({stored.begin, std::min(end, bytes().size())}, {});
+}
+
+}  // namespace ferry::detail
