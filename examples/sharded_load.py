@@ -18,11 +18,8 @@ UP, UP_BIAS, DOWN = "h.0.mlp.c_fc.weight", "h.0.mlp.c_fc.bias", "h.0.mlp.c_proj.
 
 
 def load(checkpoint: ferry.Checkpoint, rank: int, ranks: int) -> dict[str, torch.Tensor]:
-    [hidden] = checkpoint.tensor(UP_BIAS).shape
-    start, stop = hidden * rank // ranks, hidden * (rank + 1) // ranks
-    slices = {
-        name: ferry.Slice(axis, start, stop) for name, axis in {UP: 1, UP_BIAS: 0, DOWN: 0}.items()
-    }
+    axes = {UP: 1, UP_BIAS: 0, DOWN: 0}
+    slices = {name: ferry.Slice.shard(axis, rank, ranks) for name, axis in axes.items()}
     arrays = checkpoint.load("cpu", names=list(slices), slices=slices)
     return {name: torch.from_dlpack(array) for name, array in arrays.items()}
 

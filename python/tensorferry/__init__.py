@@ -4,10 +4,14 @@ Wherever a tensor is taken, any object with DLPack or the buffer protocol will d
 `stream=` has finished when it returns. `tensorferry.torch` has what is for PyTorch alone.
 """
 
+import importlib as _importlib
 import warnings as _warnings
+from types import ModuleType as _ModuleType
 
 from tensorferry import _core
 from tensorferry._core import *  # noqa: F403
+from tensorferry._patch import patch as patch
+from tensorferry._patch import unpatch as unpatch
 from tensorferry._trace import trace as trace
 from tensorferry._types import DeviceLike as DeviceLike
 from tensorferry._types import DTypeLike as DTypeLike
@@ -19,6 +23,13 @@ from tensorferry._types import TensorLike as TensorLike
 def _reopen(path: str) -> _core.Checkpoint:
     """What a pickled checkpoint calls."""
     return _core.open(path)
+
+
+def __getattr__(name: str) -> _ModuleType:
+    """So that `tensorferry.safetensors.stats()` works after a plain `import tensorferry`."""
+    if name != "safetensors":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return _importlib.import_module("tensorferry.safetensors")
 
 
 CudaBuffer = _core.TypedBuffer

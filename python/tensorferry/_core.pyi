@@ -1308,6 +1308,8 @@ class Checkpoint:
         Reads tensors by name into existing memory, changing layout and dtype as `copy` does.
         """
 
+    def _entry(self, name: str) -> tuple[str, list[int], int, int]: ...
+
 def open(path: str | bytes | os.PathLike[str] | tensorferry._sources.Contents, *, variant: str | None = None, revision: str | None = None, filesystem: tensorferry._sources.AbstractFileSystem | None = None, only_safetensors: bool = False) -> Checkpoint:
     """
     Reads and checks every header of a file, an index of shards, or the checkpoint in a folder. It also takes one file's contents, as a `memoryview` or a binary file that can seek. `filesystem` is one of fsspec's.

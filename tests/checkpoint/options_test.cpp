@@ -165,7 +165,7 @@ TEST_F(Options, DestinationsThatOverlapAreWrittenInOrder) {
 
 TEST(Regions, PackedElementsAreCutAlongSeveralAxesBetweenBytes) {
   const TempFolder folder;
-  const Bytes bytes = pattern(2 * 3 * 4);
+  const Bytes bytes = pattern(24);
   const Checkpoint checkpoint =
       Checkpoint::open(folder.write("f4", safetensors_file({{"x", "F4", {2, 3, 8}, bytes}})));
   const auto load = [&](std::int64_t start) {

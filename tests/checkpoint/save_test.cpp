@@ -94,7 +94,7 @@ TEST_F(Saves, TheFileIsExactlyThis) {
   const BufferView wide = tensor_of(cpu, std::vector<std::uint16_t>{0x6261}, Shape{});
   const std::string header =
       R"({"__metadata__":{"k":"\n\\"},"z":{"dtype":"U16","shape":[],"data_offsets":[0,2]},)"
-      R"("é\"":{"dtype":"U8","shape":[1,2],"data_offsets":[2,4]}}  )";
+      R"("é\"":{"dtype":"U8","shape":[1,2],"data_offsets":[2,4]}}      )";
   ASSERT_EQ(header.size() % 8, 0);
   const SaveOptions options{.metadata = {{"k", "\n\\"}}};
   save(file, {{"é\"", bytes.shaped({1, 2})}, {"z", wide}}, stream, options);

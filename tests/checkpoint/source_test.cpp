@@ -138,13 +138,13 @@ TEST_F(Sources, OfDestinationsThatOverlapTheLastWins) {
 }
 
 TEST_F(Sources, ThePartsOfAFusedTensorAreReadInOnePass) {
-  const Bytes fused = pattern(64 * 96);
+  const Bytes fused = pattern(6 * KiB);
   open({{"qkv", "U8", {64, 96}, fused}});
   std::vector<TensorPart> parts;
   for (const std::int64_t start : {64, 0, 32}) {
     parts.push_back({"qkv",
                      {{.axis = 1, .start = start, .stop = start + 32}},
-                     tensor_of(Device::cpu(), Bytes(64 * 32), Shape{64, 32})});
+                     tensor_of(Device::cpu(), Bytes(2 * KiB), Shape{64, 32})});
   }
   checkpoint->load_into(parts, stream).synchronize();
   EXPECT_EQ(source->take_requests(),
@@ -165,7 +165,7 @@ TEST_F(Sources, WideGapsAreLeftUnread) {
 }
 
 TEST_F(Sources, OneThatMakesNoSenseIsRefusedByName) {
-  const auto opening = [](std::string contents, SourceHints hints = {}) {
+  const auto opening = [](const std::string& contents, SourceHints hints = {}) {
     return
         [=] { (void)Checkpoint::open_source(std::make_shared<RecordingSource>(contents, hints)); };
   };

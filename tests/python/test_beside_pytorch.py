@@ -51,3 +51,27 @@ def test_a_forked_child_does_not_wait_for_its_parents_team():
     child.join(60)
     child.kill()
     assert child.exitcode == 0
+
+
+@pytest.mark.parametrize("length", [4, 5 << 20])
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda dst, src: ferry.copy(dst, src),
+        lambda dst, src: ferry.copy_batch([(dst[1:], src[1:])]),
+        lambda dst, src: ferry.fill(dst.detach(), 2),
+        lambda dst, src: ferry.scatter(dst, src[:1], [0]),
+        lambda dst, src: ferry.open(memoryview(ferry.serialize({"x": src}))).load_into({"x": dst}),
+    ],
+)
+def test_a_write_between_forward_and_backward_gets_pytorchs_error(write, length):
+    weight, other = (torch.nn.Parameter(torch.ones(length)) for _ in range(2))
+    spoilt, sound = weight.square().sum(), other.square().sum()
+    write(weight, other)
+    sound.backward()
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        spoilt.backward()
+    with torch.inference_mode():
+        untracked = torch.zeros(length)
+    write(untracked, other)
+    assert untracked.any()

@@ -314,6 +314,15 @@ def test_load_file_gives_the_stored_tensors(gpu, theirs, stored):
         assert_same(tensor, expected[name])
 
 
+def test_safe_open_gives_tensors_and_slices(gpu, theirs, tmp_path):
+    tensor = torch.arange(MIB, dtype=torch.float32).view(1024, -1)
+    save_file({"x": tensor}, tmp_path / "x.safetensors")
+    with ferry.safetensors.safe_open(tmp_path / "x.safetensors", "pt", gpu.name) as file:
+        assert torch.equal(file.get_tensors()["x"], tensor.to(gpu.name))
+        for index in ..., 3, (slice(2, 9), slice(None, None, 3)), slice(0, 0), [1, 5]:
+            assert torch.equal(file.get_slice("x")[index], tensor[index].to(gpu.name))
+
+
 def test_the_allocator_counts_what_load_file_gives(gpu, stored):
     path, expected = stored
     gc.collect()

@@ -13,30 +13,36 @@ from tensorferry.torch import _devices
 
 
 def load_tensors(
-    checkpoint: ferry.Checkpoint, device: torch.device, names: Iterable[str] | None = None
+    checkpoint: ferry.Checkpoint,
+    device: torch.device,
+    names: Iterable[str] | None = None,
+    dtype: torch.dtype | None = None,
+    slices: Mapping[str, ferry.Region] | None = None,
 ) -> dict[str, torch.Tensor]:
     """Writable tensors, each in memory of its own."""
+    chosen = None if names is None else list(names)
     if device.type == "cuda" and _devices.shared_with(device):
-        return _load_into_new_tensors(checkpoint, device, names)
-    arrays = checkpoint.load("cpu", names=None if names is None else list(names))
+        if chosen is None:
+            checkpoint.check_complete()
+        # PyTorch allocates them, so that it counts them and knows which streams have used them.
+        wanted = checkpoint.tensors(dtype=dtype, names=chosen, slices=slices)
+        tensors = {info.name: _empty_for(info, device) for info in wanted}
+        checkpoint.load_into({name: t for name, t in tensors.items() if t.numel()}, slices=slices)
+        return tensors
+    arrays = checkpoint.load("cpu", dtype, names=chosen, slices=slices)
     # Popping lets the host's copy go at once, where the device needs another.
     return {
         name: torch.from_dlpack(arrays.pop(name).into_buffer()).to(device) for name in list(arrays)
     }
 
 
-def _load_into_new_tensors(
-    checkpoint: ferry.Checkpoint, device: torch.device, names: Iterable[str] | None
-) -> dict[str, torch.Tensor]:
-    """PyTorch allocates them, so that it counts them and knows which streams have used them."""
-    stored = {info.name: info for info in checkpoint.tensors()}
-    wanted = stored.values() if names is None else [stored[name] for name in names]
-    tensors = {info.name: _empty_for(info, device) for info in wanted}
-    checkpoint.load_into({name: tensor for name, tensor in tensors.items() if tensor.numel()})
-    return tensors
-
-
 def _empty_for(info: ferry.TensorInfo, device: torch.device) -> torch.Tensor:
+    dtype, shape = torch_layout(info)
+    return torch.empty(shape, dtype=dtype, device=device)
+
+
+def torch_layout(info: ferry.TensorInfo) -> tuple[torch.dtype, list[int]]:
+    """The dtype and the shape that a stored tensor has in PyTorch."""
     dtype, shape = _torch_dtype(info.dtype), list(info.shape)
     if info.block_elements > 1:
         shape[-1] = info.nbytes // max(math.prod(shape[:-1]), 1)
@@ -44,7 +50,7 @@ def _empty_for(info: ferry.TensorInfo, device: torch.device) -> torch.Tensor:
         if not shape or shape[-1] % 2:
             raise ferry.UnsupportedError(f'"{info.name}" has F4 rows that do not fill whole bytes')
         shape[-1] //= 2
-    return torch.empty(shape, dtype=dtype, device=device)
+    return dtype, shape
 
 
 @functools.cache
@@ -82,16 +88,21 @@ def save_file(
     Tensors are written by value, so they may be strided or share memory. Whatever goes wrong,
     `filename` holds the old checkpoint or the new one, whole.
     """
+    ferry.save(
+        filename, readable_tensors(tensors), metadata=metadata, max_shard_size=max_shard_size
+    )
+
+
+def readable_tensors(tensors: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+    """The same values, in memory that this library can read."""
     if not isinstance(tensors, Mapping):
         raise ferry.InvalidArgumentError(
             f"save_file: expected a dict of tensors, not {type(tensors).__name__}"
         )
-    readable = {name: _readable(name, tensor) for name, tensor in tensors.items()}
-    ferry.save(filename, readable, metadata=metadata, max_shard_size=max_shard_size)
+    return {name: _readable(name, tensor) for name, tensor in tensors.items()}
 
 
 def _readable(name: str, tensor: object) -> torch.Tensor:
-    """The same values, in memory that this library can read."""
     if not isinstance(tensor, torch.Tensor):
         raise ferry.InvalidArgumentError(
             f'save_file: "{name}" is a {type(tensor).__name__}, not a tensor'

@@ -1,0 +1,3 @@
+from harness import use_python_package
+
+use_python_package()
