@@ -32,7 +32,7 @@ def _cached_share(path: Path) -> float:
     return float((np.frombuffer(pages, np.uint8) & 1).mean())
 
 
-def _bring_into_cache(path: Path) -> None:
+def bring_into_cache(path: Path) -> None:
     for _ in range(3):
         if _cached_share(path) == 1:
             return
@@ -42,7 +42,7 @@ def _bring_into_cache(path: Path) -> None:
     raise MemoryError(f"{path} does not stay in the page cache")
 
 
-def _drop_from_cache(path: Path) -> None:
+def drop_from_cache(path: Path) -> None:
     with path.open("rb") as file:
         os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
     if _cached_share(path) > 0.01:
@@ -100,7 +100,7 @@ def load_file(
     path: Path, turns: int, ours: loaders.Loader | None = None, state: str = "cached"
 ) -> Outcome:
     contenders = {OURS: ours or partial(loaders.ferry, "auto"), **loaders.PEERS}
-    return _compete(contenders, _bring_into_cache, state, path, turns)
+    return _compete(contenders, bring_into_cache, state, path, turns)
 
 
 def load_mapped(path: Path, turns: int) -> Outcome:
@@ -117,7 +117,7 @@ def load_mapped(path: Path, turns: int) -> Outcome:
 def load_uncached(path: Path, turns: int) -> Outcome:
     ours = partial(loaders.ferry, "auto")
     contenders: dict[str, loaders.Loader] = {OURS: ours, "raw direct": loaders.raw_direct}
-    return _compete(contenders | loaders.PEERS, _drop_from_cache, "not cached", path, turns)
+    return _compete(contenders | loaders.PEERS, drop_from_cache, "not cached", path, turns)
 
 
 def load_in_place(cached: bool, path: Path, turns: int) -> Outcome:
@@ -125,7 +125,7 @@ def load_in_place(cached: bool, path: Path, turns: int) -> Outcome:
         OURS: partial(loaders.touching_pages, loaders.ferry_zero_copy),
         "safetensors": partial(loaders.touching_pages, safetensors.torch.load_file),
     }
-    prepare = _bring_into_cache if cached else _drop_from_cache
+    prepare = bring_into_cache if cached else drop_from_cache
     state = "zero-copy" if cached else "zero-copy and not cached"
     return _compete(contenders, prepare, state, path, turns)
 

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from bench import loads, overheads, python, saves, scale, transfers, webgpu
+from bench import libraries, loads, overheads, python, saves, scale, transfers, webgpu
 from bench.measure import Row
 from bench.transfers import Copy
 
@@ -74,4 +74,12 @@ def _gathers() -> list[Row]:
 
 
 def all_rows() -> list[Row]:
-    return _targets() + python.rows() + webgpu.rows() + scale.rows() + _sweep() + _gathers()
+    return (
+        _targets()
+        + python.rows()
+        + libraries.rows()
+        + webgpu.rows()
+        + scale.rows()
+        + _sweep()
+        + _gathers()
+    )

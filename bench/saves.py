@@ -105,6 +105,7 @@ def _compete(savers: dict[str, Saver], size: int, count: int, turns: int) -> Out
         for name, saver in savers.items():
             with loads.scratch() as folder:
                 os.sync()
+                time.sleep(2)  # A throttled disk allows a burst after a rest, so each gets one.
                 start = time.perf_counter()
                 finish = saver(state, folder)
                 seconds = time.perf_counter() - start

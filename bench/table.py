@@ -7,6 +7,7 @@ from bench.series import Series, SeriesResult
 
 HEADINGS = {
     "targets": "Large transfers, loads and overheads",
+    "libraries": "Under other libraries",
     "webgpu": "WebGPU",
     "scale": "Scale",
     "sweep": "Copies of every size",

@@ -105,13 +105,18 @@ NAMES = (*_TORCH_NAMES, *_ARRAY_MODULES)
 
 
 def named(name: str, device: object = None) -> Framework:
+    is_on_host = device is None or device == "cpu"
     if name in _TORCH_NAMES:
-        return _torch_on_host() if device is None or device == "cpu" else Torch(device)
+        return _torch_on_host() if is_on_host else Torch(device)
     if name not in _ARRAY_MODULES:
         raise SafetensorError(f"framework {name} is invalid; it is one of {', '.join(NAMES)}")
-    if device is not None and device != "cpu":
+    if not is_on_host:
         raise SafetensorError(f"device {device} is not supported for framework {name}")
-    module = _ARRAY_MODULES[name]
+    return _arrays_of(_ARRAY_MODULES[name])
+
+
+@cache
+def _arrays_of(module: str) -> NumPy:
     return NumPy(importlib.import_module(module).array if module else None)
 
 

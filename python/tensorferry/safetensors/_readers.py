@@ -34,9 +34,20 @@ class CopyingReader:
         return self.framework.deliver(self.framework.view(memory, dtype, shape))
 
     def all_tensors(self) -> dict[str, Tensor]:
-        with self._lock:
-            self._start([name for name in self._large if name not in self._ahead])
-        return {name: self.tensor(name) for name in self.checkpoint.names()}
+        checkpoint, view, deliver = self.checkpoint, self.framework.view, self.framework.deliver
+        tensors: dict[str, Tensor] = dict.fromkeys(checkpoint.names())
+        large = []
+        for name in tensors:
+            dtype, shape, offset, size = checkpoint._entry(name)
+            if size < self._smallest_load:
+                tensors[name] = deliver(view(checkpoint.read_file(0, offset, size), dtype, shape))
+            else:
+                large.append(name)
+        arrays = checkpoint.load("cpu", names=large) if large else {}
+        for name in large:
+            dtype, shape, _, _ = checkpoint._entry(name)
+            tensors[name] = deliver(view(_memory_of(arrays.pop(name)), dtype, shape))
+        return tensors
 
     def part(self, name: str, index: Any) -> Tensor:
         if index is Ellipsis:
