@@ -121,6 +121,26 @@ need_python() {
   unset PYTHONDONTWRITEBYTECODE  # Or else each process that imports PyTorch would compile it.
 }
 
+# need_llama: llama.cpp from conda-forge in build/llama, if there is a micromamba to install it.
+need_llama() {
+  [[ ! -x build/llama/bin/llama-quantize ]] && command -v micromamba >/dev/null || return 0
+  say "installing llama.cpp"
+  micromamba create --yes --quiet --prefix "$PWD/build/llama" --channel conda-forge \
+    'llama.cpp>=9222' >&2 || say "going on without it"
+}
+
+# need_oracles: the makers' own decoders. Of each package in build/oracles the tests use one module,
+# so it comes without its dependencies, some of which are too old for the tests' PyTorch.
+need_oracles() {
+  need_llama
+  ! cmp -s tests/oracles.txt build/oracles/installed || return 0
+  need_venv
+  say "installing tests/oracles.txt"
+  build/venv/bin/python -m pip install --quiet --no-compile --no-deps --only-binary :all: \
+    --upgrade --target build/oracles -r tests/oracles.txt >&2 &&
+    cp tests/oracles.txt build/oracles/installed || say "going on without them"
+}
+
 # need_python_build: what the Python package is built with.
 need_python_build() {
   need_python python/requirements.txt

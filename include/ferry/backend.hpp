@@ -15,6 +15,7 @@
 #include <ferry/device.hpp>
 #include <ferry/error.hpp>
 #include <ferry/memory_location.hpp>
+#include <ferry/quantised_rows.hpp>
 #include <ferry/strided_copy.hpp>
 
 #pragma GCC visibility push(default)
@@ -109,6 +110,12 @@ class Queue {
 
   /// Calls `launch` with whatever the user's own calls need in place. The default just calls it.
   virtual void launch(const std::function<void(void* native_handle)>& launch);
+
+  /// As `copy_strided` from f32, with the weights of `rows`, which lie at `src`, standing for the
+  /// source. Its first element is `origin` bytes into them. Needed where `Backend::can_decode` says
+  /// so.
+  virtual void decode(Region dst, Region src, const QuantisedRows& rows, std::size_t origin,
+                      const StridedCopy& copy);
 };
 
 /// How a queue's calls behave, which decides the thread that makes them.
@@ -199,6 +206,10 @@ class Backend {
   /// Blocks until all that anyone in the process has queued on the device so far has run. The
   /// default throws `Unsupported`.
   virtual void synchronize_context();
+
+  /// Whether `Queue::decode` can do this from `Device` memory. By default it cannot, and the
+  /// weights are decoded on the host.
+  virtual bool can_decode(Region dst, const QuantisedRows& rows, const StridedCopy& copy) const;
 };
 
 /// Finds and opens the devices of one kind.

@@ -14,6 +14,7 @@
 #include <ferry/array.hpp>
 #include <ferry/detail/fwd.hpp>
 #include <ferry/load_options.hpp>
+#include <ferry/metadata_value.hpp>
 #include <ferry/named_views.hpp>
 #include <ferry/source.hpp>
 
@@ -33,6 +34,12 @@ struct TensorInfo {
   /// Above 1 for a quantised type: the elements in one block. Such a tensor loads as its raw
   /// blocks, in an array whose last axis counts bytes.
   std::size_t block_elements = 1;
+  /// The quantised scheme that it is a part of, such as "Q4_K", "fp8-block" or "gptq". Empty for a
+  /// plain tensor, which a decoded one is.
+  std::string encoding = {};
+  /// Whether its elements are the bytes at `offset`, as they are. Not if it is stored strided,
+  /// big-endian or compressed, or is decoded.
+  bool verbatim = true;
 };
 
 /// How many bytes a checkpoint's loads have read so far, in each way.
@@ -68,11 +75,12 @@ struct TensorPart {
   BufferView view;
 };
 
-/// The tensors in one or more safetensors or GGUF files. Copies share the open files, and may be
-/// used from any thread.
+/// The tensors in one or more safetensors, GGUF, PyTorch or NumPy files. Copies share the open
+/// files, and may be used from any thread.
 class Checkpoint {
  public:
   using Metadata = std::map<std::string, std::string, std::less<>>;
+  using TypedMetadata = std::map<std::string, MetadataValue, std::less<>>;
   using Arrays = std::map<std::string, Array, std::less<>>;
 
   /// Reads and checks every header of a file, an index of shards, a split GGUF model, or the one
@@ -80,7 +88,7 @@ class Checkpoint {
   [[nodiscard]] static Checkpoint open(const std::filesystem::path& path);
   [[nodiscard]] static Checkpoint open(const std::filesystem::path& path,
                                        const OpenOptions& options);
-  /// The same for one safetensors or GGUF file. `name` stands for its path in errors.
+  /// The same for one file. `name` stands for its path in errors.
   [[nodiscard]] static Checkpoint open_source(std::shared_ptr<Source> source,
                                               const std::string& name = "the source",
                                               const OpenOptions& options = {});
@@ -98,6 +106,8 @@ class Checkpoint {
   [[nodiscard]] const TensorInfo& tensor(std::string_view name) const;
   /// GGUF's numbers, booleans and lists are given as JSON.
   [[nodiscard]] const Metadata& metadata() const;
+  /// The same values with their own types. Those of safetensors are all strings.
+  [[nodiscard]] TypedMetadata typed_metadata() const;
   /// The files that hold tensors.
   [[nodiscard]] const std::vector<std::filesystem::path>& files() const;
   [[nodiscard]] ReadStats read_stats() const;

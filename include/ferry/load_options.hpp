@@ -66,6 +66,10 @@ struct LoadOptions {
   StopToken stop = {};
   /// As `slices`, along several axes. A tensor that is in both is cut by both.
   std::map<std::string, TensorRegion, std::less<>> regions = {};
+  /// Quantised tensors arrive as plain ones of `dtype`, by default bf16, without their scales and
+  /// other parts. Names and slices are then those of the decoded tensors, which can be cut
+  /// anywhere.
+  bool dequantize = false;
 };
 
 [[nodiscard]] std::string to_string(ReadMode mode);

@@ -60,6 +60,35 @@ Checkpoint open(nb::handle location, const std::optional<std::string>& variant,
   }
 }
 
+// NOLINTBEGIN(misc-no-recursion): lists nest no deeper than their parser allows
+struct ToPython {
+  template <class Number>
+  nb::object operator()(Number number) const {
+    return nb::cast(number);
+  }
+  /// A tokenizer's list may have single bytes among its strings.
+  nb::object operator()(const std::string& text) const {
+    PyObject* decoded = PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "surrogateescape");
+    if (decoded == nullptr) throw nb::python_error();
+    return nb::steal(decoded);
+  }
+  template <class Item>
+  nb::object operator()(const std::vector<Item>& items) const {
+    nb::list list;
+    for (const Item& item : items) list.append((*this)(item));
+    return list;
+  }
+  nb::object operator()(const MetadataValue& value) const { return std::visit(*this, value.value); }
+};
+// NOLINTEND(misc-no-recursion)
+
+nb::typed<nb::dict, nb::str, nb::any> typed_metadata(const Checkpoint& self) {
+  nb::dict values;
+  for (const auto& [key, value] : self.typed_metadata())
+    values[ToPython()(key)] = ToPython()(value);
+  return values;
+}
+
 nb::tuple reduce(const Checkpoint& self) {
   if (self.path().empty()) throw nb::type_error("only a checkpoint of local files can be pickled");
   const nb::object package = nb::module_::import_("tensorferry");
@@ -95,9 +124,9 @@ nb::typed<nb::dict, nb::str, Bound<Array>> load(
     const Checkpoint& self, const std::optional<Like<Device>>& device,
     const std::optional<Like<DType>>& dtype, Names names, const std::optional<Slices>& slices,
     const Like<ReadMode>& read, const Progress& progress, const std::optional<StopFlag>& stop,
-    const std::optional<Stream>& stream) {
+    const std::optional<Stream>& stream, bool dequantize) {
   const Cancellation cancellation{stop};
-  LoadOptions options = load_options(dtype, slices, read.get());
+  LoadOptions options = load_options(dtype, slices, read.get(), dequantize);
   options.names = std::move(names);
   options.progress = callback_for(progress);
   options.stop = cancellation;
@@ -106,12 +135,9 @@ nb::typed<nb::dict, nb::str, Bound<Array>> load(
   Checkpoint::Arrays arrays = without_gil([&] { return self.load(placement.stream, options); });
   if (placement.blocks) wait_or_cancel(placement.stream.record(), cancellation);
 
-  std::vector<const TensorInfo*> loaded;
-  for (const auto& [name, array] : arrays) loaded.push_back(&self.tensor(name));
-  std::ranges::sort(loaded);
   nb::dict in_stored_order;
-  for (const TensorInfo* tensor : loaded) {
-    in_stored_order[nb::cast(tensor->name)] = Bound(std::move(arrays.at(tensor->name)));
+  for (const TensorInfo& tensor : self.tensors(options)) {
+    in_stored_order[nb::cast(tensor.name)] = Bound(std::move(arrays.at(tensor.name)));
   }
   return in_stored_order;
 }
@@ -136,8 +162,9 @@ Event load_views(const NamedViews& views, LoadOptions options, const Progress& p
 
 Event load_into(const Checkpoint& self, const Tensors& dsts, const std::optional<Slices>& slices,
                 const Like<ReadMode>& read, const Progress& progress,
-                const std::optional<StopFlag>& stop, const std::optional<Stream>& stream) {
-  LoadOptions options = load_options(std::nullopt, slices, read.get());
+                const std::optional<StopFlag>& stop, const std::optional<Stream>& stream,
+                bool dequantize) {
+  LoadOptions options = load_options(std::nullopt, slices, read.get(), dequantize);
   const auto import_one = [&](const std::string& name, nb::handle tensor) {
     if (!pytorch::is_distributed(tensor))
       return import_named(name, tensor, pointer_to(stream), true);
@@ -145,8 +172,10 @@ Event load_into(const Checkpoint& self, const Tensors& dsts, const std::optional
       throw Error(ErrorCode::InvalidArgument, "load_into: the DTensor for \"" + printable(name) +
                                                   "\" has its own region, so it takes no slice");
     }
-    const nb::object shard = nb::module_::import_("tensorferry.torch._distributed")
-                                 .attr("local_shard")(tensor, self.tensor(name));
+    const nb::object shard =
+        nb::module_::import_("tensorferry.torch._distributed")
+            .attr("local_shard")(
+                tensor, self.tensors({.names = {{name}}, .dequantize = dequantize}).front());
     options.regions.emplace(name, Like<TensorRegion>{shard[0]}.get());
     return import_named(name, nb::object(shard[1]), pointer_to(stream), true);
   };
@@ -159,14 +188,14 @@ Event load_into(const Checkpoint& self, const Tensors& dsts, const std::optional
 
 Event load_parts(const Checkpoint& self, const Parts& dsts, const Like<ReadMode>& read,
                  const Progress& progress, const std::optional<StopFlag>& stop,
-                 const std::optional<Stream>& stream) {
+                 const std::optional<Stream>& stream, bool dequantize) {
   NamedViews views;
   std::vector<TensorPart> parts;
   for (const auto& [name, region, tensor] : dsts) {
     views.emplace_back(name, import_named(name, tensor.object, pointer_to(stream), true));
     parts.push_back({name, region.get(), views.back().second});
   }
-  return load_views(views, {.read = read.get()}, progress, stop, stream,
+  return load_views(views, {.read = read.get(), .dequantize = dequantize}, progress, stop, stream,
                     [&](const Stream& on, const LoadOptions& options) {
                       return self.load_into(parts, on, options);
                     });
@@ -196,7 +225,10 @@ void bind_descriptions(nb::module_& module) {
       .def_ro("nbytes", &TensorInfo::nbytes)
       .def_ro("file", &TensorInfo::file, "Its place in `Checkpoint.files`.")
       .def_ro("offset", &TensorInfo::offset, "Of its bytes in that file.")
-      .def_ro("block_elements", &TensorInfo::block_elements, "Above 1 for a quantised type.");
+      .def_ro("block_elements", &TensorInfo::block_elements, "Above 1 for a quantised type.")
+      .def_ro("encoding", &TensorInfo::encoding,
+              "The quantised scheme that it is a part of, if any.")
+      .def_ro("verbatim", &TensorInfo::verbatim, "Whether its elements are the bytes at `offset`.");
 
   with_equality(bind_class<ReadStats>(module, "ReadStats", "What has been read, in each way."))
       .def_ro("buffered_bytes", &ReadStats::buffered_bytes)
@@ -225,7 +257,8 @@ void bind_checkpoints(nb::module_& module) {
       "str | None = None, revision: str | None = None, filesystem: "
       "tensorferry._sources.AbstractFileSystem | None = None, only_safetensors: bool = False) -> "
       "Checkpoint";
-  bind_class<Checkpoint>(module, "Checkpoint", "The tensors in safetensors or GGUF files.")
+  bind_class<Checkpoint>(module, "Checkpoint",
+                         "The tensors in safetensors, GGUF, PyTorch or NumPy files.")
       .def_static("open", &open, "path"_a, nb::kw_only(), "variant"_a = nb::none(),
                   "revision"_a = nb::none(), "filesystem"_a = nb::none(),
                   "only_safetensors"_a = false, nb::sig(signature), opens)
@@ -239,12 +272,13 @@ void bind_checkpoints(nb::module_& module) {
       .def(
           "tensors",
           [](const Checkpoint& self, const std::optional<Like<DType>>& dtype, Names names,
-             const std::optional<Slices>& slices) {
-            LoadOptions options = load_options(dtype, slices);
+             const std::optional<Slices>& slices, bool dequantize) {
+            LoadOptions options = load_options(dtype, slices, ReadMode::Auto, dequantize);
             options.names = std::move(names);
             return self.tensors(options);
           },
           nb::kw_only(), "dtype"_a = nb::none(), "names"_a = nb::none(), "slices"_a = nb::none(),
+          "dequantize"_a = false,
           "Describes the tensors that `load` would give with these arguments.")
       .def("tensor", &Checkpoint::tensor, "name"_a, nb::rv_policy::copy, "Describes one tensor.")
       .def("_entry", &entry, "name"_a, "Its dtype's name, shape, offset and size.")
@@ -256,21 +290,25 @@ void bind_checkpoints(nb::module_& module) {
            "Bytes of `files[file]`, as they are stored.")
       .def("__contains__", &Checkpoint::contains, "name"_a)
       .def_prop_ro("metadata", &Checkpoint::metadata)
+      .def_prop_ro("typed_metadata", &typed_metadata, "The same, with numbers and lists as such.")
       .def_prop_ro("files", &Checkpoint::files, "The files that hold tensors.")
       .def("read_stats", &Checkpoint::read_stats, "How many bytes its loads have read so far.")
       .def("load", &load, "device"_a = nb::none(), "dtype"_a = nb::none(), nb::kw_only(),
            "names"_a = nb::none(), "slices"_a = nb::none(), "read"_a = "auto",
            "progress"_a = nb::none(), "stop"_a = nb::none(), "stream"_a = nb::none(),
+           "dequantize"_a = false,
            "Loads tensors onto a device, by default the best, casting floating ones to `dtype`.\n\n"
            "With a stream it returns at once, and each array is usable as soon as it has arrived. "
-           "`progress(done, total)` is called on other threads.")
+           "`progress(done, total)` is called on other threads. With `dequantize`, quantised "
+           "tensors arrive as plain ones, by default of bf16.")
       .def("load_into", &load_parts, "dsts"_a, nb::kw_only(), "read"_a = "auto",
            "progress"_a = nb::none(), "stop"_a = nb::none(), "stream"_a = nb::none(),
+           "dequantize"_a = false,
            "Reads parts into existing memory: each is a stored tensor's name, a region and a "
            "tensor.")
       .def("load_into", &load_into, "dsts"_a, nb::kw_only(), "slices"_a = nb::none(),
            "read"_a = "auto", "progress"_a = nb::none(), "stop"_a = nb::none(),
-           "stream"_a = nb::none(),
+           "stream"_a = nb::none(), "dequantize"_a = false,
            "Reads tensors by name into existing memory, changing layout and dtype as `copy` does.");
 
   module.def("open", &open, "path"_a, nb::kw_only(), "variant"_a = nb::none(),

@@ -22,9 +22,9 @@ using Progress = std::optional<nb::typed<nb::callable, nb::object(std::size_t, s
 
 /// The options that say what is read, from the keyword arguments of the same names.
 [[nodiscard]] inline LoadOptions load_options(const std::optional<Like<DType>>& dtype,
-                                              const std::optional<Slices>& slices,
-                                              ReadMode read = ReadMode::Auto) {
-  LoadOptions options{.dtype = get(dtype), .read = read};
+                                              const std::optional<Slices>& slices, ReadMode read,
+                                              bool dequantize) {
+  LoadOptions options{.dtype = get(dtype), .read = read, .dequantize = dequantize};
   if (!slices) return options;
   for (const auto& [name, region] : *slices) options.regions.emplace(name, region.get());
   return options;

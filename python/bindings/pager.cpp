@@ -155,12 +155,12 @@ void bind_pager(nb::module_& module) {
           "add",
           [](const BoundPager& self, std::string_view key, const Checkpoint& checkpoint,
              const std::vector<std::string>& names, const std::optional<Like<DType>>& dtype,
-             const std::optional<Slices>& slices, const Like<ReadMode>& read) {
-            const LoadOptions options = load_options(dtype, slices, read.get());
+             const std::optional<Slices>& slices, const Like<ReadMode>& read, bool dequantize) {
+            const LoadOptions options = load_options(dtype, slices, read.get(), dequantize);
             without_gil([&] { self.add(key, checkpoint, names, options); });
           },
           "key"_a, "checkpoint"_a, "names"_a, nb::kw_only(), "dtype"_a = nb::none(),
-          "slices"_a = nb::none(), "read"_a = "auto",
+          "slices"_a = nb::none(), "read"_a = "auto", "dequantize"_a = false,
           "A read-only group of a checkpoint's tensors.")
       .def(
           "add",
@@ -178,16 +178,16 @@ void bind_pager(nb::module_& module) {
           "add_parts",
           [](const BoundPager& self, std::string_view key, const Checkpoint& checkpoint,
              const std::vector<std::tuple<std::string, std::string, Like<TensorRegion>>>& given,
-             const std::optional<Like<DType>>& dtype, const Like<ReadMode>& read) {
+             const std::optional<Like<DType>>& dtype, const Like<ReadMode>& read, bool dequantize) {
             std::vector<GroupPart> parts;
             parts.reserve(given.size());
             for (const auto& [name, tensor, region] : given)
               parts.push_back({name, tensor, region.get()});
-            const LoadOptions options = load_options(dtype, std::nullopt, read.get());
+            const LoadOptions options = load_options(dtype, std::nullopt, read.get(), dequantize);
             without_gil([&] { self.add_parts(key, checkpoint, parts, options); });
           },
           "key"_a, "checkpoint"_a, "parts"_a, nb::kw_only(), "dtype"_a = nb::none(),
-          "read"_a = "auto",
+          "read"_a = "auto", "dequantize"_a = false,
           "A read-only group of parts, each a name, a stored tensor's name and a region.")
       .def("remove", &Pager::remove, "key"_a, ReleasesGil(),
            "Forgets a group and its contents. Leases on it stay valid.")

@@ -1205,6 +1205,14 @@ class TensorInfo:
     def block_elements(self) -> int:
         """Above 1 for a quantised type."""
 
+    @property
+    def encoding(self) -> str:
+        """The quantised scheme that it is a part of, if any."""
+
+    @property
+    def verbatim(self) -> bool:
+        """Whether its elements are the bytes at `offset`."""
+
 class ReadStats:
     """What has been read, in each way."""
 
@@ -1239,7 +1247,7 @@ class StopToken:
         """Whether `request_stop` has been called."""
 
 class Checkpoint:
-    """The tensors in safetensors or GGUF files."""
+    """The tensors in safetensors, GGUF, PyTorch or NumPy files."""
 
     def __repr__(self) -> str: ...
 
@@ -1256,7 +1264,7 @@ class Checkpoint:
     def path(self) -> pathlib.Path | None:
         """Of its index or its one file, if that is on this machine."""
 
-    def tensors(self, *, dtype: tensorferry._types.DTypeLike | None = None, names: Sequence[str] | None = None, slices: Mapping[str, tensorferry._types.Region] | None = None) -> list[TensorInfo]:
+    def tensors(self, *, dtype: tensorferry._types.DTypeLike | None = None, names: Sequence[str] | None = None, slices: Mapping[str, tensorferry._types.Region] | None = None, dequantize: bool = False) -> list[TensorInfo]:
         """Describes the tensors that `load` would give with these arguments."""
 
     def tensor(self, name: str) -> TensorInfo:
@@ -1283,27 +1291,31 @@ class Checkpoint:
     def metadata(self) -> dict[str, str]: ...
 
     @property
+    def typed_metadata(self) -> dict[str, Any]:
+        """The same, with numbers and lists as such."""
+
+    @property
     def files(self) -> list[pathlib.Path]:
         """The files that hold tensors."""
 
     def read_stats(self) -> ReadStats:
         """How many bytes its loads have read so far."""
 
-    def load(self, device: tensorferry._types.DeviceLike | None = None, dtype: tensorferry._types.DTypeLike | None = None, *, names: Sequence[str] | None = None, slices: Mapping[str, tensorferry._types.Region] | None = None, read: ReadMode | str = 'auto', progress: Callable[[int, int], object] | None = None, stop: StopToken | None = None, stream: Stream | None = None) -> dict[str, Array]:
+    def load(self, device: tensorferry._types.DeviceLike | None = None, dtype: tensorferry._types.DTypeLike | None = None, *, names: Sequence[str] | None = None, slices: Mapping[str, tensorferry._types.Region] | None = None, read: ReadMode | str = 'auto', progress: Callable[[int, int], object] | None = None, stop: StopToken | None = None, stream: Stream | None = None, dequantize: bool = False) -> dict[str, Array]:
         """
         Loads tensors onto a device, by default the best, casting floating ones to `dtype`.
 
-        With a stream it returns at once, and each array is usable as soon as it has arrived. `progress(done, total)` is called on other threads.
+        With a stream it returns at once, and each array is usable as soon as it has arrived. `progress(done, total)` is called on other threads. With `dequantize`, quantised tensors arrive as plain ones, by default of bf16.
         """
 
     @overload
-    def load_into(self, dsts: Sequence[tuple[str, tensorferry._types.Region, tensorferry._types.TensorLike]], *, read: ReadMode | str = 'auto', progress: Callable[[int, int], object] | None = None, stop: StopToken | None = None, stream: Stream | None = None) -> Event:
+    def load_into(self, dsts: Sequence[tuple[str, tensorferry._types.Region, tensorferry._types.TensorLike]], *, read: ReadMode | str = 'auto', progress: Callable[[int, int], object] | None = None, stop: StopToken | None = None, stream: Stream | None = None, dequantize: bool = False) -> Event:
         """
         Reads parts into existing memory: each is a stored tensor's name, a region and a tensor.
         """
 
     @overload
-    def load_into(self, dsts: Mapping[str, tensorferry._types.TensorLike], *, slices: Mapping[str, tensorferry._types.Region] | None = None, read: ReadMode | str = 'auto', progress: Callable[[int, int], object] | None = None, stop: StopToken | None = None, stream: Stream | None = None) -> Event:
+    def load_into(self, dsts: Mapping[str, tensorferry._types.TensorLike], *, slices: Mapping[str, tensorferry._types.Region] | None = None, read: ReadMode | str = 'auto', progress: Callable[[int, int], object] | None = None, stop: StopToken | None = None, stream: Stream | None = None, dequantize: bool = False) -> Event:
         """
         Reads tensors by name into existing memory, changing layout and dtype as `copy` does.
         """
@@ -1463,7 +1475,7 @@ class Pager:
     def __repr__(self) -> str: ...
 
     @overload
-    def add(self, key: str, checkpoint: Checkpoint, names: Sequence[str], *, dtype: tensorferry._types.DTypeLike | None = None, slices: Mapping[str, tensorferry._types.Region] | None = None, read: ReadMode | str = 'auto') -> None:
+    def add(self, key: str, checkpoint: Checkpoint, names: Sequence[str], *, dtype: tensorferry._types.DTypeLike | None = None, slices: Mapping[str, tensorferry._types.Region] | None = None, read: ReadMode | str = 'auto', dequantize: bool = False) -> None:
         """A read-only group of a checkpoint's tensors."""
 
     @overload
@@ -1474,7 +1486,7 @@ class Pager:
     def add(self, key: str, shape: Sequence[int], dtype: tensorferry._types.DTypeLike) -> None:
         """A writable block, of zeros at first."""
 
-    def add_parts(self, key: str, checkpoint: Checkpoint, parts: Sequence[tuple[str, str, tensorferry._types.Region]], *, dtype: tensorferry._types.DTypeLike | None = None, read: ReadMode | str = 'auto') -> None:
+    def add_parts(self, key: str, checkpoint: Checkpoint, parts: Sequence[tuple[str, str, tensorferry._types.Region]], *, dtype: tensorferry._types.DTypeLike | None = None, read: ReadMode | str = 'auto', dequantize: bool = False) -> None:
         """
         A read-only group of parts, each a name, a stored tensor's name and a region.
         """

@@ -46,6 +46,11 @@ void* Queue::native_handle() { return nullptr; }
 
 void Queue::launch(const std::function<void(void*)>& launch) { launch(native_handle()); }
 
+void Queue::decode(Region /*dst*/, Region /*src*/, const QuantisedRows& /*rows*/,
+                   std::size_t /*origin*/, const StridedCopy& /*copy*/) {
+  missing("Queue::decode");
+}
+
 std::size_t Backend::staging_bytes() const { return 0; }
 
 void Backend::trim() noexcept {}
@@ -86,6 +91,11 @@ void Backend::prepare() {}
 void Backend::synchronize_context() {
   detail::fail(ErrorCode::Unsupported, "synchronize_context: ", describe().info.description,
                " cannot wait for the work of other libraries");
+}
+
+bool Backend::can_decode(Region /*dst*/, const QuantisedRows& /*rows*/,
+                         const StridedCopy& /*copy*/) const {
+  return false;
 }
 
 bool Driver::may_have_hardware() const { return true; }

@@ -2,6 +2,8 @@ target_sources(ferry PRIVATE
   atomic_save.cpp
   catalog.cpp
   checkpoint.cpp
+  decoded_tensors.cpp
+  encoding_builder.cpp
   file_mapping.cpp
   load.cpp
   locate.cpp
@@ -10,6 +12,7 @@ target_sources(ferry PRIVATE
   pending_saves.cpp
   save.cpp
   save_plan.cpp
+  schemes.cpp
   selection.cpp
   shards.cpp
   snapshot.cpp

@@ -7,10 +7,13 @@
 #include <fcntl.h>
 
 #include "base/checked.hpp"
+#include "base/layout.hpp"
 #include "checkpoint/locate.hpp"
 #include "checkpoint/shards.hpp"
 #include "formats/format.hpp"
+#include "formats/gguf.hpp"
 #include "formats/index.hpp"
+#include "formats/safetensors.hpp"
 #include "formats/shard_name.hpp"
 
 namespace ferry::detail {
@@ -21,14 +24,23 @@ namespace fs = std::filesystem;
 void add(Catalog& catalog, std::unique_ptr<File> file, Header header) {
   if (file->local() && !header.tensors.empty())
     file->local()->sample_at(header.tensors.front().offset);
-  for (TensorInfo& tensor : header.tensors) tensor.file = catalog.files.size();
+  for (TensorInfo& tensor : header.tensors) {
+    tensor.file = catalog.files.size();
+    if (!tensor.verbatim)
+      catalog.contents.placements.insert(header.placements.extract(tensor.name));
+  }
   auto& tensors = catalog.contents.tensors;
   if (tensors.empty()) {
     tensors = std::move(header.tensors);
   } else {
     std::ranges::move(header.tensors, std::back_inserter(tensors));
   }
+  // The first file to give a key decides its value.
+  std::erase_if(header.typed_metadata,
+                [&](const auto& entry) { return catalog.contents.metadata.contains(entry.first); });
+  catalog.contents.typed_metadata.merge(header.typed_metadata);
   catalog.contents.metadata.merge(header.metadata);
+  std::ranges::move(header.warnings, std::back_inserter(catalog.warnings));
   catalog.paths.push_back(file->path());
   catalog.files.push_back(std::move(file));
 }
@@ -50,8 +62,7 @@ void list_names(Catalog& catalog) {
 
 /// The index decides where a name lives, so a copy in another shard is ignored.
 void add_indexed(Catalog& catalog, const FileStore& store, const Index& index) {
-  for (auto& [file, header] :
-       open_shards(store, catalog.path, index.shards, read_safetensors_header)) {
+  for (auto& [file, header] : open_shards(store, catalog.path, index.shards, read_shard_header)) {
     std::vector<std::string> unlisted;
     std::erase_if(header.tensors, [&](const TensorInfo& tensor) {
       const auto listed = index.shard_of.find(tensor.name);
@@ -125,6 +136,19 @@ void add_splits(Catalog& catalog, const FileStore& store, std::unique_ptr<File> 
           " tensors but have ", found, "; download them all again");
 }
 
+void add_unindexed(Catalog& catalog, const FileStore& store, std::unique_ptr<File> file) {
+  const Format& format = format_of(*file);
+  Header header = format.read_header(*file);
+  const std::string_view parts =
+      format.split_count_key.empty() ? "1" : value_of(header, format.split_count_key, "1");
+  if (parts == "0" || parts == "1") {
+    add(catalog, std::move(file), std::move(header));
+  } else {
+    add_splits(catalog, store, std::move(file), std::move(header));
+  }
+  list_names(catalog);
+}
+
 /// transformers takes the single file, so the user may not get the weights that they expect.
 void warn_of_passed_over_file(Catalog& catalog, const FileStore& store) {
   const std::optional<fs::path> single = single_file_for(catalog.path);
@@ -179,22 +203,19 @@ Catalog::Catalog(std::unique_ptr<File> first, const FileStore& store, bool only_
     Header header = read_safetensors_header(*first);
     add(*this, std::move(first), std::move(header));
     list_names(*this);
-    return;
-  }
-  if (const std::optional<Index> index = read_index(*first)) {
+  } else if (const std::optional<Index> index = read_index(*first)) {
     add_indexed(*this, store, *index);
-    return;
-  }
-  const Format& format = format_of(*first);
-  Header header = format.read_header(*first);
-  const std::string_view parts =
-      format.split_count_key.empty() ? "1" : value_of(header, format.split_count_key, "1");
-  if (parts == "0" || parts == "1") {
-    add(*this, std::move(first), std::move(header));
   } else {
-    add_splits(*this, store, std::move(first), std::move(header));
+    add_unindexed(*this, store, std::move(first));
   }
-  list_names(*this);
+  decoded = DecodedTensors(*this, only_safetensors ? nullptr : &store);
+}
+
+StoredTensor Catalog::stored(const TensorInfo& tensor) const {
+  const File* holder = files[tensor.file].get();
+  if (tensor.verbatim) return {holder, tensor.offset, row_major(tensor.shape)};
+  const auto& [stand_in, offset, strides] = contents.placements.at(tensor.name);
+  return {stand_in ? stand_in.get() : holder, offset, {tensor.shape, strides}};
 }
 
 const TensorInfo& Catalog::tensor(std::string_view name) const {

@@ -7,11 +7,19 @@
 #include <string_view>
 #include <vector>
 
+#include "checkpoint/decoded_tensors.hpp"
 #include "checkpoint/name_table.hpp"
 #include "formats/header.hpp"
 #include "io/file_store.hpp"
 
 namespace ferry::detail {
+
+/// Where a tensor's elements are to be read from.
+struct StoredTensor {
+  const File* file;
+  std::uint64_t offset;
+  Layout layout;
+};
 
 /// An open checkpoint.
 struct Catalog {
@@ -25,6 +33,7 @@ struct Catalog {
 
   /// Throws `InvalidArgument` if there is none, or `BadFormat` if it is `absent`.
   [[nodiscard]] const TensorInfo& tensor(std::string_view name) const;
+  [[nodiscard]] StoredTensor stored(const TensorInfo& tensor) const;
   /// Throws `OutOfRange` unless there is such a file, with such bytes.
   [[nodiscard]] const File& file(std::size_t index, Range stored) const;
 
@@ -34,6 +43,7 @@ struct Catalog {
   std::vector<std::unique_ptr<File>> files;
   Header contents;
   NameTable by_name;
+  DecodedTensors decoded;
   /// The tensors that the index lists and their shards lack, each with that shard.
   std::map<std::string, std::size_t, std::less<>> absent;
   std::vector<std::string> warnings;

@@ -62,6 +62,14 @@ const Checkpoint::Metadata& Checkpoint::metadata() const {
   return Internal::catalog(*this)->contents.metadata;
 }
 
+Checkpoint::TypedMetadata Checkpoint::typed_metadata() const {
+  TypedMetadata typed = Internal::catalog(*this)->contents.typed_metadata;
+  for (const auto& [key, text] : metadata()) {
+    if (!typed.contains(key)) typed.emplace(key, MetadataValue{text});
+  }
+  return typed;
+}
+
 const std::vector<std::filesystem::path>& Checkpoint::files() const {
   return Internal::catalog(*this)->paths;
 }
@@ -149,7 +157,8 @@ std::string to_string(const Slice& slice) {
 std::string to_string(const LoadOptions& options) {
   return concat("LoadOptions(", options.names ? concat(options.names->size()) : "all", " tensors, ",
                 options.dtype ? to_string(*options.dtype) : "as stored", ", ",
-                options.slices.size() + options.regions.size(), " slices, ", options.read, ')');
+                options.slices.size() + options.regions.size(), " slices, ", options.read,
+                options.dequantize ? ", dequantized)" : ")");
 }
 
 std::string to_string(const StopToken& token) {

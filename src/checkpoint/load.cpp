@@ -148,7 +148,7 @@ Event load_views(const std::shared_ptr<const Catalog>& catalog,
   std::vector<Access> writes;
   for (const auto& [name, region, dst] : parts) {
     check_stream("load_into", dst, dst, timeline);
-    const Selection selection(*catalog, catalog->tensor(name), region, options.dtype);
+    const Selection selection(*catalog, name, region, options);
     reads.push_back(selection.into("load_into", dst));
     writes.push_back(write_access("load_into", dst));
   }

@@ -38,8 +38,8 @@ bool belongs_to(const std::string& whole, const std::string& name) {
 }
 
 /// What transformers, diffusers and peft call their files, before the extension.
-constexpr std::array<std::string_view, 3> usual_stems{"model", "diffusion_pytorch_model",
-                                                      "adapter_model"};
+constexpr std::array<std::string_view, 4> usual_stems{"model", "pytorch_model",
+                                                      "diffusion_pytorch_model", "adapter_model"};
 constexpr std::string_view index_ending = ".safetensors.index";
 
 /// Drops those that only go with another: "unet.fp16.safetensors" beside "unet.safetensors", and a
@@ -88,7 +88,8 @@ fs::path find_variant(const fs::path& folder, const Names& names, const std::str
   fs::path found = find_by_ending(
       folder, names,
       {concat(index_ending, '.', variant, ".json"), concat(".safetensors.", variant, index_suffix),
-       concat('.', variant, safetensors_extension)});
+       concat('.', variant, safetensors_extension), concat(".bin.index.", variant, ".json"),
+       concat('.', variant, ".bin")});
   if (!found.empty()) return found;
   fail_as_missing(folder, "the folder has no variant ", quote(variant), ", but ", some_of(names));
 }
@@ -108,12 +109,21 @@ fs::path find_in_folder(const fs::path& folder, Names names) {
       folder, names, {concat(index_ending, ".json"), std::string(safetensors_extension), ".gguf"});
   if (!found.empty()) return found;
   if (!variant_indexes.empty()) return folder / choose(folder, variant_indexes, ".json");
+  found = find_by_ending(folder, names, {concat(".bin", index_suffix)});
+  if (!found.empty()) return found;
 
-  // Reading it tells the user what it is and how to convert it.
-  const Names others = ending_in(names, {".bin", ".pt", ".pth", ".ckpt", ".h5", ".onnx"});
-  if (others.size() == 1) return folder / others.front();
+  // A run of training leaves other files of these kinds beside its model. For the last two, reading
+  // the file tells the user how to convert it.
+  const Names others =
+      ending_in(names, {".bin", ".pt", ".pth", ".ckpt", ".npz", ".npy", ".h5", ".onnx"});
+  for (const std::string_view stem : usual_stems) {
+    if (const std::string usual = concat(stem, ".bin"); std::ranges::count(others, usual) > 0) {
+      return folder / usual;
+    }
+  }
+  if (others.size() == 1 && !ShardName::parse(others.front())) return folder / others.front();
   fail_on(folder, ErrorCode::BadFormat, "the folder has no .safetensors file and no .gguf file",
-          others.empty() ? "" : ", only " + some_of(others));
+          others.empty() ? "" : ", only " + some_of(others) + "; name the file to open");
 }
 
 /// The subfolders of a diffusers pipeline that hold weights. None, for any other folder.

@@ -6,6 +6,7 @@
 #include "base/checked.hpp"
 #include "base/dtype.hpp"
 #include "base/layout.hpp"
+#include "encodings/ggml_library.hpp"
 #include "formats/safetensors_dtypes.hpp"
 #include "transfer/file_move.hpp"
 #include "transfer/operand.hpp"
@@ -22,7 +23,8 @@ Shape with_last_extent(const Shape& shape, std::int64_t extent) {
 /// The shape of a tensor's bytes, if its rows are whole bytes.
 Shape shape_in_bytes(const TensorInfo& tensor) {
   const Shape& shape = tensor.shape;
-  const std::size_t row = as_size(shape[shape.rank() - 1]);
+  const std::size_t row = shape.rank() == 0 ? 1 : as_size(shape[shape.rank() - 1]);
+  if (row % tensor.block_elements != 0) return {tensor.nbytes};  // Its type is unknown.
   const std::size_t rows = row == 0 ? 0 : shape.elements() / row;
   return with_last_extent(shape, rows == 0 ? 0 : as_signed(tensor.nbytes / rows));
 }
@@ -59,26 +61,84 @@ BufferView sliced(const BufferView& view, const Slice& slice) {
   return one.strided(extents, strides);
 }
 
+/// The stored tensor behind a name, which is that of a decoded tensor under `dequantize`.
+const TensorInfo& stored_for(const Catalog& catalog, std::string_view name,
+                             const LoadOptions& options) {
+  if (!options.dequantize) return catalog.tensor(name);
+  if (const TensorInfo* codes = catalog.decoded.codes_of(name)) return *codes;
+  const TensorInfo& tensor = catalog.tensor(name);
+  if (!catalog.decoded.absorbs(tensor) && !catalog.decoded.with_codes(tensor)) return tensor;
+  fail_on(catalog.path, ErrorCode::InvalidArgument, "tensor ", quote(name),
+          " is a part of a quantised weight, so dequantize leaves it out");
+}
+
+/// Null if the options leave it as it is stored.
+const DecodedTensor* decoded_for(const Catalog& catalog, const TensorInfo& stored,
+                                 const LoadOptions& options) {
+  return options.dequantize ? catalog.decoded.with_codes(stored) : nullptr;
+}
+
+void check_decodable(const Catalog& catalog, const DecodedTensor& decoded) {
+  try {
+    throw_if(decoded.failure);
+    if (const GgufType* type = decoded.encoding.gguf_type) encodings::block_decoder(*type);
+  } catch (const Error& error) {
+    fail_on(catalog.path, error.code(), "cannot dequantize ", quote(decoded.info.name), ": ",
+            error.what());
+  }
+}
+
+BufferView view_of_decoded(const encodings::Encoding& encoding) {
+  const BufferView weights = stored_view(DType::F32, encoding.shape);
+  return encoding.is_transposed ? weights.permuted({0, 2, 1}) : weights;
+}
+
+BufferView view_of_stored(const TensorInfo& tensor, const Layout& layout) {
+  if (tensor.block_elements > 1) return stored_view(tensor.dtype, shape_in_bytes(tensor));
+  if (is_row_major(layout)) return stored_view(tensor.dtype, tensor.shape);
+  return stored_view(tensor.dtype, {bounds("load", layout).end})
+      .strided(layout.shape, layout.strides);
+}
+
 }  // namespace
 
-Selection::Selection(const Catalog& catalog, const TensorInfo& tensor, const TensorRegion& region,
-                     std::optional<DType> dtype)
+Selection::Selection(const Catalog& catalog, std::string_view name, const TensorRegion& region,
+                     const LoadOptions& options)
+    : Selection(catalog, stored_for(catalog, name, options), region, options) {}
+
+Selection::Selection(const TensorInfo& tensor, const encodings::Encoding* encoding,
+                     const StoredTensor& stored, std::optional<DType> dtype)
     : tensor_(&tensor),
-      file_(catalog.files[tensor.file].get()),
-      stored_(stored_view(tensor.dtype,
-                          tensor.block_elements > 1 ? shape_in_bytes(tensor) : tensor.shape)),
+      encoding_(encoding),
+      file_(stored.file),
+      offset_(stored.offset),
+      stored_(encoding ? view_of_decoded(*encoding) : view_of_stored(tensor, stored.layout)),
       logical_shape_(tensor.shape),
       shape_(*stored_.shape()),
       dtype_(kind_of(tensor.dtype) == DTypeKind::Float ? dtype.value_or(tensor.dtype)
-                                                       : tensor.dtype) {
+                                                       : tensor.dtype) {}
+
+Selection Selection::whole(const Catalog& catalog, const TensorInfo& stored,
+                           const LoadOptions& options) {
+  const DecodedTensor* decoded = decoded_for(catalog, stored, options);
+  if (decoded == nullptr) return {stored, nullptr, catalog.stored(stored), options.dtype};
+  check_decodable(catalog, *decoded);
+  return {decoded->info, &decoded->encoding, catalog.stored(stored),
+          options.dtype.value_or(DType::BF16)};
+}
+
+Selection::Selection(const Catalog& catalog, const TensorInfo& stored, const TensorRegion& region,
+                     const LoadOptions& options)
+    : Selection(whole(catalog, stored, options)) {
   if (region.empty()) return;
   try {
     apply(region);
   } catch (const Error& error) {
     std::string slices;
     for (const Slice& slice : region) slices += concat(slices.empty() ? "" : " and ", slice);
-    fail_again(error, "load: ", slices, " of tensor ", quote(tensor.name), ", ", tensor.dtype_name,
-               tensor.shape, ": ", error.what());
+    fail_again(error, "load: ", slices, " of tensor ", quote(tensor_->name), ", ",
+               decodes() ? encoding_->name : tensor_->dtype_name, tensor_->shape, ": ",
+               error.what());
   }
 }
 
@@ -112,6 +172,7 @@ void Selection::apply_to_blocks(const TensorRegion& region, std::int64_t block_e
     fail(ErrorCode::Unsupported, "it would cut a block of ", block_elements, " elements");
   };
   const Shape bytes = shape_in_bytes(*tensor_);
+  if (row % block_elements != 0) refuse();
   const std::int64_t blocks = row / block_elements;
   const std::int64_t block_bytes = blocks == 0 ? 0 : bytes[whole.rank() - 1] / blocks;
 
@@ -119,7 +180,6 @@ void Selection::apply_to_blocks(const TensorRegion& region, std::int64_t block_e
   stored_ = stored_view(DType::U8, bytes);
   for (Slice slice : region) {
     elements = sliced(elements, slice);
-    if (row % block_elements != 0) refuse();
     if (slice.axis == last_axis) {
       const auto first = as_signed(elements.offset());
       const std::int64_t length = slice.index ? 1 : (*elements.shape())[whole.rank() - 1];
@@ -136,8 +196,14 @@ void Selection::apply_to_blocks(const TensorRegion& region, std::int64_t block_e
 Range Selection::usable_in_place() const {
   const bool is_whole = stored_.is_contiguous() && stored_.size() == tensor_->nbytes;
   const std::size_t alignment = std::max<std::size_t>(dtype_bits(dtype_) / 8, 1);
-  if (!is_whole || dtype_ != tensor_->dtype || tensor_->offset % alignment != 0) return {};
+  if (!tensor_->verbatim || !is_whole || dtype_ != tensor_->dtype ||
+      tensor_->offset % alignment != 0)
+    return {};
   return {tensor_->offset, tensor_->offset + tensor_->nbytes};
+}
+
+std::size_t Selection::encoded_bytes() const {
+  return kept_bytes(DecodeMove::plan("load", stored_view(dtype_, shape_), stored_, *encoding_));
 }
 
 TensorInfo Selection::info() const {
@@ -151,14 +217,19 @@ TensorInfo Selection::info() const {
 
 FileRead Selection::into(const char* operation, const BufferView& dst) const {
   const auto read = [&](const BufferView& view) {
-    return FileRead{file_, tensor_->name,
-                    FileMove::from_file(operation, view, stored_, tensor_->offset)};
+    return FileRead{file_, tensor_->name, FileMove::from_file(operation, view, stored_, offset_)};
   };
   try {
     const BufferView typed = dst.dtype() || dtype_ == tensor_->dtype ? dst : dst.typed(dtype_);
+    if (decodes()) {
+      return {.file = file_,
+              .name = tensor_->name,
+              .decodes = DecodeMove::plan(operation, typed.dtype() ? typed : typed.typed(dtype_),
+                                          stored_, *encoding_)};
+    }
     if (tensor_->block_elements > 1 && typed.dtype().value_or(DType::U8) != DType::U8) {
       fail(ErrorCode::Unsupported, operation, ": cannot cast ", tensor_->dtype_name, " to ",
-           *typed.dtype(), "; quantised types load as their bytes");
+           *typed.dtype(), "; quantised types load as their bytes, unless dequantize is set");
     }
     if (stored_.dtype() == tensor_->dtype) return read(typed);
     // A packed slice. It is checked as elements, and moved as bytes.
@@ -174,8 +245,9 @@ void check_options(const Catalog& catalog, const LoadOptions& options) {
     fail(ErrorCode::InvalidArgument, "load: the dtype is for floating tensors, so it must be a ",
          "floating one such as bf16, not ", *options.dtype);
   }
-  for (const auto& [name, slice] : options.slices) static_cast<void>(catalog.tensor(name));
-  for (const auto& [name, region] : options.regions) static_cast<void>(catalog.tensor(name));
+  if (options.dequantize) catalog.decoded.check_config();
+  for (const auto& [name, slice] : options.slices) stored_for(catalog, name, options);
+  for (const auto& [name, region] : options.regions) stored_for(catalog, name, options);
 }
 
 void check_options_for_parts(const Catalog& catalog, const LoadOptions& options) {
@@ -198,16 +270,21 @@ std::vector<Selection> select(const Catalog& catalog, const LoadOptions& options
   check_options(catalog, options);
   std::vector<const TensorInfo*> tensors;
   if (options.names) {
-    for (const std::string& name : *options.names) tensors.push_back(&catalog.tensor(name));
+    for (const std::string& name : *options.names)
+      tensors.push_back(&stored_for(catalog, name, options));
     std::ranges::sort(tensors);
     tensors.erase(std::unique(tensors.begin(), tensors.end()), tensors.end());
   } else {
-    for (const TensorInfo& tensor : catalog.contents.tensors) tensors.push_back(&tensor);
+    for (const TensorInfo& tensor : catalog.contents.tensors) {
+      if (!options.dequantize || !catalog.decoded.absorbs(tensor)) tensors.push_back(&tensor);
+    }
   }
   std::vector<Selection> selections;
   selections.reserve(tensors.size());
   for (const TensorInfo* tensor : tensors) {
-    selections.emplace_back(catalog, *tensor, region_of(tensor->name, options), options.dtype);
+    const DecodedTensor* decoded = decoded_for(catalog, *tensor, options);
+    const std::string& name = decoded ? decoded->info.name : tensor->name;
+    selections.emplace_back(catalog, *tensor, region_of(name, options), options);
   }
   return selections;
 }

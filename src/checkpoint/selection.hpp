@@ -12,17 +12,26 @@ namespace ferry::detail {
 /// What a load's options make of one tensor.
 class Selection {
  public:
-  /// Throws if the region is not valid. A floating tensor is cast to `dtype`, if there is one.
-  Selection(const Catalog& catalog, const TensorInfo& tensor, const TensorRegion& region,
-            std::optional<DType> dtype);
+  /// Takes the options' `dtype` and `dequantize`. Throws if there is no such tensor under those, it
+  /// cannot be decoded, or the region is not valid.
+  Selection(const Catalog& catalog, std::string_view name, const TensorRegion& region,
+            const LoadOptions& options);
+  /// The same for a stored tensor, which stands for the decoded one if it holds that one's codes.
+  Selection(const Catalog& catalog, const TensorInfo& stored, const TensorRegion& region,
+            const LoadOptions& options);
 
+  /// The whole tensor: as it is stored, or else decoded.
   [[nodiscard]] const TensorInfo& tensor() const noexcept { return *tensor_; }
+  [[nodiscard]] bool decodes() const noexcept { return encoding_ != nullptr; }
   [[nodiscard]] const File& file() const noexcept { return *file_; }
 
   /// Of the array that it loads as.
   [[nodiscard]] DType dtype() const noexcept { return dtype_; }
   [[nodiscard]] const Shape& shape() const noexcept { return shape_; }
   [[nodiscard]] std::size_t nbytes() const { return byte_size(shape_, dtype_); }
+
+  /// The size of the tiles that it is decoded from: see `KeptTiles`.
+  [[nodiscard]] std::size_t encoded_bytes() const;
 
   /// The tensor, described as it is once loaded.
   [[nodiscard]] TensorInfo info() const;
@@ -35,11 +44,18 @@ class Selection {
   [[nodiscard]] FileRead into(const char* operation, const BufferView& dst) const;
 
  private:
+  Selection(const TensorInfo& tensor, const encodings::Encoding* encoding,
+            const StoredTensor& stored, std::optional<DType> dtype);
+  static Selection whole(const Catalog& catalog, const TensorInfo& stored,
+                         const LoadOptions& options);
+
   void apply(TensorRegion region);
   void apply_to_blocks(const TensorRegion& region, std::int64_t block_elements);
 
   const TensorInfo* tensor_;
+  const encodings::Encoding* encoding_;  // Null unless it is decoded.
   const File* file_;
+  std::uint64_t offset_;
   BufferView stored_;
   Shape logical_shape_;
   Shape shape_;

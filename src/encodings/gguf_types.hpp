@@ -18,7 +18,7 @@ struct GgufType {
   DType dtype = DType::U8;
 };
 
-/// The tests compare these figures with those of the `gguf` Python package.
+/// The tests compare these figures with ggml's.
 inline constexpr auto gguf_types = std::to_array<GgufType>({
     {0, "F32", 1, 4, DType::F32},
     {1, "F16", 1, 2, DType::F16},
@@ -27,7 +27,7 @@ inline constexpr auto gguf_types = std::to_array<GgufType>({
     {6, "Q5_0", 32, 22},
     {7, "Q5_1", 32, 24},
     {8, "Q8_0", 32, 34},
-    {9, "Q8_1", 32, 40},
+    {9, "Q8_1", 32, 36},
     {10, "Q2_K", 256, 84},
     {11, "Q3_K", 256, 110},
     {12, "Q4_K", 256, 144},
@@ -54,6 +54,7 @@ inline constexpr auto gguf_types = std::to_array<GgufType>({
     {39, "MXFP4", 32, 17},
     {40, "NVFP4", 64, 36},
     {41, "Q1_0", 128, 18},
+    {42, "Q2_0", 64, 18},
 });
 
 }  // namespace ferry::detail

@@ -8,9 +8,9 @@ namespace {
 
 using namespace std::string_view_literals;
 
-constexpr const char* convert_torch =
-    "load it with torch.load(path, weights_only=True) and write it with "
-    "safetensors.torch.save_file";
+constexpr const char* convert_first = "write it as safetensors with `ferry convert`";
+constexpr const char* convert_pickle =
+    "if you trust it, load it in Python and write it with safetensors.torch.save_file";
 constexpr const char* convert_ggml = "convert it to GGUF with the script that llama.cpp has";
 constexpr const char* save_as_utf8 = "if it is an index, save it as UTF-8";
 constexpr const char* download_failed = "the download failed, so fetch it again";
@@ -22,13 +22,13 @@ struct Signature {
 };
 
 constexpr std::array signatures{
-    Signature{"PK\x03\x04", "a zip archive, such as a PyTorch .bin or .pt file", convert_torch},
-    Signature{"\x80\x02", "a Python pickle, such as an old PyTorch file", convert_torch},
-    Signature{"\x80\x03", "a Python pickle", convert_torch},
-    Signature{"\x80\x04", "a Python pickle", convert_torch},
-    Signature{"\x80\x05", "a Python pickle", convert_torch},
+    Signature{"PK\x03\x04", "a zip archive, such as a PyTorch .bin or .pt file", convert_first},
+    Signature{"\x80\x02", "a Python pickle", convert_pickle},
+    Signature{"\x80\x03", "a Python pickle", convert_pickle},
+    Signature{"\x80\x04", "a Python pickle", convert_pickle},
+    Signature{"\x80\x05", "a Python pickle", convert_pickle},
     Signature{"\x1f\x8b", "a gzip archive", "unpack it with gunzip"},
-    Signature{"\x93NUMPY", "a NumPy array", "write it with safetensors.numpy.save_file"},
+    Signature{"\x93NUMPY", "a NumPy array", convert_first},
     Signature{"\x89HDF\r\n\x1a\n", "an HDF5 file, such as Keras weights",
               "read it with h5py and write it with safetensors.numpy.save_file"},
     Signature{"GGUF", "a GGUF file", "open it by itself, not through an index"},

@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <charconv>
-#include <cmath>
 #include <limits>
+#include <optional>
 
 #include "base/checked.hpp"
 #include "encodings/gguf_types.hpp"
 #include "formats/diagnosis.hpp"
+#include "formats/header_reader.hpp"
 
 namespace ferry::detail {
 namespace {
@@ -38,18 +38,9 @@ constexpr std::array<std::size_t, 13> value_sizes{1, 1, 2, 2, 4, 4, 4, 1, 8, 12,
 
 std::size_t size_of(ValueType type) { return value_sizes[static_cast<std::size_t>(type)]; }
 
-template <class Float>
-std::string float_text(Float value) {
-  if (std::isnan(value)) return "NaN";
-  if (std::isinf(value)) return value > 0 ? "Infinity" : "-Infinity";
-  std::array<char, 32> digits{};
-  return {digits.data(), std::to_chars(digits.data(), digits.data() + digits.size(), value).ptr};
-}
-
-/// Reads a header from start to end. No count is trusted before it is known to fit in the file.
-class Parser {
+class Parser : HeaderReader {
  public:
-  explicit Parser(const File& file) : file_(file), window_(file.start()) {}
+  explicit Parser(const File& file) : HeaderReader(file), file_(file) {}
 
   Header parse() {
     take(magic.size());
@@ -57,41 +48,13 @@ class Parser {
     const std::uint64_t tensors = count(24);
     const std::uint64_t entries = count(13);
     Header header;
-    for (std::uint64_t i = 0; i < entries; ++i) read_entry(header.metadata);
+    for (std::uint64_t i = 0; i < entries; ++i) read_entry(header);
     for (std::uint64_t i = 0; i < tensors; ++i) header.tensors.push_back(read_tensor());
     place(header.tensors);
     return header;
   }
 
  private:
-  template <class... Pieces>
-  [[noreturn]] void refuse(const Pieces&... reason) const {
-    fail_on(file_.path(), ErrorCode::BadFormat, reason...);
-  }
-
-  void expect(std::uint64_t items, std::size_t each) const {
-    if (items > (largest_header - position_) / each) {
-      refuse("the header has a count of ", items, " before its byte ", position_,
-             ", which takes it above the limit of ", largest_header, " bytes");
-    }
-    const std::uint64_t end = position_ + items * each;
-    if (end > file_.size()) file_.refuse_truncated(end, " inside the header");
-  }
-
-  /// The next bytes, which last until the next call.
-  std::string_view take(std::size_t size) {
-    expect(size, 1);
-    if (position_ + size > window_start_ + window_.size()) {
-      window_start_ = position_;
-      const std::size_t ahead = std::min<std::uint64_t>(256 * KiB, file_.size() - position_);
-      window_ = file_.read_text(position_, std::max(size, ahead));
-    }
-    position_ += size;
-    return std::string_view(window_).substr(position_ - size - window_start_, size);
-  }
-
-  std::uint64_t number(std::size_t size) { return little_endian(take(size)); }
-
   /// A count of things that take at least `each` bytes.
   std::uint64_t count(std::size_t each) {
     const std::uint64_t items = number(8);
@@ -117,43 +80,60 @@ class Parser {
     refuse("GGUF version ", version, ", but only versions 2 and 3 can be read");
   }
 
-  std::string scalar_text(ValueType type) {
-    using enum ValueType;
-    if (type == String) return json_string(text());
-    const std::uint64_t bits = number(size_of(type));
-    if (type == Bool) return bits != 0 ? "true" : "false";
-    if (type == F32) return float_text(std::bit_cast<float>(static_cast<std::uint32_t>(bits)));
-    if (type == F64) return float_text(std::bit_cast<double>(bits));
-    if (type != I8 && type != I16 && type != I32 && type != I64) return std::to_string(bits);
-    const std::size_t unused = 64 - 8 * size_of(type);
-    return std::to_string(as_signed(bits << unused) >> unused);
+  template <class T>
+  T scalar() {
+    if constexpr (std::is_same_v<T, std::string>) {
+      return std::string(text());
+    } else if constexpr (std::is_same_v<T, float>) {
+      return std::bit_cast<float>(scalar<std::uint32_t>());
+    } else if constexpr (std::is_same_v<T, double>) {
+      return std::bit_cast<double>(scalar<std::uint64_t>());
+    } else {
+      return static_cast<T>(number(sizeof(T)));
+    }
+  }
+
+  /// One value, or a list of `length`.
+  template <class T>
+  MetadataValue scalars(std::optional<std::uint64_t> length) {
+    if (!length) return {scalar<T>()};
+    std::vector<T> list(*length);
+    std::generate(list.begin(), list.end(), [this] { return scalar<T>(); });
+    return {std::move(list)};
   }
 
   // NOLINTNEXTLINE(misc-no-recursion): bounded by the limit on nesting
-  void append_json(std::string& json, ValueType type, std::size_t depth) {
+  MetadataValue read_value(ValueType type, std::size_t depth) {
+    std::optional<std::uint64_t> length;
+    if (type == ValueType::List) {
+      if (depth == deepest_nesting) refuse("lists nest deeper than the limit of ", deepest_nesting);
+      type = value_type();
+      length = count(size_of(type));
+    }
     if (type != ValueType::List) {
-      json += scalar_text(type);
-      return;
+      constexpr std::array<MetadataValue (Parser::*)(decltype(length)), value_sizes.size()> readers{
+          &Parser::scalars<std::uint8_t>,  &Parser::scalars<std::int8_t>,
+          &Parser::scalars<std::uint16_t>, &Parser::scalars<std::int16_t>,
+          &Parser::scalars<std::uint32_t>, &Parser::scalars<std::int32_t>,
+          &Parser::scalars<float>,         &Parser::scalars<bool>,
+          &Parser::scalars<std::string>,   nullptr,
+          &Parser::scalars<std::uint64_t>, &Parser::scalars<std::int64_t>,
+          &Parser::scalars<double>};
+      return (this->*readers[static_cast<std::size_t>(type)])(length);
     }
-    if (depth == deepest_nesting) refuse("lists nest deeper than the limit of ", deepest_nesting);
-    const ValueType item = value_type();
-    json += '[';
-    for (std::uint64_t i = 0, items = count(size_of(item)); i < items; ++i) {
-      if (i > 0) json += ',';
-      append_json(json, item, depth + 1);
-    }
-    json += ']';
+    std::vector<MetadataValue> lists;
+    while (lists.size() < *length) lists.push_back(read_value(type, depth + 1));
+    return {std::move(lists)};
   }
 
-  void read_entry(Checkpoint::Metadata& metadata) {
-    const auto [entry, fresh] = metadata.emplace(text(), "");
+  void read_entry(Header& header) {
+    const auto [entry, fresh] = header.metadata.emplace(text(), "");
     auto& [key, value] = *entry;
     if (!fresh) refuse("the key ", quote(key), " appears twice");
-    if (const ValueType type = value_type(); type == ValueType::String) {
-      value = text();
-    } else {
-      append_json(value, type, 0);
-    }
+    const ValueType type = value_type();
+    MetadataValue typed = read_value(type, 0);
+    value = to_string(typed);
+    if (type != ValueType::String) header.typed_metadata.emplace(key, std::move(typed));
     if (key != "general.alignment") return;
     alignment_ = whole_number<std::uint32_t>(value).value_or(0);
     if (alignment_ == 0) {
@@ -175,8 +155,10 @@ class Parser {
     }
 
     const std::uint64_t id = number(4);
+    const std::string unknown_name = "type " + std::to_string(id);
+    const GgufType unknown{0, unknown_name, 1, 0};
     const auto* type = std::ranges::find(gguf_types, id, &GgufType::id);
-    if (type == gguf_types.end()) refuse_tensor("unknown dtype ", id);
+    if (type == gguf_types.end()) type = &unknown;
     if (const std::uint64_t row = rank > 0 ? extents.back() : 1; row % type->block_elements != 0) {
       refuse_tensor("rows of ", row, " elements are no whole number of ", type->name, " blocks of ",
                     type->block_elements);
@@ -192,6 +174,9 @@ class Parser {
     } catch (const Error& error) {
       refuse_tensor(error.what());
     }
+    // For all that is known, it is one block. `place` gives it its size.
+    if (type == &unknown) tensor.block_elements = std::max<std::size_t>(tensor.shape.elements(), 2);
+    if (tensor.block_elements > 1) tensor.encoding = type->name;
     if (tensor.offset % alignment_ != 0) {
       refuse_tensor("its offset, ", tensor.offset, ", is not aligned to ", alignment_, " bytes");
     }
@@ -201,21 +186,26 @@ class Parser {
     return tensor;
   }
 
-  /// Counts the tensors' offsets from the start of the file.
+  /// Counts the tensors' offsets from the start of the file. One of an unknown type gets all the
+  /// bytes up to the next.
   void place(std::vector<TensorInfo>& tensors) const {
     sort_by_offset(file_, tensors);
     std::uint64_t end = 0;
-    for (TensorInfo& tensor : tensors) {
-      tensor.offset += round_up(position_, alignment_);
-      if (tensor.nbytes > 0) end = tensor.offset + tensor.nbytes;
+    std::uint64_t next = file_.size();
+    for (auto tensor = tensors.rbegin(); tensor != tensors.rend(); ++tensor) {
+      tensor->offset += round_up(position(), alignment_);
+      if (tensor->shape.elements() == 0) continue;
+      if (tensor->nbytes == 0) tensor->nbytes = std::max(next, tensor->offset + 1) - tensor->offset;
+      if (end > 0 && tensor->offset == next) {
+        refuse("tensor ", quote(tensor->name), " overlaps another at its start");
+      }
+      end = std::max<std::uint64_t>(end, tensor->offset + tensor->nbytes);
+      next = tensor->offset;
     }
     if (end > file_.size()) file_.refuse_truncated(end);
   }
 
   const File& file_;
-  std::string window_;
-  std::uint64_t window_start_ = 0;
-  std::uint64_t position_ = 0;
   std::uint32_t alignment_ = default_gguf_alignment;
 };
 

@@ -40,6 +40,11 @@ void sort_in_place(std::vector<TensorInfo>& tensors) {
 
 }  // namespace
 
+void refuse_contents(const File& file, const Error& cause, std::string_view context) {
+  if (cause.code() == ErrorCode::Io || cause.code() == ErrorCode::Cancelled) throw cause;
+  fail_on(file.path(), ErrorCode::BadFormat, context, cause.what());
+}
+
 void sort_by_offset(const File& file, std::vector<TensorInfo>& tensors) {
   if (!std::ranges::is_sorted(tensors, {}, position)) sort_in_place(tensors);
   const auto first = std::ranges::adjacent_find(tensors, [](const auto& one, const auto& next) {

@@ -2,10 +2,14 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
 #include <string_view>
 #include <vector>
 
 #include <ferry/checkpoint.hpp>
+#include <ferry/detail/layout.hpp>
 
 namespace ferry::detail {
 
@@ -13,10 +17,23 @@ namespace ferry::detail {
 inline constexpr std::uint64_t largest_header = 100'000'000;
 inline constexpr std::size_t deepest_nesting = 64;
 
+class File;
+
+/// Where the elements are of a tensor that is not verbatim.
+struct Placement {
+  /// Stands for the bytes once they are inflated or swapped. Null if they need neither.
+  std::shared_ptr<const File> file;
+  std::uint64_t offset;
+  Strides strides;  ///< In elements, and none is negative.
+};
+
 /// What one file's header says.
 struct Header {
   std::vector<TensorInfo> tensors;  ///< In the order of their bytes.
   Checkpoint::Metadata metadata;
+  Checkpoint::TypedMetadata typed_metadata = {};  ///< Those of its values that are not strings.
+  std::map<std::string, Placement, std::less<>> placements = {};
+  std::vector<std::string> warnings = {};
 };
 
 inline std::uint64_t little_endian(std::string_view bytes) noexcept {
@@ -27,7 +44,9 @@ inline std::uint64_t little_endian(std::string_view bytes) noexcept {
   return value;
 }
 
-class File;
+/// Throws `cause` as a fault in the file, after `context`, unless it is a failure to read the file.
+[[noreturn]] void refuse_contents(const File& file, const Error& cause,
+                                  std::string_view context = "");
 
 /// Puts tensors in the order of their bytes. Throws `BadFormat` if two overlap.
 void sort_by_offset(const File& file, std::vector<TensorInfo>& tensors);

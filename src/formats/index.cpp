@@ -21,22 +21,6 @@ std::string checked_shard_name(const std::string& name) {
   return path.lexically_normal();
 }
 
-/// Python's `json` writes these words for floats that are not finite. Each becomes a number of the
-/// same length, so that errors still give the right position.
-void replace_non_finite_numbers(std::string& json) {
-  bool in_string = false;
-  for (std::size_t at = 0; at < json.size(); ++at) {
-    if (json[at] == '"') in_string = !in_string;
-    if (json[at] == '\\') ++at;
-    if (in_string) continue;
-    for (const std::string_view word : {"NaN", "Infinity"}) {
-      if (json[at] == word[0] && json.compare(at, word.size(), word) == 0) {
-        json.replace(at, word.size(), word.size(), '9');
-      }
-    }
-  }
-}
-
 class IndexBuilder final : public JsonReader {
  public:
   IndexBuilder() noexcept : JsonReader("the index") {}

@@ -11,6 +11,22 @@
 
 namespace ferry::detail {
 
+/// Python's `json` writes these words for floats that are not finite. Each becomes a number of the
+/// same length, so that errors still give the right position.
+inline void replace_non_finite_numbers(std::string& json) {
+  bool in_string = false;
+  for (std::size_t at = 0; at < json.size(); ++at) {
+    if (json[at] == '"') in_string = !in_string;
+    if (json[at] == '\\') ++at;
+    if (in_string) continue;
+    for (const std::string_view word : {"NaN", "Infinity"}) {
+      if (json[at] == word[0] && json.compare(at, word.size(), word) == 0) {
+        json.replace(at, word.size(), word.size(), '9');
+      }
+    }
+  }
+}
+
 /// A base for what takes JSON as the parser goes, with no tree. That is how it sees duplicate keys,
 /// and stops at the first thing that is too deep or too long.
 class JsonReader : public nlohmann::json::json_sax_t {

@@ -102,7 +102,8 @@ std::string format_safetensors_header(const Header& header, bool keep_empty_meta
     add_key(tensor.name);
     json += R"({"dtype":")" + tensor.dtype_name + R"(","shape":[)";
     for (const std::int64_t extent : tensor.shape) {
-      json += (json.back() == '[' ? "" : ",") + std::to_string(extent);
+      if (json.back() != '[') json += ',';
+      json += std::to_string(extent);
     }
     json += R"(],"data_offsets":[)" + std::to_string(tensor.offset) + ',' +
             std::to_string(tensor.offset + tensor.nbytes) + "]}";

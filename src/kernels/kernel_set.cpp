@@ -52,6 +52,7 @@ struct SupportedSets {
   void add(std::string_view name) noexcept {
     KernelSet& set = sets[count++] = sets.front();
     set.name = name;
+    set.vector_bytes = VectorBytes;
     simd::add_streams<VectorBytes>(set);
     simd::add_casts<VectorBytes>(set);
     simd::add_shuffles<VectorBytes>(set);

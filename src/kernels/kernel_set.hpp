@@ -94,6 +94,8 @@ struct KernelSet {
   /// A streamed transpose goes down strips of the source that are this wide. The rows that it
   /// fetches ahead must fit the cache.
   std::int64_t strip_bytes = 512;
+  /// Zero for the portable set.
+  std::size_t vector_bytes = 0;
 
   /// Null for a width that has none.
   [[nodiscard]] const Shuffles* shuffles_for(std::int64_t width) const noexcept {

@@ -31,6 +31,16 @@ BufferView bytes_of(const std::shared_ptr<Storage>& storage) {
   return view_of(storage, DType::U8, {storage->size()});
 }
 
+struct PageReads {
+  std::vector<FileRead> reads;
+  std::vector<std::shared_ptr<const void>> files;  // What keeps them open.
+};
+
+std::shared_ptr<Operation> make_page_in(const Timeline& timeline, ReadMode mode, PageReads work) {
+  return make_blocking("page in", timeline,
+                       [mode, work = std::move(work)] { read_tensors(work.reads, {mode}); });
+}
+
 /// Has the bytes fail again for their readers, once they have arrived.
 void restore_marks(const Page& page) {
   for (const auto& [range, failure] : page.marks) {
@@ -66,7 +76,7 @@ Backing::Backing(OpenDevice& device, std::shared_ptr<Ledger> ledger,
 void Backing::add(const Page& page) noexcept {
   has_stored_pages_ |= page.stored.has_value();
   device_memory_.add_page(page.nbytes);
-  if (transfer_memory_ && !page.given) transfer_memory_->add_page(page.nbytes);
+  if (transfer_memory_ && !page.given) transfer_memory_->add_page(page.host_bytes);
 }
 
 void Backing::set_memory_aside(std::unique_lock<DeferringMutex>& held) noexcept {
@@ -101,13 +111,20 @@ bool Backing::fetch(std::span<Page* const> pages, bool urgent, bool may_grow) {
 
 void Backing::start_fetch(std::span<Page* const> pages, Timeline& timeline) {
   std::vector<Page*> on_disk;
+  std::vector<Page*> encoded;
   for (Page* page : pages) {
     page->arrival.reset();
-    if (page->stored && page->host && page->host->failure_in({0, page->nbytes})) {
+    if (page->stored && page->host && page->host->failure_in({0, page->host_bytes})) {
       drop_from_host(*page);
     }
-    if (page->nbytes > 0 && !page->host && (page->stored || page->spilled)) on_disk.push_back(page);
+    if (page->nbytes == 0) continue;
+    if (page->is_decoded()) {
+      encoded.push_back(page);
+    } else if (!page->host && (page->stored || page->spilled)) {
+      on_disk.push_back(page);
+    }
   }
+  if (!encoded.empty()) start_decode(encoded, timeline);
   if (!on_disk.empty()) start_read(on_disk, timeline);
   start_copy(pages, timeline);
   for (const Page* page : pages) restore_marks(*page);
@@ -143,10 +160,7 @@ void Backing::start_copy(std::span<Page* const> pages, Timeline& timeline) {
 /// A checkpoint's tensor goes by way of the host if there is room for it to stay there. Keeping the
 /// first that come is the best that can be done for a cycle.
 void Backing::start_read(std::span<Page* const> pages, Timeline& timeline) {
-  struct Work {
-    std::vector<FileRead> reads;
-    std::vector<std::shared_ptr<const void>> files;
-  } work;
+  PageReads work;
   std::vector<std::shared_ptr<Storage>> targets;
   std::size_t bytes = 0;
   for (Page* page : pages) {
@@ -168,8 +182,7 @@ void Backing::start_read(std::span<Page* const> pages, Timeline& timeline) {
   }
 
   const ReadMode mode = pages.front()->stored ? pages.front()->stored->mode : ReadMode::Buffered;
-  const auto read = make_blocking(
-      "page in", timeline, [mode, work = std::move(work)] { read_tensors(work.reads, {mode}); });
+  const auto read = make_page_in(timeline, mode, std::move(work));
   for (const auto& target : targets) read->declare(whole(target, true));
   submit(timeline, read, bytes);
   stats_.bytes_from_disk += bytes;
@@ -182,6 +195,39 @@ void Backing::start_read(std::span<Page* const> pages, Timeline& timeline) {
     } else {
       keep_on_host(page, std::move(targets[i]));
     }
+  }
+}
+
+/// The host keeps a quantised tensor's tiles, if it has room, and they are decoded at each fetch.
+void Backing::start_decode(std::span<Page* const> pages, Timeline& timeline) {
+  PageReads work;
+  std::vector<std::shared_ptr<Storage>> tiles;
+  std::size_t bytes = 0;
+  for (const Page* page : pages) {
+    const bool is_kept = page->host != nullptr;
+    const bool will_be_kept = !is_kept && ledger_->host.has_room(page->host_bytes);
+    tiles.push_back(will_be_kept ? allocate_on_host(page->host_bytes) : page->host);
+    work.reads.push_back(
+        page->stored->selection.into("Pager", view_of(page->memory, page->dtype, page->shape)));
+    work.reads.back().kept = {tiles.back().get(), is_kept};
+    work.files.push_back(page->stored->catalog);
+    bytes += page->nbytes;
+  }
+
+  const auto decode = make_page_in(timeline, pages.front()->stored->mode, std::move(work));
+  for (std::size_t i = 0; i < pages.size(); ++i) {
+    decode->declare(whole(pages[i]->memory, true));
+    if (tiles[i]) decode->declare(whole(tiles[i], !pages[i]->host));
+  }
+  submit(timeline, decode, bytes);
+  stats_.bytes_to_device += bytes;
+
+  for (std::size_t i = 0; i < pages.size(); ++i) {
+    Page& page = *pages[i];
+    page.arrival = decode;
+    if (page.host) continue;
+    stats_.bytes_from_disk += page.host_bytes;
+    if (tiles[i]) keep_on_host(page, std::move(tiles[i]));
   }
 }
 
@@ -294,7 +340,7 @@ void Backing::finish(const Save& save) {
 
 void Backing::forget(Page& page) noexcept {
   device_memory_.remove_page(page.nbytes);
-  if (transfer_memory_ && !page.given) transfer_memory_->remove_page(page.nbytes);
+  if (transfer_memory_ && !page.given) transfer_memory_->remove_page(page.host_bytes);
   drop_from_host(page);
   if (!page.spill_offset) return;
   // Otherwise the room goes unused.
@@ -331,14 +377,14 @@ std::shared_ptr<Storage> Backing::allocate_on_host(std::size_t bytes) {
 
 void Backing::keep_on_host(Page& page, std::shared_ptr<Storage> copy) {
   page.host_place = on_host_.insert(page.stored ? on_host_.begin() : on_host_.end(), &page);
-  listed_bytes_ += page.nbytes;
+  listed_bytes_ += page.host_bytes;
   page.host = std::move(copy);
 }
 
 void Backing::unlist_from_host(Page& page) noexcept {
   if (!page.host_place) return;
   on_host_.erase(*std::exchange(page.host_place, std::nullopt));
-  listed_bytes_ -= page.nbytes;
+  listed_bytes_ -= page.host_bytes;
 }
 
 void Backing::drop_from_host(Page& page) noexcept {

@@ -76,6 +76,7 @@ class Backing {
 
   void start_fetch(std::span<Page* const> pages, Timeline& timeline);
   void start_read(std::span<Page* const> pages, Timeline& timeline);
+  void start_decode(std::span<Page* const> pages, Timeline& timeline);
   void start_copy(std::span<Page* const> pages, Timeline& timeline);
   void save_to_host(Page& page);
   std::shared_ptr<Operation> save_to_disk(Page& page, const std::shared_ptr<Storage>& source);

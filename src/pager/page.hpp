@@ -29,6 +29,7 @@ struct Page : std::enable_shared_from_this<Page> {
 
   /// One that is neither stored nor given is a writable block.
   [[nodiscard]] bool is_block() const noexcept { return !stored && !given; }
+  [[nodiscard]] bool is_decoded() const noexcept { return stored && stored->selection.decodes(); }
   [[nodiscard]] bool has_failed_to_arrive() const noexcept {
     return arrival && arrival->is_complete() && arrival->failure();
   }
@@ -36,6 +37,7 @@ struct Page : std::enable_shared_from_this<Page> {
   const DType dtype;
   const Shape shape;
   const std::size_t nbytes;
+  std::size_t host_bytes = nbytes;  ///< Of a copy on the host, where a quantised one stays encoded.
   std::optional<Stored> stored;
   std::shared_ptr<Storage> given;  ///< The user's host buffer.
 

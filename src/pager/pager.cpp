@@ -32,8 +32,9 @@ Group::Pages pages_for(const std::shared_ptr<const Catalog>& catalog, List<Group
     if (!names.insert(name).second) {
       fail(ErrorCode::InvalidArgument, "Pager::add: two parts are named ", quote(name));
     }
-    Selection selection(*catalog, catalog->tensor(tensor), region, options.dtype);
+    Selection selection(*catalog, tensor, region, options);
     auto page = std::make_shared<Page>(selection.dtype(), selection.shape());
+    if (selection.decodes()) page->host_bytes = selection.encoded_bytes();
     page->stored = {catalog, std::move(selection), region, mode};
     pages.emplace_back(name, std::move(page));
   }

@@ -8,6 +8,7 @@ target_sources(ferry PRIVATE
   chunk_writer.cpp
   commands.cpp
   copy.cpp
+  decode_move.cpp
   file_move.cpp
   file_pipeline.cpp
   host_transfer.cpp

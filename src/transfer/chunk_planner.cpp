@@ -33,7 +33,8 @@ bool has_wide_gaps(const File& file, const FileMove& move) {
 /// Whether `next`, which starts no earlier, should be read together with `chunk`.
 bool should_join(const Chunk& chunk, const Chunk& next) {
   const bool can_join = chunk.file == next.file && chunk.round == next.round &&
-                        chunk.method == next.method &&
+                        chunk.method == next.method && !chunk.parts.front().decode &&
+                        !next.parts.front().decode &&
                         (next.method == ReadMethod::Buffered || next.method == ReadMethod::Direct);
   if (!can_join || next.stored.end - chunk.stored.begin > chunk_size_for(*chunk.file) ||
       chunk.stored.size() > chunk_size_for(*chunk.file) ||
@@ -53,17 +54,16 @@ class ChunkPlanner {
   void add(std::size_t index, const FileRead& read) {
     const File& file = *read.file;
     file_order_.try_emplace(&file, file_order_.size());
+    if (!read.decodes.empty()) return add_tiles(index, read);
     if (!read.move) {
       return chunks_.push_back({&file, ReadMethod::CheckOnly, read.round, read.mapped, {{index}}});
     }
     const ReadMethod method = method_for(file, *read.move);
-    const bool may_go_direct = mode_ != ReadMode::Buffered && method == ReadMethod::Buffered &&
-                               file.local() && read.move->stored().size() >= smallest_direct_read;
+    const bool is_large = read.move->stored().size() >= smallest_direct_read;
     const auto add_chunk = [&](FileMove part) {
       const Range stored = part.stored();
-      const bool direct = may_go_direct && probe_of(file).gains_from_direct(stored);
       chunks_.push_back({&file,
-                         direct ? ReadMethod::Direct : method,
+                         is_large ? direct_if_better(file, stored, method) : method,
                          read.round,
                          stored,
                          {{index, std::move(part)}}});
@@ -99,6 +99,26 @@ class ChunkPlanner {
 
  private:
   static constexpr std::size_t widest_element = 16;
+
+  void add_tiles(std::size_t index, const FileRead& read) {
+    const File& file = *read.file;
+    const bool is_large = kept_bytes(read.decodes) >= smallest_direct_read && !read.kept.is_filled;
+    for (const DecodeMove& decode : read.decodes) {
+      const encodings::Tile tile = decode.tile();
+      const FileMove codes = DecodeMove::fetch(tile, tile.encoding().codes(), nullptr, 0);
+      const ReadMethod method = method_for(file, codes);
+      chunks_.push_back({&file,
+                         is_large ? direct_if_better(file, codes.stored(), method) : method,
+                         read.round,
+                         codes.stored(),
+                         {{index, std::nullopt, &decode}}});
+    }
+  }
+
+  ReadMethod direct_if_better(const File& file, Range stored, ReadMethod method) {
+    const bool may = mode_ != ReadMode::Buffered && method == ReadMethod::Buffered && file.local();
+    return may && probe_of(file).gains_from_direct(stored) ? ReadMethod::Direct : method;
+  }
 
   [[nodiscard]] ReadMethod method_for(const File& file, const FileMove& move) const {
     if (file.local() && mode_ == ReadMode::Direct) return ReadMethod::Direct;

@@ -30,6 +30,8 @@ struct Chunk {
   struct Part {
     std::size_t read;  ///< Its place among the reads.
     std::optional<FileMove> move;
+    /// Instead, a tile to decode. It has the chunk to itself, which describes its codes.
+    const DecodeMove* decode = nullptr;
   };
 
   const File* file;

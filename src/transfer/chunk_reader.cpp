@@ -29,8 +29,38 @@ void ChunkReader::read(const Chunk& chunk, Parts parts) {
     file.counters().zero_copy += chunk.stored.size();
     return;
   }
+  if (settings_.into_new_memory) populate_for_writing(parts.front().move->host_bytes());
+  read_parts(chunk, parts);
+}
+
+void ChunkReader::decode(const Chunk& chunk, const DecodeMove& move, KeptTiles kept) {
+  OpenDevice& device = move.memory().device();
+  const Storage& buffer = kept.storage ? *kept.storage : tile_slot_.for_device(device);
+  const std::size_t offset = kept.storage ? move.kept_offset() : 0;
+  if (!kept.is_filled) fetch(chunk, move.tile(), buffer, offset);
+
+  if (const Storage* scratch = move.device_can_decode() ? scratch_on(device) : nullptr) {
+    return move.run_on_device(buffer, offset, *scratch);
+  }
+  move.run_on_host(buffer, offset, move.decodes_in_place() ? nullptr : &slot_.for_device(device));
+}
+
+/// Each part is an ordinary read, so it may be strided, in another file, or read in any way.
+void ChunkReader::fetch(const Chunk& chunk, const encodings::Tile& tile, const Storage& buffer,
+                        std::size_t offset) {
+  const ReadMode codes_mode = chunk.method == ReadMethod::Direct   ? ReadMode::Direct
+                              : chunk.method == ReadMethod::Mapped ? ReadMode::Mapped
+                                                                   : ReadMode::Buffered;
+  for (const encodings::Part& part : tile.encoding().parts) {
+    const FileRead read{part.file, {}, DecodeMove::fetch(tile, part, &buffer, offset)};
+    const ReadMode mode = part.role == encodings::Role::Codes ? codes_mode : ReadMode::Buffered;
+    for (const Chunk& piece : plan_chunks({&read, 1}, mode)) read_parts(piece, piece.parts);
+  }
+}
+
+void ChunkReader::read_parts(const Chunk& chunk, Parts parts) {
+  const File& file = *chunk.file;
   const FileMove& first = *parts.front().move;
-  if (settings_.into_new_memory) populate_for_writing(first.host_bytes());
   if (chunk.method == ReadMethod::RunByRun) return read_runs(file, first);
 
   const Range stored = parts.size() == 1 ? first.stored() : chunk.stored;
@@ -47,7 +77,7 @@ void ChunkReader::read_buffered(const File& file, Range stored, Parts parts) {
                                               : std::span(slot_for(first).host(), stored.size())};
   file.read({&request, 1}, settings_.stop);
   file.counters().buffered += stored.size();
-  if (!in_place) deliver(parts, stored, *slot_, 0);
+  if (!in_place) deliver(parts, stored, slot_for(first), 0);
 }
 
 void ChunkReader::read_runs(const File& file, const FileMove& move) {
@@ -97,13 +127,22 @@ bool ChunkReader::try_mapped(const File& file, Range stored, Parts parts) {
 }
 
 /// Always a whole one, so that the pool can reuse it for a chunk of any size.
-const Storage& ChunkReader::slot_for(const FileMove& move) {
-  OpenDevice& device = move.memory().device();
-  if (slot_device_ != &device) {
-    slot_ = Storage::allocate_staging(device, staging_slot_size);
-    slot_device_ = &device;
+const Storage& ChunkReader::Slot::for_device(OpenDevice& device) {
+  if (device_ != &device) {
+    storage_.reset();
+    device_ = nullptr;
+    storage_ = Storage::allocate_staging(device, staging_slot_size);
+    device_ = &device;
   }
-  return *slot_;
+  return *storage_;
+}
+
+const Storage* ChunkReader::scratch_on(OpenDevice& device) {
+  if (scratch_ && &scratch_->device() == &device) return scratch_.get();
+  scratch_.reset();
+  const Failure failure = attempt([&] { scratch_ = Storage::allocate(device, staging_slot_size); });
+  if (failure && failure->code() != ErrorCode::OutOfMemory) throw_if(failure);
+  return scratch_.get();
 }
 
 }  // namespace ferry::detail

@@ -7,7 +7,7 @@
 
 namespace ferry::detail {
 
-/// Brings chunks from their files to their tensors, one at a time. It keeps its slot and its
+/// Brings chunks from their files to their tensors, one at a time. It keeps its slots and its
 /// descriptor from one to the next.
 class ChunkReader {
  public:
@@ -15,21 +15,39 @@ class ChunkReader {
 
   /// Reads these parts of the chunk, and blocks until they are in place.
   void read(const Chunk& chunk, std::span<const Chunk::Part> parts);
+  /// Reads a tile's parts, unless they are kept, and blocks until its weights are in place.
+  void decode(const Chunk& chunk, const DecodeMove& move, KeptTiles kept);
 
  private:
   using Parts = std::span<const Chunk::Part>;
 
+  /// Staging memory, which is kept for as long as it is wanted for the same device.
+  class Slot {
+   public:
+    const Storage& for_device(OpenDevice& device);
+
+   private:
+    std::shared_ptr<Storage> storage_;
+    const OpenDevice* device_ = nullptr;
+  };
+
+  void read_parts(const Chunk& chunk, Parts parts);
+  void fetch(const Chunk& chunk, const encodings::Tile& tile, const Storage& buffer,
+             std::size_t offset);
   void read_buffered(const File& file, Range stored, Parts parts);
   void read_runs(const File& file, const FileMove& move);
   /// These two return false if the system refuses.
   bool try_direct(const File& file, Range stored, Parts parts);
   static bool try_mapped(const File& file, Range stored, Parts parts);
 
-  const Storage& slot_for(const FileMove& move);
+  const Storage& slot_for(const FileMove& move) { return slot_.for_device(move.memory().device()); }
+  /// Null if the device has no memory to spare.
+  const Storage* scratch_on(OpenDevice& device);
 
   const ReadSettings& settings_;
-  std::shared_ptr<Storage> slot_;
-  const OpenDevice* slot_device_ = nullptr;
+  Slot slot_;
+  Slot tile_slot_;
+  std::shared_ptr<Storage> scratch_;  // Where a device decodes a tile from.
   Descriptor direct_;
   const File* direct_file_ = nullptr;
 };

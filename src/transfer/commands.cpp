@@ -22,10 +22,18 @@ Commands::~Commands() {
 }
 
 void Commands::issue(const Move& move, const Route& route, Queues& queues) {
+  issue(move, route, queues, [](backend::Queue& /*queue*/) {});
+}
+
+void Commands::issue(const Move& move, const Route& route, Queues& queues,
+                     FunctionRef<void(backend::Queue&)> then) {
   wait();
   route_ = route;
   backend::Queue& queue = queues.on(*route.device);
-  throw_if(route.device->issue(queue, marker_, [&] { detail::issue(move, route, queue); }));
+  throw_if(route.device->issue(queue, marker_, [&] {
+    detail::issue(move, route, queue);
+    then(queue);
+  }));
 }
 
 void Commands::wait() {

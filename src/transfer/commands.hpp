@@ -36,6 +36,9 @@ class Commands {
 
   /// Waits for the last move, and issues another.
   void issue(const Move& move, const Route& route, Queues& queues);
+  /// The same, with further commands behind it on its queue.
+  void issue(const Move& move, const Route& route, Queues& queues,
+             FunctionRef<void(backend::Queue&)> then);
 
   /// Blocks until the last move has run, and throws if it failed.
   void wait();

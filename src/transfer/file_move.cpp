@@ -12,6 +12,10 @@
 namespace ferry::detail {
 namespace {
 
+Place& place_of(Move& move, Side side) noexcept { return side == Side::Dst ? move.dst : move.src; }
+
+}  // namespace
+
 void run_between_memories(Move move) {
   const Storage& far = move.dst.storage->host_visible() ? *move.src.storage : *move.dst.storage;
   Queues queues;
@@ -23,10 +27,6 @@ void run_between_memories(Move move) {
   plan.add(std::move(move));
   plan.run(queues);
 }
-
-Place& place_of(Move& move, Side side) noexcept { return side == Side::Dst ? move.dst : move.src; }
-
-}  // namespace
 
 BufferView stored_view(DType dtype, const Shape& shape) {
   const BufferDescriptor descriptor(byte_size(shape, dtype), Storage::any_usage);

@@ -13,6 +13,9 @@ namespace ferry::detail {
 /// memory.
 BufferView stored_view(DType dtype, const Shape& shape);
 
+/// Makes a move of which one side is staging memory, and blocks until it is done.
+void run_between_memories(Move move);
+
 /// A move between a file and memory. Whoever holds it keeps the memory alive.
 class FileMove {
  public:
@@ -22,6 +25,9 @@ class FileMove {
                                            const BufferView& stored, std::uint64_t offset);
   static std::optional<FileMove> to_file(const char* operation, const BufferView& stored,
                                          std::uint64_t offset, const BufferView& src);
+  /// From a move whose `file_side` counts from `offset`.
+  static std::optional<FileMove> make(std::optional<Move> move, Side file_side,
+                                      std::uint64_t offset);
 
   /// The file's offsets, from the lowest byte that it touches to the highest.
   [[nodiscard]] Range stored() const noexcept { return move_.reach(file_side_); }
@@ -53,8 +59,6 @@ class FileMove {
 
  private:
   FileMove(Move move, Side file_side) noexcept : move_(std::move(move)), file_side_(file_side) {}
-  static std::optional<FileMove> make(std::optional<Move> move, Side file_side,
-                                      std::uint64_t offset);
 
   [[nodiscard]] const Place& memory_place() const noexcept {
     return move_.place(file_side_ == Side::Src ? Side::Dst : Side::Src);

@@ -48,8 +48,9 @@ void share_out(std::span<const Item> items, std::size_t depth, MakeWorker make_w
   });
 }
 
-std::size_t progress_bytes(const std::optional<FileMove>& move, Range mapped) {
-  return move ? move->stored_bytes() : mapped.size();
+std::size_t progress_bytes(const Chunk& chunk, const Chunk::Part& part) {
+  if (part.decode) return part.decode->tile().nbytes();
+  return part.move ? part.move->stored_bytes() : chunk.stored.size();
 }
 
 /// One call of `read_tensors`.
@@ -87,7 +88,9 @@ class ReadPipeline {
 
   [[nodiscard]] std::size_t total_bytes() const {
     std::size_t total = 0;
-    for (const FileRead& read : reads_) total += progress_bytes(read.move, read.mapped);
+    for (const Chunk& chunk : chunks_) {
+      for (const Chunk::Part& part : chunk.parts) total += progress_bytes(chunk, part);
+    }
     return total;
   }
 
@@ -96,6 +99,9 @@ class ReadPipeline {
   void read(ChunkReader& reader, const Chunk& chunk) noexcept {
     const auto read_parts = [&](std::span<const Chunk::Part> parts) {
       progress_.check();
+      if (const Chunk::Part& first = parts.front(); first.decode) {
+        return reader.decode(chunk, *first.decode, reads_[first.read].kept);
+      }
       reader.read(chunk, parts);
     };
     const bool all_read = chunk.parts.size() > 1 && !attempt([&] { read_parts(chunk.parts); });
@@ -105,7 +111,7 @@ class ReadPipeline {
         tensor.failure.note(attempt([&] {
           try {
             if (!all_read) read_parts({&part, 1});
-            progress_.advance(progress_bytes(part.move, chunk.stored));
+            progress_.advance(progress_bytes(chunk, part));
           } catch (const Error& error) {
             fail_again(error, "load: tensor ", quote(reads_[part.read].name), ": ", error.what());
           }

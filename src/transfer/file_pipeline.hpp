@@ -4,6 +4,7 @@
 #include <optional>
 #include <span>
 #include <string_view>
+#include <vector>
 
 #include <ferry/load_options.hpp>
 
@@ -11,6 +12,7 @@
 #include "base/function_ref.hpp"
 #include "io/file.hpp"
 #include "io/sink.hpp"
+#include "transfer/decode_move.hpp"
 #include "transfer/file_move.hpp"
 #include "transfer/progress_tracker.hpp"
 
@@ -19,14 +21,22 @@
 /// and copying overlap, in bounded memory.
 namespace ferry::detail {
 
+/// Host memory of `kept_bytes`, in which a quantised tensor's tiles stay once they have been read.
+struct KeptTiles {
+  const Storage* storage = nullptr;
+  bool is_filled = false;  ///< By an earlier read of the same tiles, so no file is read.
+};
+
 /// One tensor's way from a file into memory. Whoever holds it keeps both alive.
 struct FileRead {
   const File* file;
   std::string_view name;         ///< For messages.
-  std::optional<FileMove> move;  ///< Empty if the tensor is empty, or is `mapped`.
+  std::optional<FileMove> move;  ///< Empty if the tensor is empty, `mapped` or decoded.
   Range mapped = {};             ///< The bytes that it uses in place. They are only checked.
   /// It starts once the reads of all earlier rounds have ended, which may write the same bytes.
   std::size_t round = 0;
+  std::vector<DecodeMove> decodes = {};  ///< Of a quantised tensor, whose codes are in `file`.
+  KeptTiles kept = {};
 };
 
 struct ReadSettings {

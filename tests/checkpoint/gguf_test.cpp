@@ -1,45 +1,16 @@
 // Files that the `gguf` package would not write. tests/cli/test_gguf.py has those that it does.
 
 #include "support/checkpoint_files.hpp"
+#include "support/gguf_files.hpp"
 
 namespace ferry::testing {
 namespace {
 
 using enum ErrorCode;
+using namespace gguf_files;
 
 constexpr std::uint32_t f32 = 0;
 constexpr std::uint32_t q8_0 = 8;
-
-std::string number(std::uint64_t value, unsigned size) {
-  std::string bytes;
-  for (unsigned i = 0; i < size; ++i) bytes += static_cast<char>(value >> (8 * i));
-  return bytes;
-}
-
-std::string text(const std::string& value) { return number(value.size(), 8) + value; }
-
-std::string entry(const std::string& key, std::uint32_t type, const std::string& value) {
-  return text(key) + number(type, 4) + value;
-}
-
-/// Extents are innermost first.
-std::string tensor(const std::string& name, const std::vector<std::uint64_t>& extents,
-                   std::uint32_t type, std::uint64_t offset) {
-  std::string bytes = text(name) + number(extents.size(), 4);
-  for (const std::uint64_t extent : extents) bytes += number(extent, 8);
-  return bytes + number(type, 4) + number(offset, 8);
-}
-
-std::string gguf(const std::vector<std::string>& entries, const std::vector<std::string>& tensors,
-                 const Bytes& data = {}, std::uint32_t version = 3) {
-  std::string file =
-      "GGUF" + number(version, 4) + number(tensors.size(), 8) + number(entries.size(), 8);
-  for (const auto* parts : {&entries, &tensors}) {
-    for (const std::string& part : *parts) file += part;
-  }
-  if (!data.empty()) file.resize((file.size() + 31) / 32 * 32);
-  return file.append(data.begin(), data.end());
-}
 
 class Gguf : public ::testing::Test {
  protected:
@@ -88,9 +59,28 @@ TEST_F(Gguf, ACutAnywhereIsCalledTruncated) {
 TEST_F(Gguf, WhatIsUnknownIsNamed) {
   EXPECT_TRUE(refused(gguf({}, {}, {}, 1), {"version 1"}));
   EXPECT_TRUE(refused(gguf({}, {}, {}, 0x03000000), {"big-endian"}));
-  EXPECT_TRUE(refused(gguf({}, {tensor("t", {1}, 999, 0)}), {"\"t\"", "unknown dtype 999"}));
   EXPECT_TRUE(refused(gguf({entry("key", 13, "x")}, {}), {"unknown type 13"}));
   EXPECT_TRUE(refused("version https://git-lfs.github.com/spec/v1\n", {"m.gguf", "git lfs pull"}));
+}
+
+TEST_F(Gguf, ATensorOfAnUnknownTypeReachesToTheNext) {
+  const std::string unknown = tensor("u", {5, 3}, 999, 0);
+  const Checkpoint checkpoint = open(gguf({}, {unknown, tensor("t", {2}, f32, 64)}, pattern(72)));
+  EXPECT_EQ(to_string(checkpoint.tensor("u")), R"(TensorInfo("u", type 999[3, 5], 64 bytes))");
+  EXPECT_EQ(checkpoint.load(stream).at("u").shape(), Shape{64});
+  EXPECT_TRUE(refused(gguf({}, {unknown}), {"truncated"}));
+  EXPECT_TRUE(refused(gguf({}, {unknown, tensor("t", {2}, f32, 0)}, pattern(8)), {"overlaps"}));
+}
+
+TEST_F(Gguf, MetadataKeepsItsTypes) {
+  const std::string shorts = number(3, 4) + number(2, 8) + number(0xFFFF, 2) + number(7, 2);
+  const Checkpoint checkpoint = open(
+      gguf({entry("a", 0, number(7, 1)), entry("b", 8, text("7")), entry("c", 9, shorts)}, {}));
+  const Checkpoint::TypedMetadata expected{{"a", {std::uint8_t{7}}},
+                                           {"b", {std::string("7")}},
+                                           {"c", {std::vector<std::int16_t>{-1, 7}}}};
+  EXPECT_EQ(checkpoint.typed_metadata(), expected);
+  EXPECT_EQ(checkpoint.metadata().at("c"), "[-1,7]");
 }
 
 TEST_F(Gguf, TensorsMustFitTheFileAndEachOther) {

@@ -77,13 +77,13 @@ TEST_F(Headers, OtherFilesAreToldWhatTheyAre) {
   EXPECT_TRUE(refused("\xEF\xBB\xBF\r\n<!DOCTYPE html><html>", {"HTML", "download failed"}));
   EXPECT_TRUE(refused(R"({"error":{"message":"denied"}})", {"JSON", "download failed"}));
   EXPECT_TRUE(refused(R"({"data":{"error":1}})", {"JSON"}));  // Its ninth byte is a brace.
-  EXPECT_TRUE(refused("PK\x03\x04\0\0\x08\x08\0\0"s, {"zip", "save_file"}));
+  EXPECT_TRUE(refused("PK\x03\x04\0\0\x08\x08\0\0"s, {"zip", "truncated"}));
   EXPECT_TRUE(
       refused("\x80\x02\x8a\nl\xfc\x9c"
               "F\xf9 j",
               {"pickle"}));
   EXPECT_TRUE(refused("\x1f\x8b\x08\0\0\0\0\0\0\x03"s, {"gzip"}));
-  EXPECT_TRUE(refused("\x93NUMPY\x01\0v\0{"s, {"NumPy"}));
+  EXPECT_TRUE(refused("\x93NUMPY\x01\0v\0{"s, {"truncated"}));
   EXPECT_TRUE(refused("\x89HDF\r\n\x1a\n\0\0"s, {"HDF5"}));
   EXPECT_TRUE(refused("\x08\x07\x12\x07pytorch", {"ONNX"}));
   EXPECT_TRUE(refused("```json\n{}", {"not a safetensors file", "```json"}));

@@ -71,8 +71,8 @@ TEST_F(Paths, OneShardIsNeverTakenForTheWholeModel) {
 }
 
 TEST_F(Paths, AFolderOfAnotherFormatIsToldHowToConvert) {
-  folder.write("pytorch_model.bin", "PK\x03\x04 and so on");
-  EXPECT_TRUE(throws(BadFormat, opening(), {"pytorch_model.bin", "save_file"}));
+  folder.write("tf_model.h5", "\x89HDF\r\n\x1a\n and so on");
+  EXPECT_TRUE(throws(BadFormat, opening(), {"tf_model.h5", "save_file"}));
 }
 
 TEST_F(Paths, TheFormatIsToldByContentThroughLinks) {

@@ -43,6 +43,7 @@ def of_every_type():
             random.integers(256, size=(3, 2 * size), dtype="u1"),
         )
         for kind, (_, size) in gguf.GGML_QUANT_SIZES.items()
+        if kind.name != "Q8_1"  # The package has its size wrong.
     }
 
 

@@ -97,9 +97,8 @@ def test_a_bad_file_gets_one_line_that_names_the_cause(model):
         assert words in result.stderr
 
 
-def test_a_pytorch_file_is_told_how_to_convert(tmp_path):
-    for zipped, word in [(True, "zip"), (False, "pickle")]:
+def test_a_pytorch_file_is_read(tmp_path):
+    for zipped in [True, False]:
         torch.save({"w": torch.ones(2)}, tmp_path / "w.bin", _use_new_zipfile_serialization=zipped)
-        message = ferry("inspect", tmp_path, status=1).stderr
-        assert word in message
-        assert "save_file" in message
+        [tensor] = ferry_json("load", tmp_path, "--verify")["tensors"]
+        assert (tensor["name"], tensor["dtype"], tensor["shape"]) == ("w", "F32", [2])

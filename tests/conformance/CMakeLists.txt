@@ -3,6 +3,7 @@ add_library(ferry_conformance OBJECT
   array_test.cpp
   buffer_test.cpp
   copy_test.cpp
+  decode_test.cpp
   event_test.cpp
   failure_test.cpp
   fixture.cpp

@@ -76,5 +76,6 @@ using Arrays = Conformance;
 using Memory = Conformance;
 using NativeStreams = Conformance;
 using Loads = Conformance;
+using Decoding = Conformance;
 
 }  // namespace ferry::conformance

@@ -22,6 +22,7 @@ void add(const char* name) {
   add<cuda::MoveItem>("ferry_move");
   add<cuda::FillItem>("ferry_fill");
   add<cuda::CastItem>("ferry_cast");
+  add<cuda::DecodeItem>("ferry_decode");
   return true;
 }();
 

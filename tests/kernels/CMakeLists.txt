@@ -1,6 +1,7 @@
 ferry_add_test(kernel_tests
   bytes_test.cpp
   cast_test.cpp
+  decoders_test.cpp
   layout_case.cpp
   layout_test.cpp
   plan_test.cpp

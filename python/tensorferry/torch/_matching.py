@@ -1,6 +1,6 @@
 """Finds each of a model's tensors in a checkpoint."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 
 import torch
@@ -23,10 +23,10 @@ class Weight:
     stored: ferry.TensorInfo | None = None
 
 
-def match(model: torch.nn.Module, checkpoint: ferry.Checkpoint) -> list[Weight]:
+def match(model: torch.nn.Module, checkpoint: ferry.Checkpoint, dequantize: bool) -> list[Weight]:
     """Lists the model's weights. Raises if one is stored with the wrong shape or dtype."""
     weights = _weights_of(model)
-    stored = {tensor.name: tensor for tensor in checkpoint.tensors()}
+    stored = {tensor.name: tensor for tensor in checkpoint.tensors(dequantize=dequantize)}
     saved = model.state_dict(keep_vars=True).keys()  # Leaves out buffers that are not persistent.
     # transformers lists its ties, which some ways of making an empty model undo.
     ties = getattr(model, "all_tied_weights_keys", None) or {}
@@ -91,5 +91,12 @@ def _checked(name: str, tensor: torch.Tensor, stored: ferry.TensorInfo) -> ferry
         raise ferry.InvalidArgumentError(
             f'offload: "{name}" is {tensor.dtype}{list(tensor.shape)} in the model but '
             f"{stored.dtype_name}{list(stored.shape)} in the checkpoint"
+            + advice_on_quantised([stored])
         )
     return stored
+
+
+def advice_on_quantised(tensors: Iterable[ferry.TensorInfo]) -> str:
+    """The end of a message, if any of these tensors is quantised."""
+    encoding = next((tensor.encoding for tensor in tensors if tensor.encoding), None)
+    return f"; pass dequantize=True to decode its {encoding} weights" if encoding else ""

@@ -10,8 +10,7 @@ import torch
 
 import tensorferry as ferry
 from tensorferry.torch import _devices
-from tensorferry.torch._files import load_tensors
-from tensorferry.torch._matching import Weight, match
+from tensorferry.torch._matching import Weight, advice_on_quantised, match
 from tensorferry.torch._paged import PagedTensor, Source
 
 Model = TypeVar("Model", bound=torch.nn.Module)
@@ -35,12 +34,17 @@ def offload(
     device: str | int | torch.device = "cpu",
     device_budget: int | str | None = None,
     host_budget: int | str = 0,
+    *,
+    dequantize: bool = False,
 ) -> Model:
     """Readies a model for inference with its parameters paged in from a checkpoint, and returns it.
 
     The parameters may be on the meta device; they are cast to the dtypes that they have there. They
     never take more than `device_budget` on the device, nor `host_budget` in a cache on the host.
     Buffers are loaded for good, outside the budgets. The model is put in evaluation mode.
+
+    With `dequantize`, quantised weights are decoded each time they are paged in, and the host's
+    cache keeps them as they are stored.
 
     Raises `InvalidArgumentError` if a weight is missing or does not fit its place, and
     `OutOfMemoryError` if one is larger than the budget. The model is then unchanged.
@@ -53,10 +57,9 @@ def offload(
     if not isinstance(checkpoint, ferry.Checkpoint):
         checkpoint = ferry.open(checkpoint)
 
-    weights = match(model, checkpoint)
+    weights = match(model, checkpoint, dequantize)
     pager = ferry.Pager(shared, device_budget=device_budget, host_budget=host_budget)
-    buffers = [w.stored.name for w in weights if w.stored and not w.is_parameter]
-    loaded = load_tensors(checkpoint, target, set(buffers))
+    buffers: list[tuple[str, tuple[()], torch.Tensor]] = []
     replacements: dict[str, torch.Tensor] = {}
     missing = _unregistered_meta_tensors(model)
     for weight in weights:
@@ -64,15 +67,20 @@ def offload(
             replacement = None if weight.is_parameter else _unstored_buffer(model, weight, target)
         elif weight.is_parameter:
             source = Source(pager, weight.stored.name, target)
-            replacement = _paged_parameter(weight.tensor, source, checkpoint)
+            replacement = _paged_parameter(weight.tensor, source, checkpoint, dequantize)
         else:
-            replacement = loaded[weight.stored.name].to(weight.tensor.dtype)
+            replacement = torch.empty(weight.tensor.shape, dtype=weight.tensor.dtype, device=target)
+            buffers.append((weight.stored.name, (), replacement))
         if replacement is None:
             missing.append(weight.names[0])
         else:
             replacements |= dict.fromkeys(weight.names, replacement)
     if missing:
-        raise ferry.InvalidArgumentError(f"offload: {checkpoint.files[0]} lacks {_listed(missing)}")
+        advice = "" if dequantize else advice_on_quantised(checkpoint.tensors())
+        raise ferry.InvalidArgumentError(
+            f"offload: {checkpoint.files[0]} lacks {_listed(missing)}{advice}"
+        )
+    checkpoint.load_into([part for part in buffers if part[2].numel()], dequantize=dequantize)
 
     _offloads[model] = _Offload(
         pager,
@@ -111,11 +119,11 @@ def _state_of(operation: str, model: torch.nn.Module) -> _Offload:
 
 
 def _paged_parameter(
-    original: torch.Tensor, source: Source, checkpoint: ferry.Checkpoint
+    original: torch.Tensor, source: Source, checkpoint: ferry.Checkpoint, dequantize: bool
 ) -> torch.Tensor:
     if source.key not in source.pager:
         dtype = original.dtype if original.is_floating_point() else None
-        source.pager.add(source.key, checkpoint, [source.key], dtype=dtype)
+        source.pager.add(source.key, checkpoint, [source.key], dtype=dtype, dequantize=dequantize)
     paged = PagedTensor(source, torch.empty(original.shape, dtype=original.dtype, device="meta"))
     # PyTorch picks some kernels by `requires_grad`, so keeping it keeps the results' last bits.
     return torch.nn.Parameter(paged, original.requires_grad)

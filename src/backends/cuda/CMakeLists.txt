@@ -8,7 +8,7 @@ set(embedded_ptx ${CMAKE_CURRENT_BINARY_DIR}/embedded_ptx.cpp)
 if(FERRY_NVCC_COMMAND)
   cmake_path(REPLACE_FILENAME FERRY_NVCC ptxas OUTPUT_VARIABLE ptxas)
   set(ptx_files "")
-  foreach(kernel move fill cast)
+  foreach(kernel move fill cast decode)
     set(ptx ${CMAKE_CURRENT_BINARY_DIR}/${kernel}.ptx)
     list(APPEND ptx_files ${ptx})
     # The first flag lets kernels call constexpr code. The second keeps their rounding the host's.

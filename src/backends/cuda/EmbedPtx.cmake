@@ -2,7 +2,7 @@
 #
 # nvcc labels its PTX with the newest version that it knows, which older drivers refuse even if they
 # know every instruction. So the label is lowered to CUDA 12.0's, if PTXAS accepts the result.
-foreach(kernel move fill cast)
+foreach(kernel move fill cast decode)
   set(file ${FOLDER}/${kernel}.ptx)
   file(READ ${file} ptx_${kernel})
   string(REGEX REPLACE "\n\\.version [0-9.]+" "\n.version 8.0" relabelled "${ptx_${kernel}}")

@@ -102,6 +102,11 @@ bool Backend::can_copy(Region dst, Region src, const backend::StridedCopy& copy)
   return kernels_.suit(dst, src, copy);
 }
 
+bool Backend::can_decode(Region dst, const backend::QuantisedRows& rows,
+                         const backend::StridedCopy& copy) const {
+  return kernels_.can_decode(dst, rows, copy);
+}
+
 bool Backend::reaches(const backend::Backend& peer) const {
   const auto* other = dynamic_cast<const Backend*>(&peer);
   return other != nullptr && &other->system_ == &system_;

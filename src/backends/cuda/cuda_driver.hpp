@@ -12,6 +12,7 @@ struct Ptx {
   const char* move = "";
   const char* fill = "";
   const char* cast = "";
+  const char* decode = "";
 
   [[nodiscard]] bool empty() const noexcept { return *move == '\0'; }
 };

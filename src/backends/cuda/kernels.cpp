@@ -1,9 +1,11 @@
 #include "backends/cuda/kernels.hpp"
 
+#include <algorithm>
 #include <array>
 #include <bit>
 
 #include "backends/cuda/addresses.hpp"
+#include "backends/cuda/device/decoding.hpp"
 #include "backends/cuda/device/elements.hpp"
 #include "backends/cuda/sweep.hpp"
 #include "base/checked.hpp"
@@ -47,6 +49,19 @@ bool can_cast(DType dtype) noexcept {
   return CastElements::select(dtype, [](auto /*element*/) {});
 }
 
+bool can_read(const backend::QuantisedRows& rows) noexcept {
+  const auto is_term = [](DType dtype) {
+    return TermElements::select(dtype, [](auto /*term*/) {});
+  };
+  if (rows.codes != backend::QuantisedRows::Codes::GgufBlocks) {
+    return is_term(rows.scales.dtype) &&
+           (rows.codes == backend::QuantisedRows::Codes::E2M1 || is_term(rows.code_dtype));
+  }
+  bool is_described = false;
+  gguf::for_each_type([&]<class Type>(Type) { is_described |= Type::id == rows.gguf_type; });
+  return is_described;
+}
+
 FillItem repeat(std::span<const std::byte> part, std::int64_t lanes) noexcept {
   std::array<std::byte, widest_access> bytes{};
   for (std::size_t i = 0; i < bytes.size(); ++i) bytes[i] = part[i % part.size()];
@@ -59,7 +74,8 @@ Kernels::Kernels(const Context& context, Ptx ptx)
     : context_(context),
       move_(context, ptx.move, "ferry_move"),
       fill_(context, ptx.fill, "ferry_fill"),
-      cast_(context, ptx.cast, "ferry_cast") {
+      cast_(context, ptx.cast, "ferry_cast"),
+      decode_(context, ptx.decode, "ferry_decode") {
   if (ptx.empty()) {
     problem_ = "the library was built without nvcc";
   } else if (context.properties().compute_capability < least_compute_capability) {
@@ -73,7 +89,7 @@ void Kernels::load_all() const {
                  " has no kernels: ", reason);
   };
   if (!problem_.empty()) refuse(problem_);
-  for (const Module* kernel : {&move_, &fill_, &cast_}) {
+  for (const Module* kernel : {&move_, &fill_, &cast_, &decode_}) {
     try {
       kernel->check_loaded();
     } catch (const Error& error) {
@@ -92,6 +108,15 @@ bool Kernels::suit(Region dst, Region src, const StridedCopy& copy) const {
   if (is_on_device(dst) && is_on_device(src)) return has(move_);
   const std::size_t run = as_size(sweep_of(dst, src, copy).run_length());
   return run * detail::element_size(copy.dst_dtype) < shortest_engine_run && has(move_);
+}
+
+bool Kernels::can_decode(Region dst, const backend::QuantisedRows& rows,
+                         const StridedCopy& copy) const {
+  return is_mapped(dst) && can_read(rows) &&
+         DecodedElements::select(copy.dst_dtype, [](auto /*element*/) {}) &&
+         Sweep({kernel_address(dst), 0}, copy.axes, {}, sizes_of(copy))
+             .is_aligned_to(sizes_of(copy)) &&
+         has(decode_);
 }
 
 void Kernels::fill(CUstream stream, Region dst, std::span<const backend::Axis> axes,
@@ -123,6 +148,21 @@ void Kernels::copy(CUstream stream, Region dst, Region src, const StridedCopy& c
       launch(cast_, stream, walk, CastItem{copy.dst_dtype, copy.src_dtype, lanes == 1});
     });
   }
+}
+
+void Kernels::decode(CUstream stream, Region dst, Region src, const backend::QuantisedRows& rows,
+                     std::size_t origin, const StridedCopy& copy) const {
+  const DecodeItem item{kernel_address(src),
+                        rows,
+                        Divisor(rows.columns),
+                        Divisor(std::max(rows.scales.block_rows, 1U)),
+                        Divisor(std::max(rows.scales.block_columns, 1U)),
+                        copy.dst_dtype};
+  constexpr std::array<std::int64_t, 1> one_each{1};
+  Sweep({kernel_address(dst), origin}, copy.axes, {}, sizes_of(copy))
+      .for_each_launch(one_each, [&](const Walk& walk, std::int64_t /*lanes*/) {
+        launch(decode_, stream, walk, item);
+      });
 }
 
 template <class Item>

@@ -23,17 +23,22 @@ class Kernels {
   /// Throws `Unsupported`, with the reason, if one cannot be loaded.
   void load_all() const;
 
-  // These two load the kernel that they are about.
+  // These three load the kernel that they are about.
   [[nodiscard]] bool can_fill() const noexcept { return has(fill_); }
   /// Whether they can make the copy, and the copy engines would not be faster.
   [[nodiscard]] bool suit(backend::Region dst, backend::Region src,
                           const backend::StridedCopy& copy) const;
+  [[nodiscard]] bool can_decode(backend::Region dst, const backend::QuantisedRows& rows,
+                                const backend::StridedCopy& copy) const;
 
-  // These two are called within a scope.
+  // These three are called within a scope.
   void fill(CUstream stream, backend::Region dst, std::span<const backend::Axis> axes,
             std::span<const std::byte> element) const;
   void copy(CUstream stream, backend::Region dst, backend::Region src,
             const backend::StridedCopy& copy) const;
+  void decode(CUstream stream, backend::Region dst, backend::Region src,
+              const backend::QuantisedRows& rows, std::size_t origin,
+              const backend::StridedCopy& copy) const;
 
  private:
   [[nodiscard]] bool has(const Module& kernel) const noexcept {
@@ -47,6 +52,7 @@ class Kernels {
   Module move_;
   Module fill_;
   Module cast_;
+  Module decode_;
 };
 
 }  // namespace ferry::cuda

@@ -92,7 +92,7 @@ TEST_F(Driver, WorksWithoutKernelsAndSaysWhy) {
   const char* const too_new = ".version 99.0 .target sm_75";
   for (const auto& [ptx, reason] :
        {std::pair(cuda::Ptx{}, "without nvcc"),
-        std::pair(cuda::Ptx{too_new, too_new, too_new}, "PTX_VERSION")}) {
+        std::pair(cuda::Ptx{too_new, too_new, too_new, too_new}, "PTX_VERSION")}) {
     boot({}, {}, ptx);
     transfer_both_ways(gpu());
     EXPECT_TRUE(throws(Unsupported, [this] { prepare(gpu()); }, {reason}));
@@ -129,7 +129,7 @@ TEST_F(Driver, CompilesOnlyTheKernelsThatAreUsed) {
   EXPECT_EQ(calls_to("cuModuleLoadData"), 1);
   prepare(gpu());
   prepare(gpu());
-  EXPECT_EQ(calls_to("cuModuleLoadData"), 3);
+  EXPECT_EQ(calls_to("cuModuleLoadData"), 4);
 }
 
 TEST_F(Driver, WaitsForTheWorkOfAStreamThatIsGone) {

@@ -7,6 +7,7 @@
 #include "backends/cuda/simulated_machine.hpp"
 #include "base/dtype.hpp"
 #include "support/checkpoint_files.hpp"
+#include "support/quantised_files.hpp"
 
 namespace ferry::testing {
 namespace {
@@ -55,6 +56,23 @@ TEST_F(FastPaths, ASteadyLoopNeitherAllocatesNorPinsNorWaitsForTheDevice) {
   EXPECT_EQ(calls_to("cuStreamSynchronize"), 0);
   EXPECT_EQ(calls_to("cuStreamCreate"), 0);
   EXPECT_TRUE(same_bytes(returned, pageable));
+}
+
+TEST_F(FastPaths, QuantisedWeightsCrossTheLinkAsTheyAreStored) {
+  FERRY_REQUIRE_PTX();
+  const TempFolder folder;
+  const Stream stream(gpu());
+  for (const Checkpoint& checkpoint : write_quantised_models(folder)) {
+    for (const TensorInfo& weights : checkpoint.tensors({.dequantize = true})) {
+      if (weights.name == "awq.weight") continue;
+      sim::reset();
+      const auto arrays = checkpoint.load(stream, {.names = {{weights.name}}, .dequantize = true});
+      stream.synchronize();
+      EXPECT_EQ(sim::counters().kernel_launches, weights.name == "mxfp4" ? 2 : 1) << weights.name;
+      EXPECT_LT(sim::counters().bytes_copied, weights.nbytes * 6 / 10) << weights.name;
+      EXPECT_EQ(sim::counters().pageable_copies, 0);
+    }
+  }
 }
 
 TEST_F(FastPaths, EachStagingThreadKeepsTwoChunksInFlightBothWaysAtOnce) {

@@ -173,11 +173,14 @@ class Faults : public SimulatedMachine {
     return kept;
   }
 
-  [[nodiscard]] cuda::Ptx ptx() const { return {move_.c_str(), fill_.c_str(), cast_.c_str()}; }
+  [[nodiscard]] cuda::Ptx ptx() const {
+    return {move_.c_str(), fill_.c_str(), cast_.c_str(), decode_.c_str()};
+  }
 
   const std::string move_ = declarations_of(cuda::embedded_ptx().move);
   const std::string fill_ = declarations_of(cuda::embedded_ptx().fill);
   const std::string cast_ = declarations_of(cuda::embedded_ptx().cast);
+  const std::string decode_ = declarations_of(cuda::embedded_ptx().decode);
   const Bytes bytes_ = pattern(1000);
   const TempFolder folder_;
   const Checkpoint checkpoint_ =

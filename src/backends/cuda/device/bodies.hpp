@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "backends/cuda/device/decoding.hpp"
 #include "backends/cuda/device/elements.hpp"
 #include "backends/cuda/device/parameters.hpp"
 

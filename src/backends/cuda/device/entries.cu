@@ -31,6 +31,10 @@ extern "C" {
 __global__ void ferry_move(const __grid_constant__ Walk walk, MoveItem item) { enter(walk, item); }
 #elif defined(FERRY_KERNEL_fill)
 __global__ void ferry_fill(const __grid_constant__ Walk walk, FillItem item) { enter(walk, item); }
+#elif defined(FERRY_KERNEL_decode)
+__global__ void ferry_decode(const __grid_constant__ Walk walk, DecodeItem item) {
+  enter(walk, item);
+}
 #else
 __global__ void ferry_cast(const __grid_constant__ Walk walk, CastItem item) { enter(walk, item); }
 #endif

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include <ferry/quantised_rows.hpp>
 #include <ferry/strided_copy.hpp>
 
 /// What the host passes to the kernels.
@@ -97,6 +98,15 @@ struct CastItem {
   bool single;  ///< One element, not `most_lanes`.
 };
 
-static_assert(sizeof(Walk) + sizeof(FillItem) <= 4096, "older drivers take no more parameters");
+struct DecodeItem {
+  std::uint64_t src;
+  backend::QuantisedRows rows;
+  Divisor columns;
+  Divisor block_rows;
+  Divisor block_columns;
+  DType dst;
+};
+
+static_assert(sizeof(Walk) + sizeof(DecodeItem) <= 4096, "older drivers take no more parameters");
 
 }  // namespace ferry::cuda

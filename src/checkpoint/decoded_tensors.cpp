@@ -1,0 +1,158 @@
+#include "checkpoint/decoded_tensors.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/dtype.hpp"
+#include "checkpoint/catalog.hpp"
+#include "checkpoint/schemes.hpp"
+#include "formats/gguf.hpp"
+
+namespace ferry::detail {
+namespace {
+
+/// A name up to and with its last dot, and the rest.
+std::pair<std::string_view, std::string_view> split_name(std::string_view name) noexcept {
+  const std::size_t length = name.rfind('.') + 1;
+  return {name.substr(0, length), name.substr(length)};
+}
+
+bool mentions(std::string_view text, std::initializer_list<std::string_view> words) noexcept {
+  return std::ranges::any_of(words, [&](auto word) { return text.find(word) != text.npos; });
+}
+
+/// What `function` throws is kept for later, unless it says nothing about the checkpoint.
+template <class Function>
+Failure kept_failure(Function function) {
+  try {
+    function();
+    return nullptr;
+  } catch (const Error& error) {
+    if (error.code() == ErrorCode::Cancelled || error.code() == ErrorCode::OutOfMemory) throw;
+    return current_failure();
+  }
+}
+
+TensorInfo decoded_info(std::string name, const TensorInfo& codes,
+                        const encodings::Encoding& encoding) {
+  Strides extents(encoding.shape.extents());
+  if (encoding.is_transposed) std::swap(extents[extents.size() - 2], extents.back());
+  const Shape shape(extents);
+  return {.name = std::move(name),
+          .dtype = DType::F32,
+          .dtype_name = "F32",
+          .shape = shape,
+          .nbytes = byte_size(shape, DType::F32),
+          .file = codes.file,
+          .offset = codes.offset,
+          .verbatim = false};
+}
+
+}  // namespace
+
+DecodedTensors::DecodedTensors(Catalog& catalog, const FileStore* store) {
+  const std::vector<TensorInfo>& tensors = catalog.contents.tensors;
+  if (std::ranges::none_of(tensors, may_hold_codes)) return;
+  QuantisationConfig config;
+  const bool describes_itself = is_gguf(catalog.files.front()->start());
+  if (store && !describes_itself) {
+    config_failure_ = kept_failure(
+        [&] { config = read_quantisation_config(*store, catalog.path.parent_path()); });
+  }
+  for (const TensorInfo& tensor : tensors) {
+    if (may_hold_codes(tensor)) recognise(catalog, tensor, config);
+  }
+  if (describes_itself) return;
+  refuse_codes_without_scales(
+      catalog, config.method != QuantisationConfig::Method::None || !by_codes_.empty());
+}
+
+void DecodedTensors::recognise(Catalog& catalog, const TensorInfo& codes,
+                               const QuantisationConfig& config) {
+  for (const Scheme& scheme : schemes()) {
+    if (!codes.name.ends_with(scheme.codes_ending)) continue;
+    const auto stem =
+        std::string_view(codes.name).substr(0, codes.name.size() - scheme.codes_ending.size());
+    EncodingBuilder builder(catalog, codes, stem);
+    if (!scheme.claims(builder)) continue;
+
+    DecodedTensor decoded{{std::string(stem).append(scheme.decoded_ending)}};
+    const std::string module(split_name(codes.name).first);
+    decoded.failure = kept_failure([&] {
+      scheme.build(builder, config);
+      const std::string& name = decoded.info.name;
+      if (codes_of(name) || (name != codes.name && catalog.by_name.find(name))) {
+        fail(ErrorCode::BadFormat, "another tensor has the name that ", quote(codes.name),
+             " decodes to");
+      }
+      for (const char* extra : {"pre_quant_scale", "svdquant_lora_a"}) {
+        if (!catalog.by_name.find(module + extra)) continue;
+        fail(ErrorCode::Unsupported, "its weights are right only with ", quote(module + extra));
+      }
+      decoded.info = decoded_info(name, codes, builder.encoding);
+    });
+
+    std::vector<TensorInfo>& tensors = catalog.contents.tensors;
+    for (const TensorInfo* part : builder.taken()) {
+      if (part != &codes) absorbed_.insert(part);
+      if (builder.encoding.name.empty()) continue;
+      tensors[as_size(part - tensors.data())].encoding = builder.encoding.name;
+    }
+    // These are for quantising the module's input, which decoded weights have no need of.
+    for (const char* unused : {"input_scale", "input_scale_ub", "input_global_scale",
+                               "input_zero_point", "activation_scale"}) {
+      if (const TensorInfo* found = catalog.by_name.find(module + unused)) absorbed_.insert(found);
+    }
+    decoded.encoding = std::move(builder.encoding);
+    return add(codes, std::move(decoded));
+  }
+}
+
+/// Narrow weights that no scheme has claimed are plain only if nothing hints at scales.
+void DecodedTensors::refuse_codes_without_scales(const Catalog& catalog, bool is_quantised) {
+  std::map<std::string_view, const TensorInfo*> scale_in_module;
+  for (const TensorInfo& tensor : catalog.contents.tensors) {
+    const auto [module, last] = split_name(tensor.name);
+    if (absorbs(tensor) || !mentions(last, {"scale", "absmax", "SCB"})) continue;
+    constexpr std::string_view owner = "weight.";  // As in "layer.weight.absmax".
+    scale_in_module.emplace(
+        module.substr(0, module.size() - (module.ends_with(owner) ? owner.size() : 0)), &tensor);
+  }
+  for (const TensorInfo& tensor : catalog.contents.tensors) {
+    if (!may_hold_codes(tensor) || with_codes(tensor) || absorbs(tensor)) continue;
+    const auto [module, last] = split_name(tensor.name);
+    if (mentions(last, {"scale"}) || (is_integer(tensor.dtype) && !mentions(last, {"weight"})))
+      continue;
+    const auto scale = scale_in_module.find(module);
+    if (scale == scale_in_module.end() && !is_quantised) continue;
+    const std::string reason =
+        scale == scale_in_module.end()
+            ? " has no scales; if this is one shard of a model, open the model's folder"
+            : concat(" with ", describe_stored(*scale->second), " is no scheme that is known");
+    add(tensor,
+        {tensor,
+         {},
+         std::make_shared<Error>(ErrorCode::Unsupported, describe_stored(tensor) + reason)});
+  }
+}
+
+void DecodedTensors::add(const TensorInfo& codes, DecodedTensor decoded) {
+  const DecodedTensor& added = by_codes_.emplace(&codes, std::move(decoded)).first->second;
+  codes_by_name_.emplace(added.info.name, &codes);
+}
+
+const DecodedTensor* DecodedTensors::with_codes(const TensorInfo& stored) const noexcept {
+  const auto found = by_codes_.find(&stored);
+  return found == by_codes_.end() ? nullptr : &found->second;
+}
+
+const TensorInfo* DecodedTensors::codes_of(std::string_view name) const noexcept {
+  const auto found = codes_by_name_.find(name);
+  return found == codes_by_name_.end() ? nullptr : found->second;
+}
+
+bool DecodedTensors::absorbs(const TensorInfo& stored) const noexcept {
+  return absorbed_.contains(&stored) && !with_codes(stored);
+}
+
+}  // namespace ferry::detail

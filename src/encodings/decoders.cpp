@@ -1,0 +1,87 @@
+#include "encodings/decoders.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "encodings/gguf_blocks.hpp"
+#include "kernels/machine.hpp"
+
+namespace ferry::encodings {
+namespace {
+
+template <class Type>
+void decode_blocks(const void* blocks, float* dst, std::int64_t weights) {
+  constexpr auto listed = *std::ranges::find(detail::gguf_types, Type::id, &detail::GgufType::id);
+  static_assert(listed.block_elements == Type::weights && listed.block_bytes == Type::bytes);
+
+  const auto* block = static_cast<const gguf::Byte*>(blocks);
+  for (const float* const end = dst + weights; dst != end; block += Type::bytes) {
+    for (unsigned i = 0; i < Type::weights; i += sizeof(SixteenCodes)) {
+      const auto [codes, scale, offset] = Type::template run<SixteenCodes>(block, i);
+      for (unsigned lane = 0; lane < sizeof codes; ++lane) {
+        *dst++ = gguf::weight_of<Type>(codes[lane], scale, offset);
+      }
+    }
+  }
+}
+
+void nibbles(float* dst, const std::byte* src, std::size_t count,
+             const NibbleLevels& levels) noexcept {
+  for (std::size_t i = 0; i < count; ++i) {
+    const unsigned code = std::to_integer<unsigned>(src[i / 2]) >> (i % 2 * 4) & 15U;
+    dst[i] = kernels::portable::float_of(std::uint32_t{levels.high[code]} << 24U |
+                                         std::uint32_t{levels.low[code]} << 16U);
+  }
+}
+
+void word_fields(float* dst, const std::byte* src, std::size_t count, unsigned shift,
+                 std::uint32_t mask) noexcept {
+  for (std::size_t i = 0; i < count; ++i) {
+    std::uint32_t word = 0;
+    std::memcpy(&word, src + i * sizeof word, sizeof word);
+    dst[i] = static_cast<float>(static_cast<std::int32_t>(word >> shift & mask));
+  }
+}
+
+void rescale(float* __restrict values, std::size_t groups, std::size_t size,
+             Affine affine) noexcept {
+  for (std::size_t group = 0; group < groups; ++group, values += size) {
+    for (std::size_t i = 0; i < size; ++i) values[i] = affine(values[i], group);
+  }
+}
+
+void rescale_each(float* values, std::size_t count, const std::int32_t* group_of,
+                  Affine affine) noexcept {
+  for (std::size_t i = 0; i < count; ++i) {
+    values[i] = affine(values[i], static_cast<std::size_t>(group_of[i]));
+  }
+}
+
+}  // namespace
+
+const Decoders& portable_decoders() noexcept {
+  static constexpr Decoders portable = [] {
+    Decoders decoders{{}, nibbles, word_fields, rescale, rescale_each};
+    gguf::for_each_type([&]<class Type>(Type) { decoders.blocks[Type::id] = decode_blocks<Type>; });
+    return decoders;
+  }();
+  return portable;
+}
+
+Decoders decoders_for([[maybe_unused]] const kernels::KernelSet& kernels) noexcept {
+  Decoders decoders = portable_decoders();
+#if defined(FERRY_HAS_HIGHWAY) && defined(__x86_64__)
+  if (kernels.vector_bytes == 32) add_simd_decoders<32>(decoders);
+  if (kernels.vector_bytes == 64) add_simd_decoders<64>(decoders);
+#elif defined(FERRY_HAS_HIGHWAY)
+  if (kernels.vector_bytes == 16) add_simd_decoders<16>(decoders);
+#endif
+  return decoders;
+}
+
+const Decoders& host_decoders() noexcept {
+  static const Decoders decoders = decoders_for(*kernels::Machine::host().kernels);
+  return decoders;
+}
+
+}  // namespace ferry::encodings

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <vector>
+
+#include "support/checkpoint_files.hpp"
+
+namespace ferry::testing {
+
+/// Small checkpoints of arbitrary bytes, so with scales of every kind. Between them they have each
+/// GGUF type that needs no table, fp8 with ragged blocks, MXFP4 and AWQ. Their weights have at
+/// least 3 rows and 70 columns.
+std::vector<Checkpoint> write_quantised_models(const TempFolder& folder);
+
+}  // namespace ferry::testing
