@@ -166,12 +166,10 @@ std::vector<Chunk> plan_chunks(std::span<const FileRead> reads, ReadMode mode) {
 }
 
 std::size_t depth_for(std::span<const Chunk> chunks) {
-  if (const File& file = *chunks.front().file; !file.local()) {
-    return std::min(file.hints().depth, most_reads_in_flight);
-  }
   std::size_t direct_bytes = 0;
   std::size_t other_bytes = 0;
   for (const Chunk& chunk : chunks) {
+    if (!chunk.file->local()) return std::min(chunk.file->hints().depth, most_reads_in_flight);
     if (chunk.method == ReadMethod::CheckOnly) continue;
     (chunk.method == ReadMethod::Direct ? direct_bytes : other_bytes) += chunk.stored.size();
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cerrno>
 #include <mutex>
 #include <utility>
 #include <vector>
@@ -104,13 +105,20 @@ class ReadPipeline {
       }
       reader.read(chunk, parts);
     };
-    const bool all_read = chunk.parts.size() > 1 && !attempt([&] { read_parts(chunk.parts); });
+    const auto read_unless_timed_out = [&](std::span<const Chunk::Part> parts) {
+      if (!chunk.file->local()) throw_if(timed_out_.get());
+      const Failure failure = attempt([&] { read_parts(parts); });
+      if (failure && failure->error_number() == ETIMEDOUT) timed_out_.note(failure);
+      throw_if(failure);
+    };
+    const bool all_read =
+        chunk.parts.size() > 1 && !attempt([&] { read_unless_timed_out(chunk.parts); });
     for (const Chunk::Part& part : chunk.parts) {
       TensorProgress& tensor = tensors_[part.read];
       if (!tensor.failure.get()) {
         tensor.failure.note(attempt([&] {
           try {
-            if (!all_read) read_parts({&part, 1});
+            if (!all_read) read_unless_timed_out({&part, 1});
             progress_.advance(progress_bytes(chunk, part));
           } catch (const Error& error) {
             fail_again(error, "load: tensor ", quote(reads_[part.read].name), ": ", error.what());
@@ -127,6 +135,7 @@ class ReadPipeline {
   const std::vector<Chunk> chunks_;
   std::vector<TensorProgress> tensors_;
   ProgressTracker progress_;
+  FirstFailure timed_out_;  // A source has given up, and would take as long again for each chunk.
 };
 
 }  // namespace

@@ -114,6 +114,19 @@ TEST_F(Sources, TheRestOfATensorThatHasFailedIsNotRead) {
   EXPECT_EQ(calls, 1);
 }
 
+TEST_F(Sources, OneThatHasTimedOutIsAskedForNothingMoreByThatLoad) {
+  open(numbered_tensors(10, 1000), {.request_size = 3000, .depth = 1});
+  int calls = 0;
+  source->before_read = [&](auto, auto) {
+    if (++calls == 1) throw Error(ErrorCode::Io, "no answer", ETIMEDOUT);
+  };
+  const Checkpoint::Arrays arrays = checkpoint->load(stream);
+  EXPECT_TRUE(fails(stream.record(), ErrorCode::Io, {"no answer"}));
+  EXPECT_THROW(read(arrays.at("9")), Error);
+  EXPECT_EQ(calls, 1);
+  EXPECT_EQ(read(checkpoint->load(Stream(Device::cpu())).at("9")), pattern(1000, 9));
+}
+
 TEST_F(Sources, InterleavedDestinationsAreStillReadAtTheSourcesDepth) {
   constexpr int depth = 5;
   open(numbered_tensors(2, 64'000), {.request_size = 1000, .depth = depth});
