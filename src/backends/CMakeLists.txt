@@ -1,6 +1,5 @@
 target_sources(ferry PRIVATE
   builtin.cpp
-  exit_gate.cpp
   cpu/cpu_backend.cpp)
 
 add_subdirectory(cuda)

@@ -3,7 +3,9 @@ target_sources(ferry PRIVATE
   buffer_handle.cpp
   descriptor.cpp
   dtype.cpp
+  environment.cpp
   error.cpp
+  exit_gate.cpp
   file_lock.cpp
   layout.cpp
   pages.cpp

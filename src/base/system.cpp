@@ -14,6 +14,7 @@
 #include <sys/sysctl.h>
 #endif
 
+#include "base/environment.hpp"
 #include "base/error.hpp"
 #include "base/process.hpp"
 
@@ -96,15 +97,8 @@ std::size_t cores_of_rank() {
 }
 
 std::size_t choose_worker_count() {
-  const char* text = std::getenv("FERRY_THREADS");
-  if (text == nullptr || *text == '\0') return cores_of_rank();
-  constexpr std::size_t most = 1024;
-  const std::optional<std::size_t> count = parse_positive(text);
-  if (!count || *count > most) {
-    fail(ErrorCode::InvalidArgument, "FERRY_THREADS is ", quote(text),
-         " but must be a whole number from 1 to ", most);
-  }
-  return *count;
+  const std::optional<std::size_t> count = environment_number("FERRY_THREADS", 1, 1024);
+  return count ? *count : cores_of_rank();
 }
 
 }  // namespace

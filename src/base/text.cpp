@@ -116,10 +116,21 @@ bool is_utf8(std::string_view text) noexcept {
   return true;
 }
 
-std::string trimmed_lower_case(std::string_view text) {
+std::string_view trimmed(std::string_view text) noexcept {
   constexpr std::string_view blanks = " \t\r\n";
   text.remove_prefix(std::min(text.size(), text.find_first_not_of(blanks)));
-  std::string lower(text.substr(0, text.find_last_not_of(blanks) + 1));
+  return text.substr(0, text.find_last_not_of(blanks) + 1);
+}
+
+std::pair<std::string_view, std::string_view> split_at(std::string_view text,
+                                                       char separator) noexcept {
+  const std::size_t at = text.find(separator);
+  if (at == std::string_view::npos) return {text, {}};
+  return {text.substr(0, at), text.substr(at + 1)};
+}
+
+std::string trimmed_lower_case(std::string_view text) {
+  std::string lower(trimmed(text));
   for (char& c : lower) c = std::tolower(c, std::locale::classic());
   return lower;
 }

@@ -10,6 +10,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include <ferry/dtype.hpp>
 #include <ferry/shape.hpp>
@@ -64,6 +65,13 @@ std::string some_of(std::span<const std::string> names);
 std::string json_string(std::string_view text);
 
 bool is_utf8(std::string_view text) noexcept;
+
+/// Without the blanks and line ends around it.
+std::string_view trimmed(std::string_view text) noexcept;
+
+/// What comes before the first `separator`, and what comes after. With none, all and nothing.
+std::pair<std::string_view, std::string_view> split_at(std::string_view text,
+                                                       char separator) noexcept;
 
 /// What a person typed, without blanks around it and with its ASCII letters in lower case.
 std::string trimmed_lower_case(std::string_view text);

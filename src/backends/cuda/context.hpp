@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "backends/cuda/api.hpp"
-#include "backends/exit_gate.hpp"
+#include "base/exit_gate.hpp"
 #include "base/function_ref.hpp"
 
 namespace ferry::cuda {

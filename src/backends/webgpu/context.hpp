@@ -6,8 +6,8 @@
 #include <memory>
 #include <mutex>
 
-#include "backends/exit_gate.hpp"
 #include "backends/webgpu/errors.hpp"
+#include "base/exit_gate.hpp"
 
 namespace ferry::webgpu {
 

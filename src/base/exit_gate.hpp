@@ -2,8 +2,8 @@
 
 namespace ferry::detail {
 
-/// Keeps our threads out of the drivers while they shut down, when their calls may crash. Whatever
-/// is not yet freed by then is left to the operating system.
+/// Keeps our threads out of the drivers and libcurl while they shut down, when their calls may
+/// crash. Whatever is not yet freed by then is left to the operating system.
 class ExitGate {
  public:
   /// Has the gate close at exit. Exit handlers run in reverse, so calling this after a driver has

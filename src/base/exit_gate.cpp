@@ -1,4 +1,4 @@
-#include "backends/exit_gate.hpp"
+#include "base/exit_gate.hpp"
 
 #include <atomic>
 #include <chrono>
