@@ -58,7 +58,10 @@ void load(const Options& options) {
                   {"direct_bytes", reads.direct_bytes},
                   {"mapped_bytes", reads.mapped_bytes},
                   {"zero_copy_bytes", reads.zero_copy_bytes},
-                  {"direct_fallbacks", reads.direct_fallbacks}}},
+                  {"direct_fallbacks", reads.direct_fallbacks},
+                  {"fetched_bytes", reads.fetched_bytes},
+                  {"requests", reads.requests},
+                  {"retries", reads.retries}}},
                 {"verified", options.verify},
                 {"tensors", to_json(tensors, checksums)}});
     return;
@@ -71,6 +74,10 @@ void load(const Options& options) {
                                   std::pair{reads.mapped_bytes, "from a mapping"},
                                   std::pair{reads.zero_copy_bytes, "in place, with no copy"}}) {
     if (size > 0) std::cout << fmt::format("read {} {}\n", size_text(size), way);
+  }
+  if (reads.requests > 0) {
+    std::cout << fmt::format("fetched {} in {}, {} repeated\n", size_text(reads.fetched_bytes),
+                             count_text(reads.requests, "request"), reads.retries);
   }
   if (reads.direct_fallbacks > 0) std::cout << "direct I/O was refused, so reads were buffered\n";
   if (fallbacks > 0) std::cout << "pinning was refused, so some went through pageable memory\n";

@@ -79,6 +79,16 @@ need_webgpu() {
     --target "$folder" wgpu==0.33.0 >&2 || die "wgpu-native could not be installed"
 }
 
+# need_servers: nginx and MinIO in build/servers, from conda-forge. Debian has no server of S3, and
+# its nginx would start as a service on every address.
+need_servers() {
+  [[ ! -x build/servers/sbin/nginx || ! -x build/servers/bin/minio ]] || return 0
+  command -v micromamba >/dev/null || die "nginx and MinIO take micromamba to install"
+  say "installing nginx and MinIO"
+  micromamba create --yes --quiet --prefix "$PWD/build/servers" --override-channels \
+    --channel conda-forge minio-server nginx openssl >&2 || die "they could not be installed"
+}
+
 need_build_tools() {
   # Without Apple's tools, c++ and python3 are there but only offer to install them.
   [[ $(uname) != Darwin ]] || xcode-select -p >/dev/null 2>&1 ||
@@ -93,7 +103,8 @@ need_build_tools() {
 
 need_test_tools() {
   need_build_tools
-  need_packages libgmock-dev libgtest-dev librapidcheck-dev libvulkan-dev mesa-vulkan-drivers
+  need_packages libcurl4-openssl-dev libgmock-dev libgtest-dev librapidcheck-dev libvulkan-dev \
+    mesa-vulkan-drivers
   need_program pkg-config pkg-config pkgconf
   need_cuda
   need_webgpu

@@ -50,6 +50,11 @@ struct ReadStats {
   /// The files for which direct I/O was refused, and buffered reads took its place.
   std::size_t direct_fallbacks = 0;
   std::size_t zero_copy_bytes = 0;
+  /// For a URL, from its opening on: the bytes of all the server's replies, the requests, and how
+  /// many of those repeated one that had failed.
+  std::size_t fetched_bytes = 0;
+  std::size_t requests = 0;
+  std::size_t retries = 0;
 
   friend bool operator==(const ReadStats&, const ReadStats&) = default;
 };
@@ -58,7 +63,7 @@ struct OpenOptions {
   /// In a folder, such as "fp16" for "model.fp16.safetensors" or
   /// "model.safetensors.index.fp16.json".
   std::string variant = {};
-  /// In a model's folder of the Hugging Face cache: a branch, a tag or a commit. By default,
+  /// For a model on the Hugging Face Hub or in its cache: a branch, a tag or a commit. By default,
   /// "main".
   std::string revision = {};
   /// Where paths are looked up. By default, on this machine.
@@ -84,7 +89,8 @@ class Checkpoint {
   using Arrays = std::map<std::string, Array, std::less<>>;
 
   /// Reads and checks every header of a file, an index of shards, a split GGUF model, or the one
-  /// checkpoint in a folder. Throws `Io` or `BadFormat` with the path, the cause and what to do.
+  /// checkpoint in a folder. The path may be a URL. Throws `Io` or `BadFormat` with the path, the
+  /// cause and what to do.
   [[nodiscard]] static Checkpoint open(const std::filesystem::path& path);
   [[nodiscard]] static Checkpoint open(const std::filesystem::path& path,
                                        const OpenOptions& options);
@@ -95,6 +101,9 @@ class Checkpoint {
 
   /// The absolute path of its index or its one file. Empty unless that is on this machine.
   [[nodiscard]] const std::filesystem::path& path() const;
+  /// What `open` takes to open it again, in any process: that path, or else its URL, with the Hub's
+  /// commit and with any password or signature that it was given. Empty if there is none.
+  [[nodiscard]] const std::string& location() const;
 
   /// In the order in which they are stored.
   [[nodiscard]] const std::vector<TensorInfo>& tensors() const;
@@ -153,6 +162,9 @@ class Checkpoint {
 
 /// As `arrays.at(name)`, but the error is `InvalidArgument` and names the tensor.
 [[nodiscard]] const Array& find_tensor(const Checkpoint::Arrays& arrays, std::string_view name);
+
+/// Whether `Checkpoint::open` takes it for a URL: one of http, https, hf or s3.
+[[nodiscard]] bool is_url(const std::filesystem::path& location);
 
 [[nodiscard]] std::string to_string(const OpenOptions& options);
 [[nodiscard]] std::string to_string(const TensorPart& part);

@@ -43,7 +43,7 @@ class Source {
 
   /// Blocks until every request is filled, or throws. It also throws if the file has changed. The
   /// tensors concerned then fail with `Io`, or with the code of an `Error`. No request reaches past
-  /// `size`.
+  /// `size`. After an `Error` whose number is `ETIMEDOUT`, a load asks for nothing more.
   virtual void read(std::span<const ReadRequest> requests, const StopToken& stop) const = 0;
 };
 
@@ -63,6 +63,10 @@ class FileSystem {
                                                       const StopToken& /*stop*/) {
     return {};
   }
+
+  /// What would open this file with no file system given, for `Checkpoint::location`. By default
+  /// there is nothing that would, and it is empty.
+  [[nodiscard]] virtual std::string location_of(std::string_view /*name*/) const { return {}; }
 };
 
 }  // namespace ferry

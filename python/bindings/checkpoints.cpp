@@ -32,6 +32,19 @@ Checkpoint warn_about(Checkpoint checkpoint) {
   return checkpoint;
 }
 
+Checkpoint open_path(std::filesystem::path path, OpenOptions options) {
+  if (options.file_system || !is_url(path)) {
+    if (!options.file_system) options.file_system = file_system_for_url(path);
+    return without_gil([&] { return Checkpoint::open(path, options); });
+  }
+  // A server may keep it waiting, so it yields to Ctrl-C.
+  const Cancellation cancellation{};
+  options.stop = cancellation;
+  const auto opened = std::make_shared<std::optional<Checkpoint>>();
+  call_interruptibly([=] { *opened = Checkpoint::open(path, options); }, &cancellation);
+  return opened->value();
+}
+
 Checkpoint open(nb::handle location, const std::optional<std::string>& variant,
                 const std::optional<std::string>& revision, nb::handle filesystem,
                 bool only_safetensors) {
@@ -41,7 +54,7 @@ Checkpoint open(nb::handle location, const std::optional<std::string>& variant,
   if (!filesystem.is_none()) options.file_system = make_file_system(filesystem);
   try {
     if (std::filesystem::path path; nb::try_cast(location, path)) {
-      return warn_about(without_gil([&] { return Checkpoint::open(path, options); }));
+      return warn_about(open_path(std::move(path), std::move(options)));
     }
     if (!PyMemoryView_Check(location.ptr()) && !nb::hasattr(location, "seek")) {
       throw nb::type_error(
@@ -90,9 +103,15 @@ nb::typed<nb::dict, nb::str, nb::any> typed_metadata(const Checkpoint& self) {
 }
 
 nb::tuple reduce(const Checkpoint& self) {
-  if (self.path().empty()) throw nb::type_error("only a checkpoint of local files can be pickled");
+  const std::string& location = self.location();
+  if (location.empty()) {
+    throw nb::type_error("only a checkpoint of local files, or from a URL, can be pickled");
+  }
   const nb::object package = nb::module_::import_("tensorferry");
-  return nb::make_tuple(package.attr("_reopen"), nb::make_tuple(self.path()));
+  const nb::object given = self.path().empty()
+                               ? nb::object(nb::bytes(location.data(), location.size()))
+                               : nb::cast(self.path());
+  return nb::make_tuple(package.attr("_reopen"), nb::make_tuple(given));
 }
 
 nb::bytearray read_file(const Checkpoint& self, std::size_t file, std::uint64_t offset,
@@ -235,7 +254,10 @@ void bind_descriptions(nb::module_& module) {
       .def_ro("direct_bytes", &ReadStats::direct_bytes)
       .def_ro("mapped_bytes", &ReadStats::mapped_bytes)
       .def_ro("direct_fallbacks", &ReadStats::direct_fallbacks)
-      .def_ro("zero_copy_bytes", &ReadStats::zero_copy_bytes);
+      .def_ro("zero_copy_bytes", &ReadStats::zero_copy_bytes)
+      .def_ro("fetched_bytes", &ReadStats::fetched_bytes, "From a server, headers included.")
+      .def_ro("requests", &ReadStats::requests)
+      .def_ro("retries", &ReadStats::retries, "The requests that repeated one that had failed.");
 
   nb::class_<StopFlag>(module, "StopToken", "Tells a load, a save or an acquisition to give up.")
       .def(nb::init<>())
@@ -250,6 +272,7 @@ void bind_checkpoints(nb::module_& module) {
 
   constexpr const char* opens =
       "Reads and checks every header of a file, an index of shards, or the checkpoint in a folder. "
+      "The path may be a URL: http, https, hf, s3, or any that fsspec knows. "
       "It also takes one file's contents, as a `memoryview` or a binary file that can seek. "
       "`filesystem` is one of fsspec's.";
   constexpr const char* signature =
@@ -262,13 +285,20 @@ void bind_checkpoints(nb::module_& module) {
       .def_static("open", &open, "path"_a, nb::kw_only(), "variant"_a = nb::none(),
                   "revision"_a = nb::none(), "filesystem"_a = nb::none(),
                   "only_safetensors"_a = false, nb::sig(signature), opens)
-      .def("__reduce__", &reduce, "A copy opens the path again.")
+      .def("__reduce__", &reduce, "A copy opens its `location` again.")
       .def_prop_ro(
           "path",
           [](const Checkpoint& self) {
             return self.path().empty() ? std::nullopt : std::optional(self.path());
           },
           "Of its index or its one file, if that is on this machine.")
+      .def_prop_ro(
+          "location",
+          [](const Checkpoint& self) -> std::optional<nb::str> {
+            if (self.location().empty()) return std::nullopt;
+            return nb::steal<nb::str>(PyUnicode_DecodeFSDefault(self.location().c_str()));
+          },
+          "What `open` takes to open it again: that path, or its URL, with any secret in it.")
       .def(
           "tensors",
           [](const Checkpoint& self, const std::optional<Like<DType>>& dtype, Names names,

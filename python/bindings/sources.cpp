@@ -95,6 +95,12 @@ class CallingFileSystem final : public FileSystem {
     return names;
   }
 
+  [[nodiscard]] std::string location_of(std::string_view name) const override {
+    std::string url;
+    Callback::run([&] { url = nb::cast<std::string>(files_.attr("location_of")(name)); });
+    return url;
+  }
+
  private:
   const nb::object files_;
 };
@@ -114,6 +120,15 @@ NamedSource make_source(nb::handle contents) {
 
 std::shared_ptr<FileSystem> make_file_system(nb::handle files) {
   return share<CallingFileSystem>(adapter("FileSystem")(files));
+}
+
+std::shared_ptr<FileSystem> file_system_for_url(std::filesystem::path& path) {
+  const std::string& text = path.native();
+  if (text.find("://") == std::string::npos) return nullptr;
+  const nb::object found = adapter("of_url")(nb::bytes(text.data(), text.size()));
+  if (found.is_none()) return nullptr;
+  path = nb::cast<std::string>(found[1]);
+  return share<CallingFileSystem>(nb::object(found[0]));
 }
 
 }  // namespace ferry::python

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <memory>
 #include <string>
 
@@ -20,5 +21,9 @@ struct NamedSource {
 
 /// For one of fsspec's.
 [[nodiscard]] std::shared_ptr<FileSystem> make_file_system(nanobind::handle files);
+
+/// If `path` is a URL, the one that fsspec has for it, and `path` becomes its name there. Else
+/// null.
+[[nodiscard]] std::shared_ptr<FileSystem> file_system_for_url(std::filesystem::path& path);
 
 }  // namespace ferry::python

@@ -20,7 +20,7 @@ from tensorferry._types import Shape as Shape
 from tensorferry._types import TensorLike as TensorLike
 
 
-def _reopen(path: str) -> _core.Checkpoint:
+def _reopen(path: str | bytes) -> _core.Checkpoint:
     """What a pickled checkpoint calls."""
     return _core.open(path)
 

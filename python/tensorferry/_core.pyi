@@ -1235,6 +1235,17 @@ class ReadStats:
     @property
     def zero_copy_bytes(self) -> int: ...
 
+    @property
+    def fetched_bytes(self) -> int:
+        """From a server, headers included."""
+
+    @property
+    def requests(self) -> int: ...
+
+    @property
+    def retries(self) -> int:
+        """The requests that repeated one that had failed."""
+
 class StopToken:
     """Tells a load, a save or an acquisition to give up."""
 
@@ -1254,15 +1265,21 @@ class Checkpoint:
     @staticmethod
     def open(path: str | bytes | os.PathLike[str] | tensorferry._sources.Contents, *, variant: str | None = None, revision: str | None = None, filesystem: tensorferry._sources.AbstractFileSystem | None = None, only_safetensors: bool = False) -> Checkpoint:
         """
-        Reads and checks every header of a file, an index of shards, or the checkpoint in a folder. It also takes one file's contents, as a `memoryview` or a binary file that can seek. `filesystem` is one of fsspec's.
+        Reads and checks every header of a file, an index of shards, or the checkpoint in a folder. The path may be a URL: http, https, hf, s3, or any that fsspec knows. It also takes one file's contents, as a `memoryview` or a binary file that can seek. `filesystem` is one of fsspec's.
         """
 
     def __reduce__(self) -> tuple:
-        """A copy opens the path again."""
+        """A copy opens its `location` again."""
 
     @property
     def path(self) -> pathlib.Path | None:
         """Of its index or its one file, if that is on this machine."""
+
+    @property
+    def location(self) -> str | None:
+        """
+        What `open` takes to open it again: that path, or its URL, with any secret in it.
+        """
 
     def tensors(self, *, dtype: tensorferry._types.DTypeLike | None = None, names: Sequence[str] | None = None, slices: Mapping[str, tensorferry._types.Region] | None = None, dequantize: bool = False) -> list[TensorInfo]:
         """Describes the tensors that `load` would give with these arguments."""
@@ -1324,7 +1341,7 @@ class Checkpoint:
 
 def open(path: str | bytes | os.PathLike[str] | tensorferry._sources.Contents, *, variant: str | None = None, revision: str | None = None, filesystem: tensorferry._sources.AbstractFileSystem | None = None, only_safetensors: bool = False) -> Checkpoint:
     """
-    Reads and checks every header of a file, an index of shards, or the checkpoint in a folder. It also takes one file's contents, as a `memoryview` or a binary file that can seek. `filesystem` is one of fsspec's.
+    Reads and checks every header of a file, an index of shards, or the checkpoint in a folder. The path may be a URL: http, https, hf, s3, or any that fsspec knows. It also takes one file's contents, as a `memoryview` or a binary file that can seek. `filesystem` is one of fsspec's.
     """
 
 class MappedFile:

@@ -4,11 +4,14 @@ import errno
 import io
 import os
 import posixpath
+import re
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol, TypeAlias
+
+from tensorferry._core import UnsupportedError
 
 
 class BinaryFile(Protocol):
@@ -91,24 +94,33 @@ def of_file(file: BinaryFile) -> Source:
 
 
 class FileSystem:
-    def __init__(self, files: AbstractFileSystem) -> None:
+    def __init__(self, files: AbstractFileSystem, url_prefix: str | None = None) -> None:
         self._files = files
+        self._url_prefix = url_prefix  # What makes a URL of a name.
         # Others, such as an archive's, read all their files through one position.
         protocol = getattr(files, "protocol", "")
         is_concurrent = getattr(files, "async_impl", False) or protocol in _CONCURRENT_PROTOCOLS
         self._turns = None if is_concurrent else Turns()
 
+    def _current_info(self, name: str) -> dict[str, Any]:
+        # The clouds' file systems would answer from their last listing of the folder.
+        if invalidate_cache := getattr(self._files, "invalidate_cache", None):
+            invalidate_cache(posixpath.dirname(name))
+        return self._files.info(name)
+
     def open(self, name: str) -> Source | None:
         try:
-            opened = self._files.info(name)
+            opened = self._current_info(name)
         except (FileNotFoundError, NotADirectoryError):
             return None
         if opened["type"] == "directory":
             return None
+        if opened["size"] is None:
+            raise OSError("the file system does not know its size")
 
         def read(offset: int, size: int) -> bytes:
             data = self._files.cat_file(name, start=offset, end=offset + size)
-            now = self._files.info(name)
+            now = self._current_info(name)
             if any(now.get(key) != opened.get(key) for key in _VERSION_KEYS):
                 raise OSError(errno.ESTALE, "changed since it was opened; open it again")
             return data
@@ -122,3 +134,22 @@ class FileSystem:
         except (FileNotFoundError, NotADirectoryError):
             return []
         return [posixpath.basename(path.rstrip("/")) for path in paths]
+
+    def location_of(self, name: str) -> str:
+        return "" if self._url_prefix is None else self._url_prefix + name
+
+
+def of_url(location: bytes) -> tuple[FileSystem, str] | None:
+    """The file system that fsspec has for a URL, and the name there. None if it is no URL."""
+    url = os.fsdecode(location)
+    scheme = re.match(r"[a-z][a-z0-9+]*(?=://)", url)
+    if not scheme:
+        return None
+    try:
+        import fsspec
+
+        files, name = fsspec.core.url_to_fs(url)
+    except (ImportError, ValueError) as error:
+        raise UnsupportedError(f"open: {scheme[0]}:// is read through fsspec: {error}") from error
+    prefix = url.rstrip("/").removesuffix(name)
+    return FileSystem(files, prefix if url.startswith(prefix + name) else None), name

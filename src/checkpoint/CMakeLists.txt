@@ -9,6 +9,7 @@ target_sources(ferry PRIVATE
   locate.cpp
   mapped_file.cpp
   name_table.cpp
+  open_url.cpp
   pending_saves.cpp
   save.cpp
   save_plan.cpp

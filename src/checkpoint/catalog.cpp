@@ -196,9 +196,10 @@ std::shared_ptr<Catalog> Catalog::open(const fs::path& given, const OpenOptions&
 
 Catalog::Catalog(std::unique_ptr<File> first, const FileStore& store, bool only_safetensors)
     : path(first->path()) {
-  if (std::error_code no_working_folder; first->local()) {
+  if (std::error_code no_working_folder; store.is_local()) {
     local_path = fs::absolute(path, no_working_folder);
   }
+  location = store.is_local() ? local_path.native() : store.location_of(path);
   if (only_safetensors) {
     Header header = read_safetensors_header(*first);
     add(*this, std::move(first), std::move(header));

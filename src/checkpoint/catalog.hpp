@@ -14,6 +14,8 @@
 
 namespace ferry::detail {
 
+class HttpClient;
+
 /// Where a tensor's elements are to be read from.
 struct StoredTensor {
   const File* file;
@@ -37,8 +39,10 @@ struct Catalog {
   /// Throws `OutOfRange` unless there is such a file, with such bytes.
   [[nodiscard]] const File& file(std::size_t index, Range stored) const;
 
-  std::filesystem::path path;        ///< Of the index, or of the file that was opened.
-  std::filesystem::path local_path;  ///< The same, absolute, if it is on this machine.
+  std::filesystem::path path;                ///< Of the index, or of the file that was opened.
+  std::filesystem::path local_path;          ///< The same, absolute, if it is on this machine.
+  std::string location;                      ///< What opens it again, if anything does.
+  std::shared_ptr<const HttpClient> client;  ///< Null unless it was opened from a server.
   std::vector<std::filesystem::path> paths;
   std::vector<std::unique_ptr<File>> files;
   Header contents;

@@ -2,7 +2,9 @@
 
 #include "checkpoint/catalog.hpp"
 #include "checkpoint/load.hpp"
+#include "checkpoint/open_url.hpp"
 #include "checkpoint/selection.hpp"
+#include "remote/http_client.hpp"
 #include "runtime/internal.hpp"
 
 namespace ferry {
@@ -17,6 +19,7 @@ const std::shared_ptr<const Catalog>& Internal::catalog(const Checkpoint& checkp
 Checkpoint Checkpoint::open(const std::filesystem::path& path) { return open(path, {}); }
 
 Checkpoint Checkpoint::open(const std::filesystem::path& path, const OpenOptions& options) {
+  if (!options.file_system && is_url(path)) return Checkpoint(open_url(path, options));
   return Checkpoint(Catalog::open(path, options));
 }
 
@@ -37,6 +40,8 @@ Checkpoint Checkpoint::open_source(std::shared_ptr<Source> source, const std::st
 const std::filesystem::path& Checkpoint::path() const {
   return Internal::catalog(*this)->local_path;
 }
+
+const std::string& Checkpoint::location() const { return Internal::catalog(*this)->location; }
 
 const std::vector<TensorInfo>& Checkpoint::tensors() const {
   return Internal::catalog(*this)->contents.tensors;
@@ -77,6 +82,7 @@ const std::vector<std::filesystem::path>& Checkpoint::files() const {
 ReadStats Checkpoint::read_stats() const {
   ReadStats stats;
   for (const auto& file : Internal::catalog(*this)->files) file->add_to(stats);
+  if (catalog_->client) catalog_->client->add_to(stats);
   return stats;
 }
 
@@ -175,10 +181,14 @@ std::string to_string(const TensorInfo& tensor) {
 }
 
 std::string to_string(const ReadStats& stats) {
+  const std::string fetched =
+      stats.requests == 0 ? ""
+                          : concat("; ", stats.fetched_bytes, " bytes fetched in ", stats.requests,
+                                   " requests, ", stats.retries, " retries");
   return concat("ReadStats(", stats.buffered_bytes, " bytes buffered, ", stats.direct_bytes,
                 " direct, ", stats.mapped_bytes, " mapped",
                 stats.zero_copy_bytes > 0 ? concat(", ", stats.zero_copy_bytes, " in place") : "",
-                "; ", stats.direct_fallbacks, " files refused direct I/O)");
+                "; ", stats.direct_fallbacks, " files refused direct I/O", fetched, ')');
 }
 
 std::string to_string(const Checkpoint& checkpoint) {

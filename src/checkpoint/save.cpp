@@ -30,6 +30,9 @@ namespace fs = std::filesystem;
 struct SaveTarget {
   SaveTarget(const fs::path& path, const SaveOptions& options) : file(path) {
     if (path.empty()) fail(ErrorCode::InvalidArgument, "the path is empty");
+    if (is_url(path)) {
+      fail(ErrorCode::Unsupported, "a URL cannot be written to; save to a folder, and upload that");
+    }
     if (!options.only_this_file) interpret(path, options);
     identity = identity_of(file);
   }

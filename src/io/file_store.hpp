@@ -33,6 +33,11 @@ class FileStore {
   /// In order. Hidden files are left out: macOS leaves a "._" twin beside each file that it copies.
   [[nodiscard]] std::vector<std::string> list(const std::filesystem::path& folder) const;
 
+  /// As `FileSystem::location_of`. The store is not local.
+  [[nodiscard]] std::string location_of(const std::filesystem::path& path) const {
+    return call_storage(path, [&] { return file_system_->location_of(path.native()); });
+  }
+
  private:
   [[nodiscard]] std::shared_ptr<Source> open_source(const std::filesystem::path& path) const;
 

@@ -4,8 +4,8 @@ import re
 
 from harness import TOP
 
-LAYERS = ["base", "io", "kernels", "encodings", "formats", "memory", "backends", "runtime"]
-LAYERS += ["transfer", "checkpoint", "pager"]
+LAYERS = ["base", "io", "kernels", "encodings", "formats", "remote", "memory", "backends"]
+LAYERS += ["runtime", "transfer", "checkpoint", "pager"]
 
 
 def includes(folder):

@@ -1,0 +1,65 @@
+#include "remote/web_file_system.hpp"
+
+#include "remote/http_source.hpp"
+
+namespace ferry::detail {
+namespace {
+
+Service web_service(const Url& url) {
+  return {{.origin = url.origin,
+           .user = url_unescape(url.user),
+           .password = url_unescape(url.password)}};
+}
+
+class WebFileSystem final : public RemoteFileSystem {
+ public:
+  WebFileSystem(const Url& url, const std::string& variant)
+      : RemoteFileSystem(web_service(url), HttpSettings::from_environment()),
+        given_(url),
+        folder_(url),
+        variant_(variant.empty() ? variant : concat('.', variant)) {
+    folder_.path.erase(folder_.path.rfind('/') + 1);
+  }
+
+  [[nodiscard]] std::string root() const override { return name_of(given_); }
+
+  [[nodiscard]] std::string location_of(std::string_view name) const override {
+    std::string location = url_of(name).text();
+    if (given_.user.empty() && given_.password.empty()) return location;
+    return location.insert(location.find("//") + 2, concat(given_.user, ':', given_.password, '@'));
+  }
+
+ private:
+  static std::string name_of(const Url& url) { return url.origin + url_unescape(url.path); }
+
+  /// What the user typed is sent as it was typed, since a signature may cover its spelling.
+  [[nodiscard]] Url url_of(std::string_view name) const {
+    const Url& base = name == root() ? given_ : folder_;
+    return base.with_suffix(path_within(name_of(base), name));
+  }
+
+  std::shared_ptr<Source> open_file(std::string_view name, const StopToken& stop) override {
+    return open_http_source(client(), url_of(name), name, stop);
+  }
+
+  std::vector<std::string> list_folder(std::string_view folder, const StopToken& stop) override {
+    if (folder != root() && folder != root() + '/') return {};
+    for (const std::string& name : {concat("model.safetensors.index", variant_, ".json"),
+                                    concat("model", variant_, ".safetensors")}) {
+      if (open(concat(folder, name), stop)) return {name};
+    }
+    return {};
+  }
+
+  const Url given_;
+  Url folder_;                 // The one that holds `given_`, or that it is.
+  const std::string variant_;  // As in a name: ".fp16".
+};
+
+}  // namespace
+
+std::shared_ptr<RemoteFileSystem> make_web_file_system(const Url& url, const std::string& variant) {
+  return std::make_shared<WebFileSystem>(url, variant);
+}
+
+}  // namespace ferry::detail
