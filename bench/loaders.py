@@ -67,7 +67,7 @@ def ferry(mode: str, path: Path) -> Load:
     return load
 
 
-def _into_torch(read: Callable[[Path], dict[str, torch.Tensor]], path: Path) -> Load:
+def into_torch(read: Callable[[Path], dict[str, torch.Tensor]], path: Path) -> Load:
     meter = _Meter()
     state = read(path)
     load = meter.stop()
@@ -89,7 +89,7 @@ def touching_pages(read: Callable[[Path], dict[str, torch.Tensor]], path: Path) 
             tensor.view(-1).view(torch.uint8).numpy()[:: mmap.PAGESIZE].max(initial=0)
         return state
 
-    return _into_torch(read_and_touch, path)
+    return into_torch(read_and_touch, path)
 
 
 def _safetensors(backend: str, path: Path) -> dict[str, torch.Tensor]:
@@ -102,7 +102,7 @@ def _fastsafetensors(path: Path) -> dict[str, torch.Tensor]:
         return {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
 
 
-def _runai(path: Path) -> dict[str, torch.Tensor]:
+def runai(path: Path | str) -> dict[str, torch.Tensor]:
     # Its tensors are views of one buffer, which holds the whole file when it has no memory limit.
     os.environ["RUNAI_STREAMER_MEMORY_LIMIT"] = "-1"
     streamer = runai_model_streamer.SafetensorsStreamer().__enter__()
@@ -155,13 +155,13 @@ def _mlx(path: Path) -> Load:
 Loader = Callable[[Path], Load]
 
 PEERS: dict[str, Loader] = {
-    "safetensors mmap": partial(_into_torch, partial(_safetensors, "mmap")),
-    "safetensors pread": partial(_into_torch, partial(_safetensors, "pread")),
+    "safetensors mmap": partial(into_torch, partial(_safetensors, "mmap")),
+    "safetensors pread": partial(into_torch, partial(_safetensors, "pread")),
     "MLX": _mlx,
 }
 if sys.platform == "linux":
     import fastsafetensors
     import runai_model_streamer
 
-    PEERS["fastsafetensors"] = partial(_into_torch, _fastsafetensors)
-    PEERS["Run:ai"] = partial(_into_torch, _runai)
+    PEERS["fastsafetensors"] = partial(into_torch, _fastsafetensors)
+    PEERS["Run:ai"] = partial(into_torch, runai)

@@ -96,11 +96,17 @@ def _compete(
     return outcome
 
 
+def compete_cached(
+    contenders: Mapping[str, loaders.Loader], state: str, path: Path, turns: int
+) -> Outcome:
+    return _compete(contenders, bring_into_cache, state, path, turns)
+
+
 def load_file(
     path: Path, turns: int, ours: loaders.Loader | None = None, state: str = "cached"
 ) -> Outcome:
     contenders = {OURS: ours or partial(loaders.ferry, "auto"), **loaders.PEERS}
-    return _compete(contenders, bring_into_cache, state, path, turns)
+    return compete_cached(contenders, state, path, turns)
 
 
 def load_mapped(path: Path, turns: int) -> Outcome:

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from bench import libraries, loads, overheads, python, saves, scale, transfers, webgpu
+from bench import libraries, loads, overheads, python, remote, saves, scale, transfers, webgpu
 from bench.measure import Row
 from bench.transfers import Copy
 
@@ -78,6 +78,7 @@ def all_rows() -> list[Row]:
         _targets()
         + python.rows()
         + libraries.rows()
+        + remote.rows()
         + webgpu.rows()
         + scale.rows()
         + _sweep()

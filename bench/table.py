@@ -8,6 +8,7 @@ from bench.series import Series, SeriesResult
 HEADINGS = {
     "targets": "Large transfers, loads and overheads",
     "libraries": "Under other libraries",
+    "remote": "Loads from a server",
     "webgpu": "WebGPU",
     "scale": "Scale",
     "sweep": "Copies of every size",
