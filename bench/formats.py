@@ -131,7 +131,7 @@ def _gguf(kind: gguf.GGMLQuantizationType, turns: int) -> Outcome:
 
 
 def _ggml_library() -> Path | None:
-    return next(native.build_folder().glob("llama/lib/libggml-base.[sd][oy]*"), None)
+    return next(native.build_folder().parent.glob("llama/lib/libggml-base.[sd][oy]*"), None)
 
 
 def _words(*shape: int) -> torch.Tensor:

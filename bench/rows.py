@@ -2,7 +2,18 @@
 
 from functools import partial
 
-from bench import libraries, loads, overheads, python, remote, saves, scale, transfers, webgpu
+from bench import (
+    formats,
+    libraries,
+    loads,
+    overheads,
+    python,
+    remote,
+    saves,
+    scale,
+    transfers,
+    webgpu,
+)
 from bench.measure import Row
 from bench.transfers import Copy
 
@@ -79,6 +90,7 @@ def all_rows() -> list[Row]:
         + python.rows()
         + libraries.rows()
         + remote.rows()
+        + formats.rows()
         + webgpu.rows()
         + scale.rows()
         + _sweep()

@@ -9,6 +9,7 @@ HEADINGS = {
     "targets": "Large transfers, loads and overheads",
     "libraries": "Under other libraries",
     "remote": "Loads from a server",
+    "formats": "Quantised weights and PyTorch's files",
     "webgpu": "WebGPU",
     "scale": "Scale",
     "sweep": "Copies of every size",

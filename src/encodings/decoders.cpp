@@ -25,21 +25,21 @@ void decode_blocks(const void* blocks, float* dst, std::int64_t weights) {
   }
 }
 
-void nibbles(float* dst, const std::byte* src, std::size_t count,
-             const NibbleLevels& levels) noexcept {
-  for (std::size_t i = 0; i < count; ++i) {
-    const unsigned code = std::to_integer<unsigned>(src[i / 2]) >> (i % 2 * 4) & 15U;
-    dst[i] = kernels::portable::float_of(std::uint32_t{levels.high[code]} << 24U |
-                                         std::uint32_t{levels.low[code]} << 16U);
-  }
+unsigned nibble_at(const std::byte* bytes, std::size_t index) noexcept {
+  return std::to_integer<unsigned>(bytes[index / 2]) >> (index % 2 * 4) & 15U;
 }
 
-void word_fields(float* dst, const std::byte* src, std::size_t count, unsigned shift,
-                 std::uint32_t mask) noexcept {
+void nibbles(float* dst, const std::byte* src, std::size_t count,
+             const NibbleLevels& levels) noexcept {
+  for (std::size_t i = 0; i < count; ++i) dst[i] = levels[nibble_at(src, i)];
+}
+
+void word_fields(float* dst, const std::byte* src, std::size_t count, WordField field) noexcept {
   for (std::size_t i = 0; i < count; ++i) {
     std::uint32_t word = 0;
     std::memcpy(&word, src + i * sizeof word, sizeof word);
-    dst[i] = static_cast<float>(static_cast<std::int32_t>(word >> shift & mask));
+    const std::uint32_t code = (word + field.addend) >> field.shift & field.mask;
+    dst[i] = static_cast<float>(static_cast<std::int32_t>(code));
   }
 }
 
@@ -57,11 +57,27 @@ void rescale_each(float* values, std::size_t count, const std::int32_t* group_of
   }
 }
 
+void tabulate(float* __restrict dst, std::size_t groups, const NibbleLevels& levels, Affine affine) noexcept {
+  for (std::size_t group = 0; group < groups; ++group) {
+    for (const float level : levels) *dst++ = affine(level, group);
+  }
+}
+
+void look_up(std::byte* dst, const std::byte* src, std::size_t groups, std::size_t size,
+             const std::byte* tables, kernels::Store /*store*/) noexcept {
+  constexpr std::size_t width = 2;
+  for (std::size_t group = 0; group < groups; ++group, src += size / 2, tables += 16 * width) {
+    for (std::size_t i = 0; i < size; ++i, dst += width) {
+      std::memcpy(dst, tables + nibble_at(src, i) * width, width);
+    }
+  }
+}
+
 }  // namespace
 
 const Decoders& portable_decoders() noexcept {
   static constexpr Decoders portable = [] {
-    Decoders decoders{{}, nibbles, word_fields, rescale, rescale_each};
+    Decoders decoders{{}, nibbles, word_fields, rescale, rescale_each, tabulate, look_up};
     gguf::for_each_type([&]<class Type>(Type) { decoders.blocks[Type::id] = decode_blocks<Type>; });
     return decoders;
   }();

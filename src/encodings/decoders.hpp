@@ -12,11 +12,11 @@ namespace ferry::encodings {
 /// Decodes whole GGUF blocks, of `weights` weights in all. ggml's decoders have this type too.
 using BlockDecoder = void (*)(const void* blocks, float* dst, std::int64_t weights);
 
-/// What the codes of a nibble stand for: the high and the low bytes of sixteen bf16 values.
-struct NibbleLevels {
-  alignas(16) std::array<std::uint8_t, 16> high;
-  alignas(16) std::array<std::uint8_t, 16> low;
-};
+/// What each code of four bits stands for. Every one is exact in bf16.
+using NibbleLevels = std::array<float, 16>;
+
+/// Codes of four bits are decoded this many at a time.
+inline constexpr std::size_t nibble_run = 32;
 
 /// For each group of weights, the terms of `(level - zero_point) * scale + bias`.
 struct Affine {
@@ -32,6 +32,12 @@ struct Affine {
   }
 };
 
+struct WordField {
+  std::uint32_t addend;
+  unsigned shift;
+  std::uint32_t mask;
+};
+
 /// The innermost loops of decoding, for one instruction set. All accept any alignment.
 struct Decoders {
   /// By the type's id. Null for one that is not described in gguf_blocks.hpp.
@@ -39,14 +45,20 @@ struct Decoders {
   /// The levels of `count` nibbles, of which the low one of a byte comes first.
   void (*nibbles)(float* dst, const std::byte* src, std::size_t count,
                   const NibbleLevels& levels) noexcept;
-  /// `(word >> shift) & mask` for each of `count` words of 32 bits.
-  void (*word_fields)(float* dst, const std::byte* src, std::size_t count, unsigned shift,
-                      std::uint32_t mask) noexcept;
+  /// `((word + addend) >> shift) & mask` for each of `count` words of 32 bits.
+  void (*word_fields)(float* dst, const std::byte* src, std::size_t count, WordField field) noexcept;
   /// Turns levels into weights, in place: `groups` groups of `size` each.
   void (*rescale)(float* values, std::size_t groups, std::size_t size, Affine affine) noexcept;
   /// The same for `count` levels, each of which has its group in `group_of`.
   void (*rescale_each)(float* values, std::size_t count, const std::int32_t* group_of,
                        Affine affine) noexcept;
+
+  /// For each of `groups` groups, the sixteen weights that its codes of four bits can be.
+  void (*tabulate)(float* dst, std::size_t groups, const NibbleLevels& levels, Affine affine) noexcept;
+  /// Looks up `groups` groups of `size` nibbles, a multiple of `nibble_run`. Each has a table of
+  /// sixteen elements of two bytes.
+  void (*look_up)(std::byte* dst, const std::byte* src, std::size_t groups, std::size_t size,
+                  const std::byte* tables, kernels::Store store) noexcept;
 };
 
 /// The sixteen codes that the CPU's decoders take from a block at once.

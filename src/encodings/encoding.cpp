@@ -11,10 +11,10 @@ namespace {
 constexpr std::size_t window_alignment = 16;
 
 Range rows_for(const Encoding& encoding, const Part& part, Range rows) {
-  const std::size_t last = rows.end - 1;
-  const std::size_t end_of_matrix = (last / encoding.matrix_rows() + 1) * part.rows;
-  return {encoding.first_row(part, rows.begin),
-          std::min(encoding.first_row(part, last) + part.down.cells, end_of_matrix)};
+  const StackedRow first(rows.begin, encoding.matrix_rows());
+  const StackedRow last(rows.end - 1, encoding.matrix_rows());
+  return {part.first_row(first),
+          std::min(part.first_row(last) + part.down.cells, (last.matrix + 1) * part.rows)};
 }
 
 Range columns_for(const Encoding& encoding, const Part& part, Range columns) {
@@ -29,11 +29,6 @@ Range columns_for(const Encoding& encoding, const Part& part, Range columns) {
 const Part* Encoding::find(Role role) const noexcept {
   const auto found = std::ranges::find(parts, role, &Part::role);
   return found == parts.end() ? nullptr : &*found;
-}
-
-std::size_t Encoding::first_row(const Part& part, std::size_t row) const {
-  const std::size_t height = matrix_rows();
-  return row / height * part.rows + part.down.first_cell(row % height);
 }
 
 Tile::Tile(const Encoding& encoding, Range rows, Range columns)

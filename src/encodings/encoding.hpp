@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
@@ -54,8 +55,18 @@ struct Grouping {
   std::size_t cells = 1;
 
   [[nodiscard]] std::size_t first_cell(std::size_t weight) const noexcept {
-    return weight / weights * cells;
+    // Decoding asks this for every row, and a division takes as long as decoding fifty weights.
+    const bool shifts = std::has_single_bit(weights);
+    return (shifts ? weight >> std::countr_zero(weights) : weight / weights) * cells;
   }
+};
+
+struct StackedRow {
+  StackedRow(std::size_t row, std::size_t matrix_rows) noexcept
+      : matrix(row / matrix_rows), within(row % matrix_rows) {}
+
+  std::size_t matrix;
+  std::size_t within;
 };
 
 struct Part {
@@ -70,6 +81,11 @@ struct Part {
   Grouping down = {};
   Grouping across = {};
   Packing packing = Packing::None;
+
+  /// The first of its rows that serve a row of weights.
+  [[nodiscard]] std::size_t first_row(StackedRow row) const noexcept {
+    return row.matrix * rows + down.first_cell(row.within);
+  }
 };
 
 /// How one tensor's weights are stored.
@@ -90,8 +106,6 @@ struct Encoding {
   /// Null if it has none.
   [[nodiscard]] const Part* find(Role role) const noexcept;
 
-  /// The first of a part's rows that serve a row of weights.
-  [[nodiscard]] std::size_t first_row(const Part& part, std::size_t row) const;
 
  private:
   [[nodiscard]] std::size_t extent_from_end(std::size_t place) const {

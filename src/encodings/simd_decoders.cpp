@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <array>
 #include <bit>
 
@@ -10,6 +11,8 @@ namespace ferry::encodings {
 namespace {
 
 using namespace kernels::simd;  // NOLINT(google-build-using-namespace)
+
+using kernels::Store;
 
 constexpr Tag<float> floats;
 constexpr hn::Full128<std::uint8_t> sixteen;
@@ -44,60 +47,115 @@ template <class Type>
   }
 }
 
-void nibbles(float* dst, const std::byte* src, std::size_t count,
-             const NibbleLevels& levels) noexcept {
-  const Sixteen high = load_sixteen(levels.high.data());
-  const Sixteen low = load_sixteen(levels.low.data());
-  const auto decode_sixteen = [&](Sixteen codes) HWY_ATTR {
-    const Sixteen highs = hn::TableLookupBytes(high, codes);
-    const Sixteen lows = hn::TableLookupBytes(low, codes);
-    std::array<std::byte, 32> bf16;
-    if constexpr (lanes == 16) {
-      store(bf16.data(), hn::Combine(hn::Twice<decltype(hn::Full128<std::uint8_t>())>(),
-                                     hn::InterleaveUpper(sixteen, lows, highs),
-                                     hn::InterleaveLower(sixteen, lows, highs)));
-    } else {
-      store(bf16.data(), hn::InterleaveLower(sixteen, lows, highs));
-      store(&bf16[16], hn::InterleaveUpper(sixteen, lows, highs));
-    }
-#pragma GCC unroll 4
-    for (std::size_t at = 0; at < bf16.size(); at += 2 * lanes, dst += lanes) {
-      hn::StoreU(as<float>(hn::ShiftLeft<16>(load_words<std::uint16_t>(&bf16[at]))), floats, dst);
-    }
-  };
-  for (; count >= 32; count -= 32, src += 16) {
+/// Sixteen elements of two bytes, as their low bytes and their high ones.
+class NibbleTable {
+ public:
+  HWY_INLINE explicit NibbleTable(const std::byte* elements) noexcept
+      : low_(hn::ConcatEven(sixteen, load_sixteen(elements + 16), load_sixteen(elements))),
+        high_(hn::ConcatOdd(sixteen, load_sixteen(elements + 16), load_sixteen(elements))) {}
+
+  /// Writes the elements for a `nibble_run`.
+  template <Store Kind>
+  HWY_INLINE void look_up(std::byte* dst, const std::byte* src) const noexcept {
     const Sixteen even = hn::And(load_sixteen(src), hn::Set(sixteen, 15));
     const Sixteen odd = hn::ShiftRight<4>(load_sixteen(src));
-    decode_sixteen(hn::InterleaveLower(sixteen, even, odd));
-    decode_sixteen(hn::InterleaveUpper(sixteen, even, odd));
+    write<Kind>(dst, hn::InterleaveLower(sixteen, even, odd));
+    write<Kind>(dst + 32, hn::InterleaveUpper(sixteen, even, odd));
+  }
+
+ private:
+  template <Store Kind>
+  HWY_INLINE void write(std::byte* dst, Sixteen codes) const noexcept {
+    const Sixteen low = hn::TableLookupBytes(low_, codes);
+    const Sixteen high = hn::TableLookupBytes(high_, codes);
+    store<Kind>(dst, hn::InterleaveLower(sixteen, low, high));
+    store<Kind>(dst + 16, hn::InterleaveUpper(sixteen, low, high));
+  }
+
+  Sixteen low_;
+  Sixteen high_;
+};
+
+void nibbles(float* dst, const std::byte* src, std::size_t count,
+             const NibbleLevels& levels) noexcept {
+  std::array<std::uint16_t, 16> as_bf16;
+  for (std::size_t i = 0; i < levels.size(); ++i) {
+    as_bf16[i] = static_cast<std::uint16_t>(std::bit_cast<std::uint32_t>(levels[i]) >> 16U);
+  }
+  const NibbleTable table(reinterpret_cast<const std::byte*>(as_bf16.data()));
+
+  // In two passes, since a wide load must wait for narrow stores that it overlaps.
+  std::array<std::byte, 16 * nibble_run> found;
+  while (count >= nibble_run) {
+    const std::size_t size = std::min(found.size(), count / nibble_run * nibble_run * 2);
+    for (std::size_t at = 0; at < size; at += 2 * nibble_run, src += nibble_run / 2) {
+      table.look_up<Store::Cached>(&found[at], src);
+    }
+    for (std::size_t at = 0; at < size; at += 2 * lanes, dst += lanes) {
+      hn::StoreU(as<float>(hn::ShiftLeft<16>(load_words<std::uint16_t>(&found[at]))), floats, dst);
+    }
+    count -= size / 2;
   }
   if (count > 0) portable_decoders().nibbles(dst, src, count, levels);
 }
 
-void word_fields(float* dst, const std::byte* src, std::size_t count, unsigned shift,
-                 std::uint32_t mask) noexcept {
-  for (; count >= lanes; count -= lanes, src += vector_bytes, dst += lanes) {
-    const Words shifted =
-        hn::ShiftRightSame(load_words<std::uint32_t>(src), static_cast<int>(shift));
-    hn::StoreU(hn::ConvertTo(floats, as<std::int32_t>(hn::And(shifted, splat(mask)))), floats, dst);
+template <Store Kind>
+void look_up_groups(std::byte* dst, const std::byte* src, std::size_t groups, std::size_t size,
+                    const std::byte* tables) noexcept {
+  for (std::size_t group = 0; group < groups; ++group) {
+    const NibbleTable table(tables + 32 * group);
+    for (std::size_t i = 0; i < size; i += nibble_run, src += nibble_run / 2, dst += 2 * nibble_run) {
+      table.look_up<Kind>(dst, src);
+    }
   }
-  if (count > 0) portable_decoders().word_fields(dst, src, count, shift, mask);
 }
 
-HWY_INLINE void rescale_vector(float* values, Floats zero_point, Floats scale,
-                               Floats bias) noexcept {
-  const Floats product = hn::Mul(hn::Sub(hn::LoadU(floats, values), zero_point), scale);
-  hn::StoreU(hn::Add(product, bias), floats, values);
+void look_up(std::byte* dst, const std::byte* src, std::size_t groups, std::size_t size,
+             const std::byte* tables, Store kind) noexcept {
+  kind == Store::Streaming && kernels::skew_of(dst) == 0
+      ? look_up_groups<Store::Streaming>(dst, src, groups, size, tables)
+      : look_up_groups<Store::Cached>(dst, src, groups, size, tables);
+}
+
+void word_fields(float* dst, const std::byte* src, std::size_t count, WordField field) noexcept {
+  for (; count >= lanes; count -= lanes, src += vector_bytes, dst += lanes) {
+    const Words sum = hn::Add(load_words<std::uint32_t>(src), splat(field.addend));
+    const Words code = hn::And(hn::ShiftRightSame(sum, static_cast<int>(field.shift)), splat(field.mask));
+    hn::StoreU(hn::ConvertTo(floats, as<std::int32_t>(code)), floats, dst);
+  }
+  if (count > 0) portable_decoders().word_fields(dst, src, count, field);
+}
+
+/// One group's terms, in every lane.
+struct GroupTerms {
+  HWY_INLINE GroupTerms(Affine affine, std::size_t group) noexcept
+      : zero_point(splat(affine.zero_points[group])),
+        scale(splat(affine.scales[group])),
+        bias(splat(affine.biases[group])) {}
+
+  HWY_INLINE void apply(float* weights, const float* levels) const noexcept {
+    const Floats product = hn::Mul(hn::Sub(hn::LoadU(floats, levels), zero_point), scale);
+    hn::StoreU(hn::Add(product, bias), floats, weights);
+  }
+
+  Floats zero_point;
+  Floats scale;
+  Floats bias;
+};
+
+void tabulate(float* dst, std::size_t groups, const NibbleLevels& levels, Affine affine) noexcept {
+  for (std::size_t group = 0; group < groups; ++group) {
+    const GroupTerms terms(affine, group);
+    for (std::size_t i = 0; i < levels.size(); i += lanes, dst += lanes) terms.apply(dst, &levels[i]);
+  }
 }
 
 void rescale(float* values, std::size_t groups, std::size_t size, Affine affine) noexcept {
   for (std::size_t group = 0; group < groups; ++group, values += size) {
-    const Floats zero_point = splat(affine.zero_points[group]);
-    const Floats scale = splat(affine.scales[group]);
-    const Floats bias = splat(affine.biases[group]);
+    const GroupTerms terms(affine, group);
     std::size_t i = 0;
 #pragma GCC unroll 2
-    for (; i + lanes <= size; i += lanes) rescale_vector(values + i, zero_point, scale, bias);
+    for (; i + lanes <= size; i += lanes) terms.apply(values + i, values + i);
     for (; i < size; ++i) values[i] = affine(values[i], group);
   }
 }
@@ -110,6 +168,8 @@ void add_simd_decoders<vector_bytes>(Decoders& decoders) noexcept {
   decoders.nibbles = nibbles;
   decoders.word_fields = word_fields;
   decoders.rescale = rescale;
+  decoders.tabulate = tabulate;
+  decoders.look_up = look_up;
 }
 
 }  // namespace ferry::encodings

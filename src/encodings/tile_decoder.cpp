@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cstring>
 
 #include "base/checked.hpp"
@@ -21,19 +20,18 @@ using kernels::Store;
 constexpr std::size_t weights_at_once = 1024;
 constexpr unsigned word_bits = 32;
 
-constexpr NibbleLevels tabulate(float (*level_of)(unsigned code)) {
+constexpr NibbleLevels list_levels(float (*level_of)(unsigned code)) {
   NibbleLevels levels{};
-  for (unsigned code = 0; code < 16; ++code) {
-    const auto bits = std::bit_cast<std::uint32_t>(level_of(code));
-    levels.high[code] = static_cast<std::uint8_t>(bits >> 24U);
-    levels.low[code] = static_cast<std::uint8_t>(bits >> 16U);
-  }
+  for (unsigned code = 0; code < levels.size(); ++code) levels[code] = level_of(code);
   return levels;
 }
 
-constexpr NibbleLevels whole_levels =
-    tabulate([](unsigned code) { return static_cast<float>(code); });
-constexpr NibbleLevels e2m1_levels = tabulate(e2m1_value);
+const NibbleLevels* nibble_levels_of(const Encoding& encoding) noexcept {
+  static constexpr NibbleLevels e2m1 = list_levels(e2m1_value);
+  static constexpr NibbleLevels whole = list_levels([](unsigned code) { return static_cast<float>(code); });
+  if (encoding.codes().packing == Packing::E2M1) return &e2m1;
+  return encoding.codes().packing == Packing::AlongRows && encoding.bits == 4 ? &whole : nullptr;
+}
 
 std::uint32_t word_at(const std::byte* words, std::size_t index) noexcept {
   std::uint32_t word = 0;
@@ -49,14 +47,18 @@ void widen(const kernels::KernelSet& kernels, DType dtype, const std::byte* cell
 
 }  // namespace
 
-TileDecoder::TileDecoder(const Tile& tile, const std::byte* bytes, DType dst_dtype)
+TileDecoder::TileDecoder(const Tile& tile, const std::byte* bytes, DType dst_dtype, Store store)
     : tile_(tile),
       encoding_(tile.encoding()),
       bytes_(bytes),
       kernels_(*kernels::Machine::host().kernels),
       decoders_(host_decoders()),
       decode_blocks_(encoding_.gguf_type ? block_decoder(*encoding_.gguf_type) : nullptr),
-      round_(kernels_, dst_dtype, DType::F32) {
+      round_(kernels_, dst_dtype, DType::F32),
+      store_(kernels_.fence ? store : Store::Cached),
+      matrix_rows_(encoding_.matrix_rows()),
+      global_scale_(encoding_.find(Role::GlobalScale)),
+      nibble_levels_(nibble_levels_of(encoding_)) {
   const Part* const scales = encoding_.find(Role::Scales);
   if (scales == nullptr) return;
   const std::size_t groups = tile.window(*scales).columns.size();
@@ -64,6 +66,10 @@ TileDecoder::TileDecoder(const Tile& tile, const std::byte* bytes, DType dst_dty
   zero_points_ = {encoding_.find(Role::ZeroPoints), std::vector(groups, encoding_.zero_point)};
   biases_ = {encoding_.find(Role::Biases), std::vector(groups, -0.0F)};  // It keeps a zero's sign.
   if (const Part* indices = encoding_.find(Role::GroupIndices)) list_groups(*indices);
+}
+
+TileDecoder::~TileDecoder() {
+  if (store_ == Store::Streaming) kernels_.fence();
 }
 
 void TileDecoder::list_groups(const Part& indices) {
@@ -91,17 +97,17 @@ const std::byte* TileDecoder::cells(const Part& part, std::size_t part_row) cons
   return bytes_ + window.offset + (part_row - window.rows.begin) * window.pitch;
 }
 
-void TileDecoder::unpack(const Part& part, std::size_t row, std::size_t first, std::size_t count,
+void TileDecoder::unpack(const Part& part, StackedRow row, std::size_t first, std::size_t count,
                          float* dst) const {
   const std::byte* const start =
-      cells(part, encoding_.first_row(part, row)) + first * detail::element_size(part.dtype);
+      cells(part, part.first_row(row)) + first * detail::element_size(part.dtype);
   switch (part.packing) {
     case Packing::None:
       return widen(kernels_, part.dtype, start, count, dst);
     case Packing::GgufBlocks:
       return decode_blocks_(start, dst, as_signed(count));
     case Packing::E2M1:
-      return decoders_.nibbles(dst, start, count, e2m1_levels);
+      return decoders_.nibbles(dst, start, count, *nibble_levels_);
     case Packing::AlongRows:
       return unpack_along(start, count, dst);
     default:
@@ -111,7 +117,7 @@ void TileDecoder::unpack(const Part& part, std::size_t row, std::size_t first, s
 
 void TileDecoder::unpack_along(const std::byte* words, std::size_t count, float* dst) const {
   const unsigned bits = encoding_.bits;
-  if (bits == 4) return decoders_.nibbles(dst, words, count, whole_levels);
+  if (bits == 4) return decoders_.nibbles(dst, words, count, *nibble_levels_);
   if (bits == 8) return widen(kernels_, DType::U8, words, count, dst);
   std::uint64_t held = 0;
   unsigned held_bits = 0;
@@ -124,49 +130,48 @@ void TileDecoder::unpack_along(const std::byte* words, std::size_t count, float*
   }
 }
 
-void TileDecoder::unpack_across(const Part& part, std::size_t row, std::size_t first,
+void TileDecoder::unpack_across(const Part& part, StackedRow row, std::size_t first,
                                 std::size_t count, float* dst) const {
   const unsigned bits = encoding_.bits;
   const std::uint32_t mask = (1U << bits) - 1;
-  std::size_t field = row % encoding_.matrix_rows() % part.down.weights;
+  std::size_t field = row.within & (part.down.weights - 1);
   if (part.packing == Packing::AcrossRowsInterleaved) field = field / 2 + field % 2 * 4;
-  const std::size_t word_row = encoding_.first_row(part, row) + field * bits / word_bits;
+  const std::size_t word_row = part.first_row(row) + field * bits / word_bits;
   const auto shift = static_cast<unsigned>(field * bits % word_bits);
   const std::byte* const words = cells(part, word_row) + first * sizeof(std::uint32_t);
 
-  const bool straddles = shift + bits > word_bits;
-  const bool less_one = part.packing == Packing::AcrossRowsLessOne;
-  if (!straddles && !less_one) return decoders_.word_fields(dst, words, count, shift, mask);
+  std::uint32_t ones = 0;
+  if (part.packing == Packing::AcrossRowsLessOne) {
+    ones = word_bits % bits == 0 ? UINT32_MAX / mask : 1U << shift;
+  }
+  if (shift + bits <= word_bits) return decoders_.word_fields(dst, words, count, {ones, shift, mask});
 
-  std::uint64_t ones = 0;
-  if (less_one) ones = word_bits % bits == 0 ? UINT32_MAX / mask : std::uint64_t{1} << shift;
   for (std::size_t i = 0; i < count; ++i) {
-    const std::uint64_t next = straddles ? word_at(words + tile_.window(part).pitch, i) : 0;
+    const std::uint64_t next = word_at(words + tile_.window(part).pitch, i);
     const std::uint64_t both = (next << word_bits | word_at(words, i)) + ones;
     dst[i] = static_cast<float>(static_cast<std::int32_t>(both >> shift & mask));
   }
 }
 
 /// Says whether the values have changed.
-bool TileDecoder::refresh(Terms& terms, std::size_t row) const {
+bool TileDecoder::refresh(Terms& terms, StackedRow row) const {
   if (terms.part == nullptr) return false;
   const Part& part = *terms.part;
-  const std::size_t wanted = part.packing == Packing::None ? encoding_.first_row(part, row) : row;
+  const std::size_t wanted = part.packing == Packing::None ? part.first_row(row) : row.matrix * matrix_rows_ + row.within;
   if (wanted == terms.row) return false;
   unpack(part, row, 0, terms.values.size(), terms.values.data());
   terms.row = wanted;
   return true;
 }
 
-void TileDecoder::prepare(std::size_t row) {
+void TileDecoder::prepare(StackedRow row) {
   refresh(biases_, row);
   if (refresh(zero_points_, row) && encoding_.zero_point != 0) {
     for (float& value : zero_points_.values) value += encoding_.zero_point;
   }
-  const Part* const global = encoding_.find(Role::GlobalScale);
-  if (!refresh(scales_, row) || global == nullptr) return;
+  if (!refresh(scales_, row) || global_scale_ == nullptr) return;
   float factor = 0;
-  unpack(*global, row, 0, 1, &factor);
+  unpack(*global_scale_, row, 0, 1, &factor);
   if (encoding_.divides) {
     for (float& scale : scales_.values) scale /= factor;
   } else {
@@ -174,38 +179,74 @@ void TileDecoder::prepare(std::size_t row) {
   }
 }
 
-void TileDecoder::rescale(Range columns, float* values) const {
+/// Calls `visit(first_column, groups, length, affine)` for the end of one group, for whole groups,
+/// and for the start of another.
+template <class Visit>
+void TileDecoder::for_each_stretch(Range columns, Visit visit) const {
   const Affine affine{zero_points_.values.data(), scales_.values.data(), biases_.values.data()};
-  if (!group_of_.empty()) {
-    const std::int32_t* const groups = &group_of_[columns.begin - tile_.columns().begin];
-    return decoders_.rescale_each(values, columns.size(), groups, affine);
-  }
-  // The end of one group, whole groups, and the start of another.
-  const std::size_t size = scales_.part->across.weights;
+  const Grouping across = scales_.part->across;
   const std::size_t first_group = tile_.window(*scales_.part).columns.begin;
-  for (std::size_t at = columns.begin; at < columns.end;) {
-    const std::size_t length = std::min(size - at % size, columns.end - at);
-    const std::size_t groups = length == size ? (columns.end - at) / size : 1;
-    decoders_.rescale(values + (at - columns.begin), groups, length,
-                      affine + (at / size - first_group));
+  for (std::size_t at = columns.begin, end = columns.end; at < end;) {
+    const std::size_t group = across.first_cell(at);
+    const std::size_t length = std::min((group + 1) * across.weights, end) - at;
+    const std::size_t groups = length == across.weights ? across.first_cell(end - at) : 1;
+    visit(at, groups, length, affine + (group - first_group));
     at += groups * length;
   }
 }
 
-void TileDecoder::decode(std::size_t row, Range columns, std::byte* dst, Store store) {
-  if (scales_.part) prepare(row);
+void TileDecoder::rescale(Range columns, float* values) const {
+  if (!group_of_.empty()) {
+    const Affine affine{zero_points_.values.data(), scales_.values.data(), biases_.values.data()};
+    const std::int32_t* const groups = &group_of_[columns.begin - tile_.columns().begin];
+    return decoders_.rescale_each(values, columns.size(), groups, affine);
+  }
+  for_each_stretch(columns, [&](std::size_t at, std::size_t groups, std::size_t length, Affine affine) {
+    decoders_.rescale(values + (at - columns.begin), groups, length, affine);
+  });
+}
+
+bool TileDecoder::can_look_up(Range columns) const noexcept {
+  return nibble_levels_ && round_.dst_size() == 2 && group_of_.empty() &&
+         (columns.begin | columns.end | scales_.part->across.weights) % nibble_run == 0;
+}
+
+/// A group of nibbles has only sixteen different weights, so only those are worked out and rounded.
+void TileDecoder::look_up(StackedRow row, Range columns, std::byte* dst) const {
+  constexpr std::size_t most_groups = weights_at_once / 16;
+  alignas(kernels::cache_line) std::array<float, weights_at_once> weights;
+  alignas(kernels::cache_line) std::array<std::byte, 2 * weights_at_once> tables;
+  const Part& codes = encoding_.codes();
+  const std::byte* src = cells(codes, codes.first_row(row)) + (columns.begin - tile_.columns().begin) / 2;
+
+  for_each_stretch(columns, [&](std::size_t /*at*/, std::size_t groups, std::size_t length, Affine affine) {
+    for (std::size_t done = 0; done < groups; done += most_groups) {
+      const std::size_t count = std::min(most_groups, groups - done);
+      decoders_.tabulate(weights.data(), count, *nibble_levels_, affine + done);
+      round_(tables.data(), std::as_bytes(std::span(weights)).data(), as_signed(16 * count), Store::Cached);
+      decoders_.look_up(dst, src, count, length, tables.data(), store_);
+      src += count * length / 2;
+      dst += count * length * 2;
+    }
+  });
+}
+
+void TileDecoder::decode(std::size_t row, Range columns, std::byte* dst) {
+  const StackedRow stacked(row, matrix_rows_);
+  if (scales_.part) prepare(stacked);
+  if (can_look_up(columns)) return look_up(stacked, columns, dst);
+
   const Part& codes = encoding_.codes();
   const std::size_t first_cell = tile_.window(codes).columns.begin;
   alignas(kernels::cache_line) std::array<float, weights_at_once> values;
-
   for (std::size_t at = tile_.columns().begin; at < columns.end; at += weights_at_once) {
-    const Range blocks{at, std::min(at + weights_at_once, tile_.columns().end)};
+    const Range blocks = Range{at, at + weights_at_once} & tile_.columns();
     const Range wanted = blocks & columns;
     if (wanted.empty()) continue;
-    unpack(codes, row, codes.across.first_cell(at) - first_cell, blocks.size(), values.data());
+    unpack(codes, stacked, codes.across.first_cell(at) - first_cell, blocks.size(), values.data());
     float* const first = &values[wanted.begin - at];
     if (scales_.part) rescale(wanted, first);
-    round_(dst, reinterpret_cast<const std::byte*>(first), as_signed(wanted.size()), store);
+    round_(dst, reinterpret_cast<const std::byte*>(first), as_signed(wanted.size()), store_);
     dst += as_signed(wanted.size()) * round_.dst_size();
   }
 }

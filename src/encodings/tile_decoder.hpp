@@ -15,10 +15,14 @@ namespace ferry::encodings {
 class TileDecoder {
  public:
   /// `bytes` is the tile's buffer. Throws `BadFormat` if it gives a column a group that cannot be.
-  TileDecoder(const Tile& tile, const std::byte* bytes, DType dst_dtype);
+  TileDecoder(const Tile& tile, const std::byte* bytes, DType dst_dtype, kernels::Store store);
+  TileDecoder(const TileDecoder&) = delete;
+  TileDecoder& operator=(const TileDecoder&) = delete;
+  /// Other threads see what it has written from then on.
+  ~TileDecoder();
 
   /// Writes these columns of a row side by side.
-  void decode(std::size_t row, Range columns, std::byte* dst, kernels::Store store);
+  void decode(std::size_t row, Range columns, std::byte* dst);
 
  private:
   /// One row of a part, as numbers.
@@ -31,14 +35,17 @@ class TileDecoder {
   void list_groups(const Part& indices);
   [[nodiscard]] const std::byte* cells(const Part& part, std::size_t part_row) const noexcept;
   /// `count` of a part's numbers for a row of weights, from the window's column `first` on.
-  void unpack(const Part& part, std::size_t row, std::size_t first, std::size_t count,
-              float* dst) const;
+  void unpack(const Part& part, StackedRow row, std::size_t first, std::size_t count, float* dst) const;
   void unpack_along(const std::byte* words, std::size_t count, float* dst) const;
-  void unpack_across(const Part& part, std::size_t row, std::size_t first, std::size_t count,
+  void unpack_across(const Part& part, StackedRow row, std::size_t first, std::size_t count,
                      float* dst) const;
-  bool refresh(Terms& terms, std::size_t row) const;
-  void prepare(std::size_t row);
+  bool refresh(Terms& terms, StackedRow row) const;
+  void prepare(StackedRow row);
+  template <class Visit>
+  void for_each_stretch(Range columns, Visit visit) const;
   void rescale(Range columns, float* values) const;
+  [[nodiscard]] bool can_look_up(Range columns) const noexcept;
+  void look_up(StackedRow row, Range columns, std::byte* dst) const;
 
   const Tile& tile_;
   const Encoding& encoding_;
@@ -47,6 +54,10 @@ class TileDecoder {
   const Decoders& decoders_;
   const BlockDecoder decode_blocks_;
   const kernels::Cast round_;
+  const kernels::Store store_;
+  const std::size_t matrix_rows_;
+  const Part* const global_scale_;
+  const NibbleLevels* const nibble_levels_;  // Null unless the codes are nibbles along the rows.
 
   Terms scales_;
   Terms zero_points_;

@@ -25,9 +25,7 @@ void copy_bytes(std::byte* dst, const std::byte* src, std::size_t size) noexcept
 }
 
 void copy_part(std::byte* dst, const std::byte* src, std::size_t size, std::size_t whole) noexcept {
-  Machine machine = Machine::host();
-  if (Effort(machine, whole, whole).exceeds_cache()) machine.cache_bytes = 0;
-  copy_bytes(machine, dst, src, size);
+  copy_bytes(for_part_of(Machine::host(), whole), dst, src, size);
 }
 
 }  // namespace ferry::kernels

@@ -18,6 +18,10 @@ void copy_part(std::byte* dst, const std::byte* src, std::size_t size, std::size
 /// Changes layout and dtype in one pass. The pointers are to each side's first element.
 void copy_strided(std::byte* dst, const std::byte* src, const backend::StridedCopy& copy);
 
+/// The same, for one part of a copy of `whole` bytes, as `copy_part` is.
+void copy_strided_part(std::byte* dst, const std::byte* src, const backend::StridedCopy& copy,
+                       std::size_t whole);
+
 /// While one exists, the calls above share nothing from this thread. It is for a thread that is
 /// itself one of several that keep the cores busy.
 class SingleThreaded {

@@ -202,4 +202,9 @@ void copy_strided(std::byte* dst, const std::byte* src, const backend::StridedCo
   copy_strided(Machine::host(), dst, src, copy);
 }
 
+void copy_strided_part(std::byte* dst, const std::byte* src, const backend::StridedCopy& copy,
+                       std::size_t whole) {
+  copy_strided(for_part_of(Machine::host(), whole), dst, src, copy);
+}
+
 }  // namespace ferry::kernels

@@ -1,13 +1,13 @@
 #include "transfer/decode_move.hpp"
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "base/checked.hpp"
 #include "base/dtype.hpp"
 #include "encodings/tile_decoder.hpp"
 #include "io/file.hpp"
 #include "kernels/axes.hpp"
+#include "kernels/kernels.hpp"
 #include "runtime/open_device.hpp"
 #include "runtime/staging_depth.hpp"
 #include "runtime/storage.hpp"
@@ -231,11 +231,13 @@ bool DecodeMove::decodes_in_place() const noexcept {
 
 void DecodeMove::run_on_host(const Storage& buffer, std::size_t offset, const Storage* slot) const {
   const Tile whole = tile();
-  encodings::TileDecoder decoder(whole, buffer.host() + offset, dst_.dtype);
+  // Rows that are written a part at a time have left the cache before their next part comes.
+  const bool streams = decodes_in_place() && whole.columns().size() < encoding_->columns();
+  encodings::TileDecoder decoder(whole, buffer.host() + offset, dst_.dtype,
+                                 streams ? kernels::Store::Streaming : kernels::Store::Cached);
   const auto decode = [&](const Positions& rows, std::byte* dst, std::int64_t pitch) {
     for (std::size_t i = 0; i < rows.count; ++i) {
-      decoder.decode(rows.first + i * rows.step, columns_.span(), dst + as_signed(i) * pitch,
-                     kernels::Store::Cached);
+      decoder.decode(rows.first + i * rows.step, columns_.span(), dst + as_signed(i) * pitch);
     }
   };
   if (decodes_in_place()) return decode(rows_, memory().host() + dst_.offset, rows_.dst_stride);
@@ -245,7 +247,12 @@ void DecodeMove::run_on_host(const Storage& buffer, std::size_t offset, const St
   for (std::size_t left = rows_.count; left > 0; left -= strip.rows_.count) {
     strip.rows_.count = std::min(left, slot->size() / pitch);
     decode(strip.rows_, slot->host(), as_signed(pitch));
-    run_between_memories(strip.from_rows({slot, 0, dst_.dtype}, pitch, 1));
+    if (Move move = strip.from_rows({slot, 0, dst_.dtype}, pitch, 1); memory().host_visible()) {
+      kernels::copy_strided_part(memory().host() + move.dst.offset, slot->host() + move.src.offset,
+                                 move.geometry(), encoding_->shape.elements() * element_size(dst_.dtype));
+    } else {
+      run_between_memories(std::move(move));
+    }
     strip.rows_.first += strip.rows_.count * rows_.step;
     strip.dst_.offset += as_size(as_signed(strip.rows_.count) * rows_.dst_stride);
   }

@@ -38,6 +38,8 @@ def only_weight(checkpoint, encoding, name="layer.weight"):
     assert checkpoint.tensors()[-1].encoding == encoding
     [(found, weights)] = decoded(checkpoint).items()
     assert found == name
+    for spelling, dtype in [("bf16", torch.bfloat16), ("f16", torch.float16)]:
+        assert_same_bits(decoded(checkpoint, dtype=spelling)[name], weights.to(dtype))
     return weights
 
 

@@ -3,6 +3,7 @@
 #include "encodings/decoders.hpp"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <random>
@@ -46,6 +47,7 @@ class DecoderSets : public ::testing::Test {
     return values;
   }
 
+  const NibbleLevels levels{0, 1, -2, 3, 0.5, 5, 6, 7, -0.0F, 9, 10, 96, 12, 13, 14, 0x1p-100F};
   std::mt19937 random_{1};
 };
 
@@ -62,16 +64,26 @@ TEST_F(DecoderSets, AgreeOnBlocks) {
 }
 
 TEST_F(DecoderSets, AgreeOnFields) {
-  NibbleLevels levels{};
-  for (std::uint8_t& byte : levels.high) byte = static_cast<std::uint8_t>(random_());
-  for (std::uint8_t& byte : levels.low) byte = static_cast<std::uint8_t>(random_());
-  for (std::size_t count = 1; count < 100; ++count) {
+  for (std::size_t count = 1; count < 600; count += 1 + count / 70) {
     expect_agreement([&](const Decoders& decoders, float* dst, const std::byte* src) {
       decoders.nibbles(dst, src, count, levels);
     });
     expect_agreement([&](const Decoders& decoders, float* dst, const std::byte* src) {
-      decoders.word_fields(dst, src, count, static_cast<unsigned>(count % 29), 15);
+      decoders.word_fields(dst, src, count, {0x1111'1111, static_cast<unsigned>(count % 29), 15});
     });
+  }
+}
+
+TEST_F(DecoderSets, AgreeOnLookups) {
+  for (const kernels::Store store : {kernels::Store::Cached, kernels::Store::Streaming}) {
+    for (std::size_t size = nibble_run; size < 200; size += nibble_run) {
+      expect_agreement([&](const Decoders& decoders, float* dst, const std::byte* src) {
+        alignas(kernels::cache_line) std::array<std::byte, most> found{};
+        const std::size_t skew = size % 64 / 16;
+        decoders.look_up(&found[skew], src, 3, size, src + 1000, store);
+        for (const std::byte byte : found) *dst++ = std::to_integer<std::uint8_t>(byte);
+      });
+    }
   }
 }
 
@@ -82,11 +94,12 @@ TEST_F(DecoderSets, AgreeOnRescaling) {
   std::vector<std::int32_t> group_of;
   for (std::size_t size = 1; size < 70; ++size) {
     group_of.push_back(static_cast<std::int32_t>(random_() % groups));
-    const std::vector<float> levels = terms(groups * size);
+    const std::vector<float> unscaled = terms(groups * size);
     expect_agreement([&](const Decoders& decoders, float* dst, const std::byte* /*src*/) {
-      std::ranges::copy(levels, dst);
+      std::ranges::copy(unscaled, dst);
       decoders.rescale(dst, groups, size, affine);
       decoders.rescale_each(dst, size, group_of.data(), affine);
+      decoders.tabulate(dst + groups * size, groups, levels, affine);
     });
   }
 }
