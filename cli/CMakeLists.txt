@@ -1,16 +1,21 @@
 add_executable(ferry_cli
   bench.cpp
+  cast_warnings.cpp
   command_line.cpp
+  convert.cpp
   demo.cpp
   devices.cpp
+  diff.cpp
   inspect.cpp
   layers.cpp
   load.cpp
   main.cpp
   measure.cpp
+  names.cpp
   page.cpp
   progress.cpp
   report.cpp
+  signals.cpp
   verify.cpp)
 set_target_properties(ferry_cli PROPERTIES
   OUTPUT_NAME ferry RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -20,7 +20,7 @@ std::string synopsis(const Parameter& parameter) {
 }
 
 std::string entry(std::string_view term, std::string_view meaning) {
-  return fmt::format("  {:<22}{}\n", term, meaning);
+  return fmt::format("  {:<23}{}\n", term, meaning);
 }
 
 class Parser {

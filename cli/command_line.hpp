@@ -27,8 +27,9 @@ struct Parameter {
 struct Command {
   std::string_view name;
   std::string_view summary;
-  std::function<void()> run;
+  std::function<int()> run;  ///< Gives the exit status.
   std::vector<Parameter> parameters;
+  int status_on_failure = 1;
 };
 
 /// Gives each parameter its argument, from `--name value`, `--name=value` or a position. After `--`

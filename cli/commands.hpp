@@ -7,18 +7,27 @@
 #include <ferry/device.hpp>
 #include <ferry/pager.hpp>
 
+#include "names.hpp"
+
 namespace ferry::cli {
 
 struct Options {
   bool json = false;
   bool verify = false;
+  bool sort = false;
   std::string path;
+  std::string other_path;
+  std::string destination;
   std::string trace;
   std::optional<Device> chosen_device;
   OpenOptions opening;
   LoadOptions loading;
   PagerOptions paging;
   std::size_t passes = 2;
+  NameFilter only;
+  std::optional<std::size_t> max_shard_size;
+  double atol = 0;
+  double rtol = 0;
 
   [[nodiscard]] Device device() const { return chosen_device ? *chosen_device : Device::best(); }
 };
@@ -32,6 +41,9 @@ void list_devices(const Options& options);
 void inspect(const Options& options);
 void load(const Options& options);
 void page(const Options& options);
+void convert(const Options& options);
 void bench(const Options& options);
+/// The same, and says whether the two checkpoints match.
+bool diff(const Options& options);
 
 }  // namespace ferry::cli

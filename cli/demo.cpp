@@ -1,6 +1,4 @@
 #include <array>
-#include <atomic>
-#include <csignal>
 #include <cstdlib>
 #include <filesystem>
 #include <iostream>
@@ -14,6 +12,7 @@
 #include "commands.hpp"
 #include "measure.hpp"
 #include "report.hpp"
+#include "signals.hpp"
 #include "verify.hpp"
 
 namespace ferry::cli {
@@ -30,27 +29,6 @@ std::string layer_name(std::size_t layer) { return fmt::format("layer.{}.weight"
 float weight(std::size_t layer, std::size_t index) {
   return static_cast<float>((index * 31 + layer) % 251);
 }
-
-/// Holds back the signals that would end the process, until it is destroyed.
-class DeferredSignals {
- public:
-  DeferredSignals() noexcept {
-    for (auto& [number, earlier] : handlers_) {
-      earlier = std::signal(number, [](int caught) { pending = caught; });
-    }
-  }
-  DeferredSignals(const DeferredSignals&) = delete;
-  DeferredSignals& operator=(const DeferredSignals&) = delete;
-  ~DeferredSignals() {
-    for (const auto& [number, earlier] : handlers_) static_cast<void>(std::signal(number, earlier));
-    if (pending != 0) static_cast<void>(std::raise(pending));
-  }
-
- private:
-  static inline std::atomic<int> pending = 0;
-  std::array<std::pair<int, void (*)(int)>, 3> handlers_{
-      {{SIGINT, {}}, {SIGTERM, {}}, {SIGHUP, {}}}};
-};
 
 /// A new folder among the temporary files, removed with all that it holds, even after Ctrl-C.
 class TemporaryFolder {

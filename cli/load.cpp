@@ -5,6 +5,7 @@
 
 #include <ferry/memory.hpp>
 
+#include "cast_warnings.hpp"
 #include "commands.hpp"
 #include "measure.hpp"
 #include "progress.hpp"
@@ -15,10 +16,11 @@ namespace ferry::cli {
 namespace {
 
 Checksums verify(const Checkpoint& checkpoint, const Checkpoint::Arrays& arrays,
-                 const Stream& stream) {
-  Verifier verifier(checkpoint, stream);
-  Progress progress("verifying", total_bytes(checkpoint.tensors()));
-  for (const TensorInfo& tensor : checkpoint.tensors()) {
+                 const Stream& stream, const LoadOptions& options) {
+  const std::vector<TensorInfo> tensors = checkpoint.tensors(options);
+  Verifier verifier(checkpoint, stream, options.dequantize);
+  Progress progress("verifying", total_bytes(tensors));
+  for (const TensorInfo& tensor : tensors) {
     verifier.check({{tensor.name, arrays.at(tensor.name)}});
     progress.advance(tensor.nbytes);
   }
@@ -33,9 +35,9 @@ void load(const Options& options) {
   Checkpoint::Arrays arrays;
   const double seconds = time_once([&] {
     checkpoint = open_checkpoint(options.path, options);
-    Progress progress("loading", total_bytes(checkpoint->tensors()));
+    Progress progress("loading");
     LoadOptions loading = options.loading;
-    loading.progress = [&](std::size_t done, std::size_t /*total*/) { progress.reach(done); };
+    loading.progress = progress.callback();
     arrays = checkpoint->load(stream, loading);
     stream.synchronize();
   });
@@ -44,7 +46,9 @@ void load(const Options& options) {
   const std::size_t bytes = total_bytes(tensors);
   const std::size_t fallbacks = memory_stats(stream.device()).staging_fallbacks;
   const ReadStats reads = checkpoint->read_stats();
-  const Checksums checksums = options.verify ? verify(*checkpoint, arrays, stream) : Checksums();
+  warn_of_unscaled_weights(*checkpoint, options.loading);
+  warn_of_overflows(*checkpoint, arrays, options.loading);
+  const Checksums checksums = options.verify ? verify(*checkpoint, arrays, stream, options.loading) : Checksums();
 
   if (options.json) {
     print_json({{"device", stream.device().name()},
@@ -63,7 +67,7 @@ void load(const Options& options) {
                   {"requests", reads.requests},
                   {"retries", reads.retries}}},
                 {"verified", options.verify},
-                {"tensors", to_json(tensors, checksums)}});
+                {"tensors", to_json(tensors, checkpoint->files(), checksums)}});
     return;
   }
   std::cout << fmt::format("loaded {} ({}) onto {} in {}: {}, with a peak of {} of host memory\n",

@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 #include <csignal>
+#include <cstdlib>
 #include <exception>
 #include <filesystem>
 #include <iostream>
@@ -22,10 +24,17 @@ namespace {
 
 constexpr int failed = 1;
 constexpr int wrong_usage = 2;
+/// As for `cmp`, whose 1 says that the files differ.
+constexpr int differ = 1;
+constexpr int failed_to_compare = 2;
 
 int complain(int status, const std::string& message) {
   std::cerr << "ferry: " << printable(message) << '\n';
   return status;
+}
+
+void flush_output() {
+  if (!std::cout.flush()) throw std::runtime_error("cannot write to standard output");
 }
 
 DType parse_floating_dtype(std::string_view text) {
@@ -45,6 +54,14 @@ std::size_t parse_count(std::string_view text) {
   throw UsageError("expected a whole number above 0, not " + std::string(text));
 }
 
+double parse_tolerance(std::string_view text) {
+  const std::string terminated(text);
+  char* end = nullptr;
+  const double tolerance = std::strtod(terminated.c_str(), &end);
+  if (!text.empty() && *end == '\0' && std::isfinite(tolerance) && tolerance >= 0) return tolerance;
+  throw UsageError("expected a number of 0 or more, such as 1e-3, not " + terminated);
+}
+
 auto sets(bool& flag) {
   return [&flag](std::string_view /*nothing*/) { flag = true; };
 }
@@ -55,16 +72,27 @@ auto stores(Value& value, Parse convert = {}) {
 }
 
 std::vector<Command> commands_for(Options& options) {
-  const auto command = [&](std::string_view name, void (*function)(const Options&),
-                           std::string_view summary, std::vector<Parameter> parameters) {
+  const auto with_common = [&](std::vector<Parameter> parameters) {
     parameters.push_back({"--json", "", "Print JSON instead of text", sets(options.json)});
     parameters.push_back(
         {"--trace", "FILE", "Write a timeline that Perfetto opens", stores(options.trace)});
-    return Command{name, summary, [function, &options] { function(options); },
-                   std::move(parameters)};
+    return parameters;
   };
-  const Parameter path{"", "PATH", "A safetensors or GGUF file, an index, or a folder",
-                       stores(options.path), true};
+  const auto command = [&](std::string_view name, void (*function)(const Options&),
+                           std::string_view summary, std::vector<Parameter> parameters) {
+    const auto run = [function, &options] {
+      function(options);
+      return 0;
+    };
+    return Command{name, summary, run, with_common(std::move(parameters))};
+  };
+  const auto checkpoint = [](std::string_view placeholder, std::string& location) {
+    return Parameter{"", placeholder, "A checkpoint's file, index, folder or URL", stores(location),
+                     true};
+  };
+  const Parameter path = checkpoint("PATH", options.path);
+  const Parameter destination{"", "DST", "A folder, or a name that ends in .safetensors",
+                              stores(options.destination), true};
   const Parameter variant{"--variant", "NAME",
                           "In a folder, such as fp16 for model.fp16.safetensors",
                           stores(options.opening.variant)};
@@ -74,6 +102,18 @@ std::vector<Command> commands_for(Options& options) {
                          stores(options.chosen_device, Device::parse)};
   const Parameter dtype{"--dtype", "DTYPE", "Cast the floating tensors to this, such as bf16",
                         stores(options.loading.dtype, parse_floating_dtype)};
+  const Parameter dequantize{"--dequantize", "", "Decode quantised weights",
+                             sets(options.loading.dequantize)};
+  const Parameter only{"--only", "REGEX", "Only the tensors whose names have a match",
+                       stores(options.only, parse_name_filter)};
+  const Parameter sort{"--sort", "", "List by name, with layer 2 before layer 10",
+                       sets(options.sort)};
+  const Parameter max_shard_size{"--max-shard-size", "SIZE", "Write shards of at most this size",
+                                 stores(options.max_shard_size, parse_size)};
+  const Parameter atol{"--atol", "NUMBER", "The difference that values may have; by default, 0",
+                       stores(options.atol, parse_tolerance)};
+  const Parameter rtol{"--rtol", "NUMBER", "More of it, as a fraction of B's value; by default, 0",
+                       stores(options.rtol, parse_tolerance)};
   const Parameter read{"--read", "MODE",
                        "auto (the default), direct, mapped, buffered or zero-copy",
                        stores(options.loading.read, parse_read_mode)};
@@ -91,38 +131,55 @@ std::vector<Command> commands_for(Options& options) {
       command("demo", demo, "Write a small checkpoint, load it, verify it and time it", {device}),
       command("devices", list_devices, "List the devices, and say why any back end is missing", {}),
       command("inspect", inspect, "List a checkpoint's tensors and metadata",
-              {path, variant, revision}),
+              {path, variant, revision, only, sort}),
       command("load", load, "Load a checkpoint onto a device and report the speed",
-              {path, variant, revision, device, dtype, read, verify}),
+              {path, variant, revision, device, dtype, dequantize, read, verify}),
       command("page", page, "Sweep a checkpoint layer by layer under a budget",
-              {path, variant, revision, device_budget, host_budget, passes, device, dtype, read,
+              {path, variant, revision, device_budget, host_budget, passes, device, dtype, dequantize, read,
                verify}),
+      command("convert", convert, "Write any checkpoint as safetensors",
+              {checkpoint("SRC", options.path), destination, variant, revision, dtype, dequantize,
+               max_shard_size, only}),
+      Command{"diff", "Say how two checkpoints differ",
+              [&options] { return diff(options) ? 0 : differ; },
+              with_common({checkpoint("A", options.path), checkpoint("B", options.other_path),
+                           variant, revision, atol, rtol, dequantize}),
+              failed_to_compare},
       command("bench", bench, "Measure bandwidth and latency by size and direction", {device})};
 }
 
 /// A file of the checkpoint may have any name, or be reached through a link.
-void check_trace_is_no_input(const Options& options) {
+void check_trace_is_not_in(const std::string& path, const Options& options) {
   std::error_code absent;
-  if (options.path.empty() || !std::filesystem::exists(options.trace, absent)) return;
+  if (path.empty() || !std::filesystem::exists(options.trace, absent)) return;
   const auto refuse_if_same = [&](const std::filesystem::path& input) {
     if (!std::filesystem::equivalent(input, options.trace, absent)) return;
     throw UsageError("--trace would write over " + input.string() + ", which is being read");
   };
-  refuse_if_same(options.path);
-  const Checkpoint checkpoint = Checkpoint::open(options.path, options.opening);
+  refuse_if_same(path);
+  const Checkpoint checkpoint = Checkpoint::open(path, options.opening);
   refuse_if_same(checkpoint.path());
   std::ranges::for_each(checkpoint.files(), refuse_if_same);
 }
 
-void run(const Command& command, const Options& options) {
+int run(const Command& command, const Options& options) {
   if (!simd_warning().empty()) warn(simd_warning());
-  if (!options.trace.empty()) {
-    check_trace_is_no_input(options);
-    stop_trace();  // The flag comes before the environment.
-    start_trace(options.trace);
+  try {
+    if (!options.trace.empty()) {
+      check_trace_is_not_in(options.path, options);
+      check_trace_is_not_in(options.other_path, options);
+      stop_trace();  // The flag comes before the environment.
+      start_trace(options.trace);
+    }
+    const int status = command.run();
+    stop_trace();
+    flush_output();
+    return status;
+  } catch (const UsageError&) {
+    throw;
+  } catch (const std::exception& error) {
+    return complain(command.status_on_failure, error.what());
   }
-  command.run();
-  stop_trace();
 }
 
 int run(std::span<const std::string_view> arguments) {
@@ -144,9 +201,10 @@ int run(std::span<const std::string_view> arguments) {
     throw UsageError("there is no command " + std::string(arguments.front()));
   } else {
     parse(*command, arguments.subspan(1));
-    run(*command, options);
+    return run(*command, options);
   }
-  return std::cout.flush() ? 0 : complain(failed, "cannot write to standard output");
+  flush_output();
+  return 0;
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 
 #include <ferry/pager.hpp>
 
+#include "cast_warnings.hpp"
 #include "commands.hpp"
 #include "layers.hpp"
 #include "measure.hpp"
@@ -74,20 +75,24 @@ void page(const Options& options) {
   }
 
   std::optional<Verifier> verifier;
-  if (options.verify) verifier.emplace(checkpoint, stream);
-  double verifying = 0;
+  if (options.verify) verifier.emplace(checkpoint, stream, options.loading.dequantize);
+  warn_of_unscaled_weights(checkpoint, options.loading);
+  double checking = 0;
   const double elapsed = time_once([&] {
     Progress progress("paging", options.passes * keys.size());
     for (std::size_t pass = 0; pass < options.passes; ++pass) {
       for (const std::string& key : keys) {
         const Lease lease = pager.acquire(key, stream);
         stream.synchronize();
-        if (verifier) verifying += time_once([&] { verifier->check(lease.views()); });
+        checking += time_once([&] {
+          if (pass == 0) warn_of_overflows(checkpoint, lease.views(), options.loading);
+          if (verifier) verifier->check(lease.views());
+        });
         progress.advance(1);
       }
     }
   });
-  const double seconds = elapsed - verifying;
+  const double seconds = elapsed - checking;
   pager.synchronize();
   const PagerStats stats = pager.stats();
 
@@ -100,7 +105,7 @@ void page(const Options& options) {
                 {"peak_memory", peak_memory()},
                 {"stats", to_json(stats)},
                 {"verified", options.verify},
-                {"tensors", to_json(tensors, verifier ? verifier->checksums() : Checksums())}});
+                {"tensors", to_json(tensors, checkpoint.files(), verifier ? verifier->checksums() : Checksums())}});
     return;
   }
   std::cout << fmt::format("swept {} ({}) through {}, {}, in {}\n\n",

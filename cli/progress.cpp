@@ -20,6 +20,13 @@ Progress::~Progress() {
   if (drawn_) std::cerr << "\r\x1b[K";
 }
 
+ProgressCallback Progress::callback() {
+  return [this](std::size_t done, std::size_t total) {
+    total_ = total;
+    reach(done);
+  };
+}
+
 void Progress::reach(std::size_t done) {
   done_ = done;
   if (!on_terminal_ || total_ == 0 || Clock::now() < next_draw_) return;

@@ -23,8 +23,10 @@ void warn(std::string_view message);
 
 using Checksums = std::map<std::string, std::uint64_t>;
 
-/// A list, in which those that have a checksum show it.
-Json to_json(const std::vector<TensorInfo>& tensors, const Checksums& checksums = {});
+/// A list, in which each shows its encoding and checksum if it has them, and its file if there are
+/// several.
+Json to_json(const std::vector<TensorInfo>& tensors,
+             const std::vector<std::filesystem::path>& files, const Checksums& checksums = {});
 
 /// "522.7 MiB"
 std::string size_text(std::size_t bytes);

@@ -42,21 +42,30 @@ BufferView piece_for(const Device& device) {
 
 }  // namespace
 
-Verifier::Verifier(Checkpoint checkpoint, Stream stream)
+Verifier::Verifier(Checkpoint checkpoint, Stream stream, bool dequantize)
     : checkpoint_(std::move(checkpoint)),
       stream_(std::move(stream)),
+      dequantize_(dequantize),
       returned_(piece_for(stream_.device())),
       stored_(piece_for(Device::cpu())),
       cast_(piece_for(Device::cpu())) {}
 
 void Verifier::check(const NamedViews& tensors) {
   for (const auto& [name, view] : tensors) {
-    if (const auto checksum = check(checkpoint_.tensor(name), view)) checksums_[name] = *checksum;
+    if (const auto checksum = check(name, view)) checksums_[name] = *checksum;
   }
 }
 
-std::optional<std::uint64_t> Verifier::check(const TensorInfo& tensor,
+std::optional<std::uint64_t> Verifier::check(const std::string& name,
                                              const BufferView& loaded) const {
+  LoadOptions again{.names = {{name}}, .read = ReadMode::Buffered, .dequantize = dequantize_};
+  TensorInfo tensor = checkpoint_.tensors(again).front();
+  std::optional<BufferView> second_load;
+  if (!tensor.verbatim) {
+    if (tensor.dtype != loaded.dtype()) again.dtype = loaded.dtype();
+    tensor = checkpoint_.tensors(again).front();
+    second_load = checkpoint_.load(Stream(Device::cpu()), again).at(name);
+  }
   const std::filesystem::path& path = checkpoint_.files()[tensor.file];
   const auto refuse = [&](const std::string& reason) {
     throw std::runtime_error("verify: " + path.string() + ": tensor \"" + tensor.name + "\" " +
@@ -76,8 +85,12 @@ std::optional<std::uint64_t> Verifier::check(const TensorInfo& tensor,
     copy(window, {loaded, at * width, window.size()}, stream_);
 
     BufferView expected(stored_, 0, taken * stored_width);
-    checkpoint_.read_file(tensor.file, tensor.offset + at * stored_width,
-                          expected.as_writable_bytes());
+    if (second_load) {
+      expected = BufferView(*second_load, at * stored_width, expected.size());
+    } else {
+      checkpoint_.read_file(tensor.file, tensor.offset + at * stored_width,
+                            expected.as_writable_bytes());
+    }
     if (is_cast) {
       const BufferView converted(cast_, 0, window.size());
       copy(converted.typed(dtype), expected.typed(tensor.dtype), Device::cpu().default_stream());

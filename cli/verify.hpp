@@ -11,10 +11,11 @@
 namespace ferry::cli {
 
 /// Reads tensors back from their device and compares them with a plain read of the file, a piece at
-/// a time. For one that was cast as it was loaded, what is read is cast on the CPU.
+/// a time. For one that was cast as it was loaded, what is read is cast on the CPU. One that the file
+/// does not hold verbatim, such as a decoded one, is compared with a second load onto the CPU.
 class Verifier {
  public:
-  Verifier(Checkpoint checkpoint, Stream stream);
+  Verifier(Checkpoint checkpoint, Stream stream, bool dequantize = false);
 
   /// Throws, naming the tensor and the byte, if any differ.
   void check(const NamedViews& tensors);
@@ -23,10 +24,11 @@ class Verifier {
   [[nodiscard]] const Checksums& checksums() const { return checksums_; }
 
  private:
-  std::optional<std::uint64_t> check(const TensorInfo& tensor, const BufferView& loaded) const;
+  std::optional<std::uint64_t> check(const std::string& name, const BufferView& loaded) const;
 
   Checkpoint checkpoint_;
   Stream stream_;
+  bool dequantize_;
   BufferView returned_;
   BufferView stored_;
   BufferView cast_;

@@ -10,6 +10,7 @@ set(bindings
   bindings/arrays.cpp
   bindings/buffers.cpp
   bindings/checkpoints.cpp
+  bindings/conversions.cpp
   bindings/deferred_release.cpp
   bindings/devices.cpp
   bindings/element_types.cpp

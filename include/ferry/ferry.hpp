@@ -11,8 +11,10 @@
 #include <ferry/buffer_usage.hpp>
 #include <ferry/buffer_view.hpp>
 #include <ferry/checkpoint.hpp>
+#include <ferry/convert.hpp>
 #include <ferry/copy.hpp>
 #include <ferry/device.hpp>
+#include <ferry/diff.hpp>
 #include <ferry/dtype.hpp>
 #include <ferry/error.hpp>
 #include <ferry/event.hpp>

@@ -26,9 +26,7 @@ using Tensors = nb::typed<nb::mapping, nb::str, TensorLike>;
 using Parts = std::vector<std::tuple<std::string, Like<TensorRegion>, TensorLike>>;
 
 Checkpoint warn_about(Checkpoint checkpoint) {
-  for (const std::string& warning : checkpoint.warnings()) {
-    if (PyErr_WarnEx(PyExc_UserWarning, warning.c_str(), 1) != 0) throw nb::python_error();
-  }
+  warn_of(checkpoint.warnings());
   return checkpoint;
 }
 

@@ -66,6 +66,12 @@ void raise_current_exception() noexcept {
   }
 }
 
+void warn_of(std::span<const std::string> warnings) {
+  for (const std::string& warning : warnings) {
+    if (PyErr_WarnEx(PyExc_UserWarning, warning.c_str(), 1) != 0) throw nb::python_error();
+  }
+}
+
 std::string class_name(nb::handle object) { return nb::inst_name(object).c_str(); }
 
 void bind_errors(nb::module_& module) {

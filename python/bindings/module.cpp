@@ -16,7 +16,7 @@ NB_MODULE(_core, module) {
   for (const auto bind :
        {bind_errors, bind_enums, bind_devices, bind_memory, bind_streams, bind_viewable,
         bind_buffers, bind_views, bind_transfers, bind_typed_buffer, bind_arrays,
-        bind_host_transfers, bind_checkpoints, bind_mapped_file, bind_saves, bind_pager}) {
+        bind_host_transfers, bind_checkpoints, bind_mapped_file, bind_saves, bind_conversions, bind_pager}) {
     bind(module);
   }
 

@@ -2,17 +2,23 @@ target_sources(ferry PRIVATE
   atomic_save.cpp
   catalog.cpp
   checkpoint.cpp
+  convert.cpp
   decoded_tensors.cpp
+  diff.cpp
   encoding_builder.cpp
   file_mapping.cpp
   load.cpp
   locate.cpp
   mapped_file.cpp
+  model_files.cpp
   name_table.cpp
   open_url.cpp
+  overflow.cpp
   pending_saves.cpp
+  piece_reader.cpp
   save.cpp
   save_plan.cpp
+  save_target.cpp
   schemes.cpp
   selection.cpp
   shards.cpp

@@ -143,6 +143,17 @@ void AtomicSave::list_shards_at_stake() {
   list.write(0, bytes_of_text(names));
 }
 
+bool AtomicSave::replaces(const fs::path& file) const {
+  const auto is_same = [&](const fs::path& path) {
+    std::error_code absent;
+    return fs::equivalent(path, file, absent);
+  };
+  const auto is_same_shard = [&](const std::string& name) { return is_same(beside(name)); };
+  return is_same(target_) || is_same(index_path_) ||
+         std::ranges::any_of(old_shards_, is_same_shard) ||
+         std::ranges::any_of(new_shards_, is_same_shard);
+}
+
 const Sink& AtomicSave::next_file(std::uint64_t size) {
   partial_ ? finish_file() : list_shards_at_stake();
   return partial_.emplace(create_partial(size));
@@ -190,15 +201,15 @@ void AtomicSave::commit(Index index, std::size_t total_size) {
 /// It gets the permissions of the checkpoint that it replaces, and is no more open meanwhile.
 FileSink AtomicSave::create_partial(std::uint64_t size) const {
   struct stat old{};
-  const bool replaces =
+  const bool has_old =
       ::stat(index_path_.c_str(), &old) == 0 || ::stat(target_.c_str(), &old) == 0;
   const mode_t mode = old.st_mode & 0666U;
   // Until it has the old group, its own may do only what everyone could.
   const mode_t for_any_group = mode & (0606U | (mode & 06U) << 3U);
   Descriptor file = Descriptor::try_open(partial_path_, O_WRONLY | O_CREAT | O_EXCL,
-                                         replaces ? for_any_group : 0666U);
+                                         has_old ? for_any_group : 0666U);
   if (!file) fail_to("create files beside it", target_);
-  if (replaces && ::fchown(file.number(), static_cast<uid_t>(-1), old.st_gid) == 0) {
+  if (has_old && ::fchown(file.number(), static_cast<uid_t>(-1), old.st_gid) == 0) {
     ::fchmod(file.number(), mode);
   }
   return {std::move(file), partial_path_, size, durable_};

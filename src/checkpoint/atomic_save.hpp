@@ -32,6 +32,13 @@ class AtomicSave {
   /// Without a commit, removes what was written.
   ~AtomicSave();
 
+  /// Whether the save may replace or remove this file, by whatever name or link it is reached.
+  [[nodiscard]] bool replaces(const std::filesystem::path& file) const;
+  /// What opens the new checkpoint: its index, or its one file.
+  [[nodiscard]] const std::filesystem::path& path() const noexcept {
+    return new_shards_.empty() ? target_ : index_path_;
+  }
+
   /// Finishes the last file, if there is one, and begins the next.
   const Sink& next_file(std::uint64_t size);
   /// Blocks until the file that was begun last is on the disk.

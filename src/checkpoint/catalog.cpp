@@ -169,6 +169,8 @@ std::shared_ptr<Catalog> Catalog::open(const fs::path& given, const OpenOptions&
   const auto open_at = [&](const fs::path& path) {
     auto catalog = std::make_shared<Catalog>(store.open(path), store);
     if (path != given) warn_of_passed_over_file(*catalog, store);
+    catalog->file_system = options.file_system;
+    catalog->owns_folder = path != given || path.extension() == ".json";
     return catalog;
   };
   if (!store.is_local()) return open_at(locate());

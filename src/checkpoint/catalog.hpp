@@ -43,6 +43,9 @@ struct Catalog {
   std::filesystem::path local_path;          ///< The same, absolute, if it is on this machine.
   std::string location;                      ///< What opens it again, if anything does.
   std::shared_ptr<const HttpClient> client;  ///< Null unless it was opened from a server.
+  std::shared_ptr<FileSystem> file_system;   ///< Null for this machine's.
+  /// It was opened as a folder or an index, so the files beside it are taken to be the model's.
+  bool owns_folder = false;
   std::vector<std::filesystem::path> paths;
   std::vector<std::unique_ptr<File>> files;
   Header contents;

@@ -209,7 +209,17 @@ std::optional<fs::path> single_file_for(const fs::path& index) {
   return index.parent_path() / concat(name.substr(0, at), variant, safetensors_extension);
 }
 
-void prepare_folder(const fs::path& folder) {
+std::string usual_name_for(const fs::path& checkpoint) {
+  for (const std::string_view stem : usual_stems) {
+    if (stem != "pytorch_model" && checkpoint.filename().native().starts_with(stem)) {
+      return concat(stem, safetensors_extension);
+    }
+  }
+  return std::string(default_file_name);
+}
+
+void prepare_folder_for(const fs::path& file) {
+  const fs::path folder = file.parent_path();
   std::error_code error;
   fs::create_directories(folder, error);
   if (error) fail_to("make the folder", folder, error.value());
@@ -219,7 +229,7 @@ void prepare_folder(const fs::path& folder) {
             "the Hugging Face cache holds only what was downloaded; save somewhere else");
   }
   Names others = ending_in(store.list(folder), {".safetensors.index.json"});
-  std::erase(others, concat(default_file_name, index_suffix));
+  std::erase(others, concat(file.filename().native(), index_suffix));
   if (others.empty()) return;
   fail_on(folder, ErrorCode::InvalidArgument, "the folder has another checkpoint, ",
           some_of(others), "; name the file to save to");

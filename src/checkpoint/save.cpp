@@ -8,8 +8,8 @@
 #include "checkpoint/locate.hpp"
 #include "checkpoint/pending_saves.hpp"
 #include "checkpoint/save_plan.hpp"
+#include "checkpoint/save_target.hpp"
 #include "checkpoint/snapshot.hpp"
-#include "formats/safetensors.hpp"
 #include "runtime/internal.hpp"
 #include "runtime/registry.hpp"
 #include "runtime/timeline.hpp"
@@ -25,45 +25,6 @@ using namespace detail;
 namespace {
 
 namespace fs = std::filesystem;
-
-/// What the path of a save means. Making one changes nothing.
-struct SaveTarget {
-  SaveTarget(const fs::path& path, const SaveOptions& options) : file(path) {
-    if (path.empty()) fail(ErrorCode::InvalidArgument, "the path is empty");
-    if (is_url(path)) {
-      fail(ErrorCode::Unsupported, "a URL cannot be written to; save to a folder, and upload that");
-    }
-    if (!options.only_this_file) interpret(path, options);
-    identity = identity_of(file);
-  }
-
-  void interpret(const fs::path& path, const SaveOptions& options) {
-    const std::string& name = path.native();
-    indexed = name.ends_with(concat(safetensors_extension, index_suffix));
-    // What an earlier save in the background is about to make counts as being there.
-    std::error_code error;
-    const bool is_folder = fs::is_directory(path, error) ||
-                           !pending_saves_to(identity_of(path / default_file_name)).empty();
-    const bool is_file = fs::exists(path, error) || !pending_saves_to(identity_of(path)).empty();
-    const bool for_shards = options.max_shard_size && !name.ends_with(safetensors_extension);
-    if (indexed) {
-      file = name.substr(0, name.size() - index_suffix.size());
-    } else if (!path.has_filename() || is_folder || (for_shards && !is_file)) {
-      folder = path;
-      file /= default_file_name;
-    }
-  }
-
-  static fs::path identity_of(const fs::path& path) {
-    std::error_code error;
-    return fs::weakly_canonical(fs::absolute(path, error).parent_path(), error) / path.filename();
-  }
-
-  fs::path file;    ///< The checkpoint's name as one file.
-  fs::path folder;  ///< If the path is one.
-  bool indexed = false;
-  fs::path identity;  ///< The same however the path is spelled.
-};
 
 std::vector<FileMove> moves_for(const SavePlan::Shard& shard, const NamedViews& tensors) {
   std::vector<FileMove> moves;
@@ -91,7 +52,7 @@ class SaveJob {
 
   void write() {
     wait_for_turn();
-    if (!target_.folder.empty()) prepare_folder(target_.folder);
+    if (!target_.folder.empty()) prepare_folder_for(target_.file);
     files_.emplace(target_.file, plan_.shards.size(), target_.indexed, options_);
     for (std::size_t i = 0; i < plan_.shards.size(); ++i) {
       const Sink& file = files_->next_file(plan_.shards[i].file_size);

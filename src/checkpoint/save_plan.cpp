@@ -21,19 +21,30 @@ void check_text(const char* what, std::string_view text) {
   if (!is_utf8(text)) fail(ErrorCode::InvalidArgument, what, ' ', quote(text), " is not UTF-8");
 }
 
-Entry entry_for(const NamedViews& tensors, std::size_t index) {
-  const auto& [name, view] = tensors[index];
+std::vector<TensorInfo> describe_views(const NamedViews& tensors) {
+  std::vector<TensorInfo> described;
+  described.reserve(tensors.size());
+  for (const auto& [name, view] : tensors) {
+    const std::string subject = "tensor " + quote(name);
+    check_usage(subject.c_str(), "source", view, source_usage);
+    const Shape shape = layout_of(subject.c_str(), view).shape;
+    described.push_back({name, *view.dtype(), {}, shape});
+  }
+  return described;
+}
+
+Entry entry_for(const TensorInfo& tensor, std::size_t index) {
+  const std::string& name = tensor.name;
   check_text("the name", name);
   if (name == safetensors_metadata_key) {
     fail(ErrorCode::InvalidArgument, "the name ", quote(name), " is reserved by the format");
   }
-  const std::string subject = "tensor " + quote(name);
-  check_usage(subject.c_str(), "source", view, source_usage);
-  const Shape shape = layout_of(subject.c_str(), view).shape;
-  const DType dtype = *view.dtype();
+  const DType dtype = tensor.dtype;
   const std::string_view spelling = safetensors_name(dtype);
-  if (spelling.empty()) fail(ErrorCode::Unsupported, subject, ": safetensors has no ", dtype);
-  return {{name, dtype, std::string(spelling), shape, byte_size(shape, dtype)}, index};
+  if (spelling.empty()) {
+    fail(ErrorCode::Unsupported, "tensor ", quote(name), ": safetensors has no ", dtype);
+  }
+  return {{name, dtype, std::string(spelling), tensor.shape, byte_size(tensor.shape, dtype)}, index};
 }
 
 /// The entries are in the order of their names.
@@ -61,7 +72,10 @@ SavePlan::Shard lay_out(std::span<Entry> entries, const SaveOptions& options) {
 
 }  // namespace
 
-SavePlan::SavePlan(const NamedViews& tensors, const SaveOptions& options) {
+SavePlan::SavePlan(const NamedViews& tensors, const SaveOptions& options)
+    : SavePlan(describe_views(tensors), options) {}
+
+SavePlan::SavePlan(const std::vector<TensorInfo>& tensors, const SaveOptions& options) {
   if (options.max_shard_size == 0) fail(ErrorCode::InvalidArgument, "max_shard_size is 0");
   if (options.max_shard_size && options.only_this_file) {
     fail(ErrorCode::InvalidArgument, "one file cannot have a max_shard_size");
@@ -72,7 +86,7 @@ SavePlan::SavePlan(const NamedViews& tensors, const SaveOptions& options) {
   }
   std::vector<Entry> entries;
   entries.reserve(tensors.size());
-  for (std::size_t i = 0; i < tensors.size(); ++i) entries.push_back(entry_for(tensors, i));
+  for (std::size_t i = 0; i < tensors.size(); ++i) entries.push_back(entry_for(tensors[i], i));
   std::ranges::sort(entries, {},
                     [](const Entry& entry) { return std::string_view(entry.info.name); });
 

@@ -27,6 +27,8 @@ struct SavePlan {
 
   /// Throws if the tensors or the options cannot be saved.
   SavePlan(const NamedViews& tensors, const SaveOptions& options);
+  /// The same for tensors that are not in memory. Only their names, dtypes and shapes count.
+  SavePlan(const std::vector<TensorInfo>& tensors, const SaveOptions& options);
 
   std::vector<Shard> shards;
   Index index;  ///< Without the names of the shards.

@@ -236,18 +236,12 @@ constexpr std::array config_files{
                [](const Json& contents) { return std::optional(interpret(contents, "awq")); }},
 };
 
-Json parse_config(std::string text) {
-  replace_non_finite_numbers(text);
-  const auto limit_depth = [](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
-    if (as_size(depth) <= deepest_nesting) return true;
-    fail(ErrorCode::BadFormat, "it nests deeper than the limit of ", deepest_nesting);
-  };
-  Json contents = Json::parse(text, limit_depth, false);
-  if (!contents.is_object()) fail(ErrorCode::BadFormat, "it is not a valid JSON object");
-  return contents;
-}
-
 }  // namespace
+
+bool is_quantisers_file(std::string_view name) noexcept {
+  return std::any_of(config_files.begin() + 1, config_files.end(),
+                     [&](const ConfigFile& file) { return file.name == name; });
+}
 
 QuantisationConfig read_quantisation_config(const FileStore& store,
                                             const std::filesystem::path& folder) {
@@ -259,8 +253,9 @@ QuantisationConfig read_quantisation_config(const FileStore& store,
               " bytes, above a config's limit of ", largest_config);
     }
     std::string text = file->read_text(0, file->size());
+    replace_non_finite_numbers(text);
     try {
-      if (auto config = find(parse_config(std::move(text)))) return std::move(*config);
+      if (auto config = find(parse_json_object<Json>(text))) return std::move(*config);
     } catch (const Error& error) {
       fail_on(file->path(), error.code(), error.what());
     }

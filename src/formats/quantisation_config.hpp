@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <map>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "io/file_store.hpp"
@@ -47,6 +48,9 @@ struct QuantisationConfig {
   bool is_reordered = false;  ///< GPTQ's `desc_act`.
   bool has_zero_points_less_one = false;
 };
+
+/// Whether a quantiser leaves a file of this name beside config.json, with its settings.
+bool is_quantisers_file(std::string_view name) noexcept;
 
 /// From config.json in a folder, or else from the file that a quantiser leaves beside it. Throws
 /// `BadFormat`, or `Unsupported` for a method or a setting that cannot be decoded.

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 
+import numpy as np
 import pytest
 import safetensors.numpy
 
@@ -74,6 +75,22 @@ def test_gpt2s_memory_stays_within_the_stated_bound(gpt2, nginx, monkeypatch, ca
     report = ferry_json("load", f"{nginx.http}/gpt2-sharded", "--device", "cpu", *cast)
     the_program_itself = 48 * MIB
     assert report["peak_memory"] < report["bytes"] + 16 * 5 * MIB + the_program_itself
+
+
+def test_convert_and_diff_take_each_kind_of_location(nginx, locate, tmp_path):
+    folder = nginx.root / tmp_path.name
+    folder.mkdir()
+    stored = {"w": np.arange(6, dtype="f4")}
+    safetensors.numpy.save_file(stored, folder / "model.safetensors")
+    (folder / "config.json").write_text('{"dtype": "float32"}')
+    (folder / "vocab.txt").write_text("word")
+    location = locate(folder.name)
+    ferry("diff", location, folder)
+    ferry("convert", location, tmp_path / "out", "--dtype", "f16")
+    written = safetensors.numpy.load_file(tmp_path / "out/model.safetensors")
+    assert (written["w"].dtype, written["w"].tolist()) == (np.float16, stored["w"].tolist())
+    assert json.loads((tmp_path / "out/config.json").read_text()) == {"dtype": "float16"}
+    assert (tmp_path / "out/vocab.txt").read_text() == "word"
 
 
 def test_inspect_and_page_take_a_url(nginx):

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include <ferry/checkpoint.hpp>
+
+namespace ferry::detail {
+
+/// Elements of a tensor that follow one another in row-major order.
+struct TensorPiece {
+  /// Its elements, if they are of that type.
+  template <class T>
+  [[nodiscard]] std::span<const T> values() const {
+    const std::span<const std::byte> bytes = view.as_bytes();
+    return {reinterpret_cast<const T*>(bytes.data()), bytes.size() / sizeof(T)};
+  }
+
+  std::size_t tensor;  ///< Its place among those that are read.
+  std::size_t first_element;
+  BufferView view;  ///< Contiguous, in host memory.
+};
+
+/// Reads tensors of any size in bounded memory, as batches of pieces. While the caller works on one
+/// batch, the next is being read. Where a tensor is cut depends on its shape and not on its dtype,
+/// so the pieces of two tensors of one shape correspond.
+class PieceReader {
+ public:
+  /// The most elements in a piece, unless the tensor's rows are not whole blocks or bytes.
+  static constexpr std::size_t largest_piece = std::size_t{1} << 21U;
+
+  /// Each of `tensors` is as `Checkpoint::tensors` gives it under `dequantize`, but with the dtype
+  /// that it is to be read as.
+  PieceReader(Checkpoint checkpoint, std::vector<TensorInfo> tensors, bool dequantize,
+              const StopToken& stop);
+  PieceReader(const PieceReader&) = delete;
+  PieceReader& operator=(const PieceReader&) = delete;
+  ~PieceReader();
+
+  /// Blocks until the next pieces have arrived, in order. They last until the next call. Empty at
+  /// the end.
+  [[nodiscard]] std::span<const TensorPiece> next_batch();
+
+ private:
+  void read_ahead();
+
+  const Checkpoint checkpoint_;
+  const std::vector<TensorInfo> tensors_;
+  const LoadOptions options_;
+  const Stream stream_;
+
+  std::size_t tensor_ = 0;  // These two are where the next batch to be read starts.
+  std::size_t element_ = 0;
+  std::vector<TensorPiece> current_;
+  std::vector<TensorPiece> ahead_;
+  std::optional<Event> arrival_;  // Of `ahead_`.
+};
+
+}  // namespace ferry::detail
