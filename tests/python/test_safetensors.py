@@ -260,13 +260,16 @@ def test_mapped_tensors_outlast_a_save_over_their_file(path):
     assert values(loaded) == values(tensors)
 
 
-def test_elements_that_the_file_misaligns_are_aligned(path):
+def test_a_misaligned_file_is_mapped_as_the_real_package_maps_it(path):
+    """GPT-2's is one, and copying it would double the time of `from_pretrained`."""
     header = json.dumps({"x": {"dtype": "F64", "shape": [2], "data_offsets": [0, 16]}}).encode()
     header += b" " * (-len(header) % 8 + 3)
     path.write_bytes(len(header).to_bytes(8, "little") + header + np.arange(2.0).tobytes())
     tensor = our_torch.load_file(path)["x"]
     assert tensor.tolist() == [0, 1]
-    assert tensor.data_ptr() % 8 == 0
+    assert tensor.data_ptr() % 8 == real_torch.load_file(path)["x"].data_ptr() % 8
+    assert our_torch.load_file(path, backend="pread")["x"].data_ptr() % 8 == 0
+    assert our_torch.load(our_torch.save({"x": tensor}))["x"].tolist() == [0, 1]
 
 
 @pytest.mark.parametrize(("framework", "backend"), WAYS)

@@ -51,9 +51,6 @@ class Torch:
         flat = self._torch.frombuffer(memory, dtype=element)
         return flat if len(shape) == 1 else flat.view(shape)
 
-    def width_of(self, dtype: str) -> int:
-        return getattr(self._dtypes.get(dtype), "itemsize", 1)
-
     def compact(self, part: Tensor) -> Tensor:
         return part.clone(memory_format=self._torch.contiguous_format)
 

@@ -152,10 +152,7 @@ class MappingReader:
         """The tensors keep the mapping for as long as they need it."""
 
     def _view(self, dtype: str, shape: list[int], offset: int, size: int) -> Tensor:
-        memory: Memory = self._memory[offset : offset + size]
-        if offset % 8 and offset % self.framework.width_of(dtype):
-            memory = bytearray(memory)  # PyTorch's kernels need aligned elements.
-        return self.framework.view(memory, dtype, shape)
+        return self.framework.view(self._memory[offset : offset + size], dtype, shape)
 
 
 class CudaReader:
