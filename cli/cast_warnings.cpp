@@ -21,9 +21,10 @@ void warn_of_unscaled_weights(const Checkpoint& checkpoint, const LoadOptions& o
            tensor.dtype != options.dtype && !is_scale(tensor);
   });
   if (cast == tensors.end() || std::ranges::none_of(tensors, is_scale)) return;
-  warn(fmt::format("8-bit weights such as \"{}\" are cast without their scales, so they are not the "
-                   "model's; add --dequantize",
-                   cast->name));
+  warn(
+      fmt::format("8-bit weights such as \"{}\" are cast without their scales, so they are not the "
+                  "model's; add --dequantize",
+                  cast->name));
 }
 
 void warn_of_overflows(const Checkpoint& checkpoint, const NamedViews& loaded,

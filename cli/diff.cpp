@@ -11,16 +11,17 @@ namespace ferry::cli {
 namespace {
 
 Json json_of(const TensorDifference& difference) {
-  const auto side = [](const std::optional<TensorInfo>& tensor) {
-    return tensor ? to_json({*tensor}, {}).front() : Json();
+  const auto described = [](const std::optional<TensorInfo>& tensor) {
+    return tensor ? tensors_to_json({*tensor}, {}).front() : Json();
   };
   Json largest;
   if (const std::optional<double> number = difference.largest_difference) {
-    largest = std::isfinite(*number) ? Json(*number) : Json("Infinity");  // JSON has no such number.
+    largest =
+        std::isfinite(*number) ? Json(*number) : Json("Infinity");  // JSON has no such number.
   }
   return {{"name", difference.name},
-          {"a", side(difference.a)},
-          {"b", side(difference.b)},
+          {"a", described(difference.a)},
+          {"b", described(difference.b)},
           {"dtype_differs", difference.dtype_differs},
           {"shape_differs", difference.shape_differs},
           {"mismatches", difference.mismatches},

@@ -79,7 +79,7 @@ void print_as_json(const Checkpoint& checkpoint, const std::vector<TensorInfo>& 
               {"parameters", parameters ? Json(*parameters) : Json()},
               {"summary", summary},
               {"metadata", metadata},
-              {"tensors", to_json(tensors, checkpoint.files())}});
+              {"tensors", tensors_to_json(tensors, checkpoint.files())}});
 }
 
 void print_tensors(const Checkpoint& checkpoint, const std::vector<TensorInfo>& tensors) {

@@ -48,7 +48,8 @@ void load(const Options& options) {
   const ReadStats reads = checkpoint->read_stats();
   warn_of_unscaled_weights(*checkpoint, options.loading);
   warn_of_overflows(*checkpoint, arrays, options.loading);
-  const Checksums checksums = options.verify ? verify(*checkpoint, arrays, stream, options.loading) : Checksums();
+  const Checksums checksums =
+      options.verify ? verify(*checkpoint, arrays, stream, options.loading) : Checksums();
 
   if (options.json) {
     print_json({{"device", stream.device().name()},
@@ -67,7 +68,7 @@ void load(const Options& options) {
                   {"requests", reads.requests},
                   {"retries", reads.retries}}},
                 {"verified", options.verify},
-                {"tensors", to_json(tensors, checkpoint->files(), checksums)}});
+                {"tensors", tensors_to_json(tensors, checkpoint->files(), checksums)}});
     return;
   }
   std::cout << fmt::format("loaded {} ({}) onto {} in {}: {}, with a peak of {} of host memory\n",

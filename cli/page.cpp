@@ -105,7 +105,8 @@ void page(const Options& options) {
                 {"peak_memory", peak_memory()},
                 {"stats", to_json(stats)},
                 {"verified", options.verify},
-                {"tensors", to_json(tensors, checkpoint.files(), verifier ? verifier->checksums() : Checksums())}});
+                {"tensors", tensors_to_json(tensors, checkpoint.files(),
+                                            verifier ? verifier->checksums() : Checksums())}});
     return;
   }
   std::cout << fmt::format("swept {} ({}) through {}, {}, in {}\n\n",

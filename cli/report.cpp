@@ -22,7 +22,8 @@ void warn(std::string_view message) {
   std::cerr << "ferry: warning: " << printable(message) << '\n';
 }
 
-Json to_json(const std::vector<TensorInfo>& tensors, const std::vector<std::filesystem::path>& files, const Checksums& checksums) {
+Json tensors_to_json(const std::vector<TensorInfo>& tensors,
+                     const std::vector<std::filesystem::path>& files, const Checksums& checksums) {
   Json list = Json::array();
   for (const TensorInfo& tensor : tensors) {
     Json entry{{"name", tensor.name},

@@ -25,8 +25,9 @@ using Checksums = std::map<std::string, std::uint64_t>;
 
 /// A list, in which each shows its encoding and checksum if it has them, and its file if there are
 /// several.
-Json to_json(const std::vector<TensorInfo>& tensors,
-             const std::vector<std::filesystem::path>& files, const Checksums& checksums = {});
+Json tensors_to_json(const std::vector<TensorInfo>& tensors,
+                     const std::vector<std::filesystem::path>& files,
+                     const Checksums& checksums = {});
 
 /// "522.7 MiB"
 std::string size_text(std::size_t bytes);

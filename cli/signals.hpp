@@ -9,7 +9,8 @@
 namespace ferry::cli {
 
 /// Holds back the signals that would end the process, until it is destroyed, so that what was being
-/// written can be cleared up first. A signal that the caller ignores, as `nohup` does, stays ignored.
+/// written can be cleared up first. A signal that the caller ignores, as `nohup` does, stays
+/// ignored.
 class DeferredSignals {
  public:
   DeferredSignals() noexcept;

@@ -11,8 +11,8 @@
 namespace ferry::cli {
 
 /// Reads tensors back from their device and compares them with a plain read of the file, a piece at
-/// a time. For one that was cast as it was loaded, what is read is cast on the CPU. One that the file
-/// does not hold verbatim, such as a decoded one, is compared with a second load onto the CPU.
+/// a time. For one that was cast as it was loaded, what is read is cast on the CPU. One that the
+/// file does not hold verbatim, such as a decoded one, is compared with a second load onto the CPU.
 class Verifier {
  public:
   Verifier(Checkpoint checkpoint, Stream stream, bool dequantize = false);

@@ -1390,6 +1390,70 @@ def save_async(path: str | os.PathLike, tensors: Mapping[str, Any], metadata: Ma
 def pending_saves() -> list[Event]:
     """The `completion` of each save in the background that has not ended."""
 
+class ConvertResult:
+    """What `convert` wrote."""
+
+    def __repr__(self) -> str: ...
+
+    @property
+    def path(self) -> pathlib.Path:
+        """Of the new index, or of the one new file."""
+
+    @property
+    def tensors(self) -> list[TensorInfo]: ...
+
+    @property
+    def files(self) -> list[pathlib.Path]:
+        """Those that hold the tensors."""
+
+    @property
+    def copied_files(self) -> list[pathlib.Path]:
+        """The config, the tokenizer and the like."""
+
+    @property
+    def warnings(self) -> list[str]: ...
+
+class TensorDifference:
+    """How two checkpoints differ in the tensor of one name."""
+
+    def __repr__(self) -> str: ...
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def a(self) -> TensorInfo | None:
+        """`None` if that checkpoint lacks it."""
+
+    @property
+    def b(self) -> TensorInfo | None: ...
+
+    @property
+    def dtype_differs(self) -> bool: ...
+
+    @property
+    def shape_differs(self) -> bool: ...
+
+    @property
+    def mismatches(self) -> int:
+        """
+        The values that do not match, or the bytes of a type that has no plain values.
+        """
+
+    @property
+    def largest_difference(self) -> float | None:
+        """`None` unless the shapes are equal and both have plain values."""
+
+def convert(source: Checkpoint | str | bytes | os.PathLike[str] | tensorferry._sources.Contents, destination: str | os.PathLike, *, dtype: tensorferry._types.DTypeLike | None = None, dequantize: bool = False, max_shard_size: int | str | None = None, names: Sequence[str] | None = None, only: str | None = None, progress: Callable[[int, int], object] | None = None, stop: StopToken | None = None) -> ConvertResult:
+    """
+    Writes any checkpoint as safetensors, in little memory, and whole or not at all. `destination` is a folder unless it ends in .safetensors. `only` is a regular expression that is searched for in each name.
+    """
+
+def diff(a: Checkpoint | str | bytes | os.PathLike[str] | tensorferry._sources.Contents, b: Checkpoint | str | bytes | os.PathLike[str] | tensorferry._sources.Contents, *, atol: float = 0.0, rtol: float = 0.0, dequantize: bool = False, progress: Callable[[int, int], object] | None = None, stop: StopToken | None = None) -> list[TensorDifference]:
+    """
+    The tensors that only one checkpoint has, or that differ in dtype, shape or value. Values match if `abs(a - b) <= atol + rtol * abs(b)`, or if both are NaN.
+    """
+
 class PagerStats:
     """What a pager has done, and holds."""
 

@@ -201,8 +201,7 @@ void AtomicSave::commit(Index index, std::size_t total_size) {
 /// It gets the permissions of the checkpoint that it replaces, and is no more open meanwhile.
 FileSink AtomicSave::create_partial(std::uint64_t size) const {
   struct stat old{};
-  const bool has_old =
-      ::stat(index_path_.c_str(), &old) == 0 || ::stat(target_.c_str(), &old) == 0;
+  const bool has_old = ::stat(index_path_.c_str(), &old) == 0 || ::stat(target_.c_str(), &old) == 0;
   const mode_t mode = old.st_mode & 0666U;
   // Until it has the old group, its own may do only what everyone could.
   const mode_t for_any_group = mode & (0606U | (mode & 06U) << 3U);

@@ -93,9 +93,8 @@ class Conversion {
              ", which safetensors cannot hold; decode it with dequantize");
       }
       // Codes that were cast would pass for weights, though they lack their scales.
-      const bool stays_quantised =
-          !options_.dequantize &&
-          (catalog_.decoded.with_codes(tensor) || catalog_.decoded.absorbs(tensor));
+      const bool stays_quantised = !options_.dequantize && (catalog_.decoded.with_codes(tensor) ||
+                                                            catalog_.decoded.absorbs(tensor));
       if (stays_quantised && options_.dtype) not_cast.push_back(tensor.name);
       read_.push_back(&tensor);
       written_.push_back(stays_quantised ? tensor : selection.info());

@@ -72,7 +72,8 @@ class PieceComparer {
     if (!difference.largest_difference) {
       const auto [shorter, longer] = std::minmax({bytes_a.size(), bytes_b.size()});
       difference.mismatches += longer - shorter;
-      for (std::size_t i = 0; i < shorter; ++i) difference.mismatches += bytes_a[i] != bytes_b[i] ? 1U : 0U;
+      for (std::size_t i = 0; i < shorter; ++i)
+        difference.mismatches += bytes_a[i] != bytes_b[i] ? 1U : 0U;
       return;
     }
 
@@ -192,7 +193,8 @@ std::vector<TensorDifference> pair_tensors(const Checkpoint& a, const Checkpoint
 
 void check_tolerance(const char* name, double tolerance) {
   if (std::isfinite(tolerance) && tolerance >= 0) return;
-  fail(ErrorCode::InvalidArgument, "diff: ", name, " must be finite and 0 or more, not ", tolerance);
+  fail(ErrorCode::InvalidArgument, "diff: ", name, " must be finite and 0 or more, not ",
+       tolerance);
 }
 
 }  // namespace

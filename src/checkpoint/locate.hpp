@@ -17,8 +17,8 @@ std::filesystem::path locate_checkpoint(const FileStore& store, const std::files
 /// The name that an index's checkpoint would have as one file. Empty for any other path.
 std::optional<std::filesystem::path> single_file_for(const std::filesystem::path& index);
 
-/// Makes the folder that `file` is to be saved into, if it is not there. Throws `InvalidArgument` if
-/// opening the folder afterwards would find another checkpoint.
+/// Makes the folder that `file` is to be saved into, if it is not there. Throws `InvalidArgument`
+/// if opening the folder afterwards would find another checkpoint.
 void prepare_folder_for(const std::filesystem::path& file);
 
 /// What the safetensors file of a model is called by the library that wrote this file or index.

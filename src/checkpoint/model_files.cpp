@@ -21,22 +21,31 @@ constexpr std::size_t largest_model_file = 64 * MiB;
 constexpr std::size_t most_model_files = 50;  // Each keeps descriptors open until the commit.
 
 /// Asked for by name where a folder cannot be listed, as on a web server.
-constexpr std::array usual_model_files{
-    "adapter_config.json",      "added_tokens.json",       "chat_template.jinja",
-    "config.json",              "generation_config.json",  "merges.txt",
-    "preprocessor_config.json", "special_tokens_map.json", "spiece.model",
-    "tokenizer.json",           "tokenizer.model",         "tokenizer_config.json",
-    "vocab.json",               "vocab.txt"};
+constexpr std::array usual_model_files{"adapter_config.json",
+                                       "added_tokens.json",
+                                       "chat_template.jinja",
+                                       "config.json",
+                                       "generation_config.json",
+                                       "merges.txt",
+                                       "preprocessor_config.json",
+                                       "special_tokens_map.json",
+                                       "spiece.model",
+                                       "tokenizer.json",
+                                       "tokenizer.model",
+                                       "tokenizer_config.json",
+                                       "vocab.json",
+                                       "vocab.txt"};
 
 /// Whether it is a file of weights in any format, or an index of such files.
 bool holds_weights(const fs::path& name) {
-  constexpr std::array endings{".safetensors", ".gguf", ".bin", ".pt",  ".pth",    ".ckpt",
-                               ".npz",         ".npy",  ".h5",  ".ot",  ".msgpack", ".onnx",
-                               ".onnx_data",   ".tflite"};
+  constexpr std::array endings{".safetensors", ".gguf", ".bin",       ".pt",    ".pth",
+                               ".ckpt",        ".npz",  ".npy",       ".h5",    ".ot",
+                               ".msgpack",     ".onnx", ".onnx_data", ".tflite"};
   const std::string& text = name.native();
   return std::ranges::any_of(endings, [&](const char* ending) {
-    return text.ends_with(ending) || (text.ends_with(".json") && text.find(".index.") != text.npos &&
-                                      text.find(concat(ending, '.')) != text.npos);
+    return text.ends_with(ending) ||
+           (text.ends_with(".json") && text.find(".index.") != text.npos &&
+            text.find(concat(ending, '.')) != text.npos);
   });
 }
 
@@ -126,8 +135,8 @@ void ModelFiles::stage(const fs::path& name) {
   }
   const std::string contents =
       name == "config.json" ? up_to_date(*file) : file->read_text(0, file->size());
-  AtomicSave& copy =
-      copies_.emplace_back(to, 1, false, SaveOptions{.stop = options_.stop, .only_this_file = true});
+  AtomicSave& copy = copies_.emplace_back(
+      to, 1, false, SaveOptions{.stop = options_.stop, .only_this_file = true});
   copy.next_file(contents.size()).write(0, std::as_bytes(std::span(contents)));
   copy.finish_file();
 }

@@ -12,8 +12,8 @@
 
 namespace ferry::detail {
 
-/// A folder that may be about to be made. If it was not there before, and is empty in the end, it is
-/// removed again.
+/// A folder that may be about to be made. If it was not there before, and is empty in the end, it
+/// is removed again.
 class NewFolder {
  public:
   explicit NewFolder(std::filesystem::path path);

@@ -24,15 +24,23 @@ struct FloatLimit {
 
 FloatLimit limit_of(DType dtype) noexcept {
   switch (dtype) {
-    case DType::F16: return {65504, 65520};
-    case DType::BF16: return {0x1.FEp127, 0x1.FFp127};
-    case DType::F32: return {0x1.FFFFFEp127, 0x1.FFFFFFp127};
-    case DType::F8E4M3: return {448, 464};
-    case DType::F8E4M3FNUZ: return {240, 248};
+    case DType::F16:
+      return {65504, 65520};
+    case DType::BF16:
+      return {0x1.FEp127, 0x1.FFp127};
+    case DType::F32:
+      return {0x1.FFFFFEp127, 0x1.FFFFFFp127};
+    case DType::F8E4M3:
+      return {448, 464};
+    case DType::F8E4M3FNUZ:
+      return {240, 248};
     case DType::F8E5M2:
-    case DType::F8E5M2FNUZ: return {57344, 61440};
-    case DType::F8E8M0: return {0x1p127, 0x1.8p127};
-    default: return {std::numeric_limits<double>::max(), std::numeric_limits<double>::infinity()};
+    case DType::F8E5M2FNUZ:
+      return {57344, 61440};
+    case DType::F8E8M0:
+      return {0x1p127, 0x1.8p127};
+    default:
+      return {std::numeric_limits<double>::max(), std::numeric_limits<double>::infinity()};
   }
 }
 

@@ -44,7 +44,8 @@ Entry entry_for(const TensorInfo& tensor, std::size_t index) {
   if (spelling.empty()) {
     fail(ErrorCode::Unsupported, "tensor ", quote(name), ": safetensors has no ", dtype);
   }
-  return {{name, dtype, std::string(spelling), tensor.shape, byte_size(tensor.shape, dtype)}, index};
+  return {{name, dtype, std::string(spelling), tensor.shape, byte_size(tensor.shape, dtype)},
+          index};
 }
 
 /// The entries are in the order of their names.

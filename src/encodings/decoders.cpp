@@ -57,7 +57,8 @@ void rescale_each(float* values, std::size_t count, const std::int32_t* group_of
   }
 }
 
-void tabulate(float* __restrict dst, std::size_t groups, const NibbleLevels& levels, Affine affine) noexcept {
+void tabulate(float* __restrict dst, std::size_t groups, const NibbleLevels& levels,
+              Affine affine) noexcept {
   for (std::size_t group = 0; group < groups; ++group) {
     for (const float level : levels) *dst++ = affine(level, group);
   }

@@ -46,7 +46,8 @@ struct Decoders {
   void (*nibbles)(float* dst, const std::byte* src, std::size_t count,
                   const NibbleLevels& levels) noexcept;
   /// `((word + addend) >> shift) & mask` for each of `count` words of 32 bits.
-  void (*word_fields)(float* dst, const std::byte* src, std::size_t count, WordField field) noexcept;
+  void (*word_fields)(float* dst, const std::byte* src, std::size_t count,
+                      WordField field) noexcept;
   /// Turns levels into weights, in place: `groups` groups of `size` each.
   void (*rescale)(float* values, std::size_t groups, std::size_t size, Affine affine) noexcept;
   /// The same for `count` levels, each of which has its group in `group_of`.
@@ -54,7 +55,8 @@ struct Decoders {
                        Affine affine) noexcept;
 
   /// For each of `groups` groups, the sixteen weights that its codes of four bits can be.
-  void (*tabulate)(float* dst, std::size_t groups, const NibbleLevels& levels, Affine affine) noexcept;
+  void (*tabulate)(float* dst, std::size_t groups, const NibbleLevels& levels,
+                   Affine affine) noexcept;
   /// Looks up `groups` groups of `size` nibbles, a multiple of `nibble_run`. Each has a table of
   /// sixteen elements of two bytes.
   void (*look_up)(std::byte* dst, const std::byte* src, std::size_t groups, std::size_t size,

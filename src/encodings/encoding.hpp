@@ -106,7 +106,6 @@ struct Encoding {
   /// Null if it has none.
   [[nodiscard]] const Part* find(Role role) const noexcept;
 
-
  private:
   [[nodiscard]] std::size_t extent_from_end(std::size_t place) const {
     return place > shape.rank() ? 1 : static_cast<std::size_t>(shape[shape.rank() - place]);

@@ -104,7 +104,8 @@ void look_up_groups(std::byte* dst, const std::byte* src, std::size_t groups, st
                     const std::byte* tables) noexcept {
   for (std::size_t group = 0; group < groups; ++group) {
     const NibbleTable table(tables + 32 * group);
-    for (std::size_t i = 0; i < size; i += nibble_run, src += nibble_run / 2, dst += 2 * nibble_run) {
+    for (std::size_t i = 0; i < size;
+         i += nibble_run, src += nibble_run / 2, dst += 2 * nibble_run) {
       table.look_up<Kind>(dst, src);
     }
   }
@@ -112,7 +113,7 @@ void look_up_groups(std::byte* dst, const std::byte* src, std::size_t groups, st
 
 void look_up(std::byte* dst, const std::byte* src, std::size_t groups, std::size_t size,
              const std::byte* tables, Store kind) noexcept {
-  kind == Store::Streaming && kernels::skew_of(dst) == 0
+  kind == Store::Streaming&& kernels::skew_of(dst) == 0
       ? look_up_groups<Store::Streaming>(dst, src, groups, size, tables)
       : look_up_groups<Store::Cached>(dst, src, groups, size, tables);
 }
@@ -120,7 +121,8 @@ void look_up(std::byte* dst, const std::byte* src, std::size_t groups, std::size
 void word_fields(float* dst, const std::byte* src, std::size_t count, WordField field) noexcept {
   for (; count >= lanes; count -= lanes, src += vector_bytes, dst += lanes) {
     const Words sum = hn::Add(load_words<std::uint32_t>(src), splat(field.addend));
-    const Words code = hn::And(hn::ShiftRightSame(sum, static_cast<int>(field.shift)), splat(field.mask));
+    const Words code =
+        hn::And(hn::ShiftRightSame(sum, static_cast<int>(field.shift)), splat(field.mask));
     hn::StoreU(hn::ConvertTo(floats, as<std::int32_t>(code)), floats, dst);
   }
   if (count > 0) portable_decoders().word_fields(dst, src, count, field);
@@ -146,7 +148,8 @@ struct GroupTerms {
 void tabulate(float* dst, std::size_t groups, const NibbleLevels& levels, Affine affine) noexcept {
   for (std::size_t group = 0; group < groups; ++group) {
     const GroupTerms terms(affine, group);
-    for (std::size_t i = 0; i < levels.size(); i += lanes, dst += lanes) terms.apply(dst, &levels[i]);
+    for (std::size_t i = 0; i < levels.size(); i += lanes, dst += lanes)
+      terms.apply(dst, &levels[i]);
   }
 }
 

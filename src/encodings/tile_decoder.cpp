@@ -28,7 +28,8 @@ constexpr NibbleLevels list_levels(float (*level_of)(unsigned code)) {
 
 const NibbleLevels* nibble_levels_of(const Encoding& encoding) noexcept {
   static constexpr NibbleLevels e2m1 = list_levels(e2m1_value);
-  static constexpr NibbleLevels whole = list_levels([](unsigned code) { return static_cast<float>(code); });
+  static constexpr NibbleLevels whole =
+      list_levels([](unsigned code) { return static_cast<float>(code); });
   if (encoding.codes().packing == Packing::E2M1) return &e2m1;
   return encoding.codes().packing == Packing::AlongRows && encoding.bits == 4 ? &whole : nullptr;
 }
@@ -144,7 +145,8 @@ void TileDecoder::unpack_across(const Part& part, StackedRow row, std::size_t fi
   if (part.packing == Packing::AcrossRowsLessOne) {
     ones = word_bits % bits == 0 ? UINT32_MAX / mask : 1U << shift;
   }
-  if (shift + bits <= word_bits) return decoders_.word_fields(dst, words, count, {ones, shift, mask});
+  if (shift + bits <= word_bits)
+    return decoders_.word_fields(dst, words, count, {ones, shift, mask});
 
   for (std::size_t i = 0; i < count; ++i) {
     const std::uint64_t next = word_at(words + tile_.window(part).pitch, i);
@@ -157,7 +159,8 @@ void TileDecoder::unpack_across(const Part& part, StackedRow row, std::size_t fi
 bool TileDecoder::refresh(Terms& terms, StackedRow row) const {
   if (terms.part == nullptr) return false;
   const Part& part = *terms.part;
-  const std::size_t wanted = part.packing == Packing::None ? part.first_row(row) : row.matrix * matrix_rows_ + row.within;
+  const std::size_t wanted =
+      part.packing == Packing::None ? part.first_row(row) : row.matrix * matrix_rows_ + row.within;
   if (wanted == terms.row) return false;
   unpack(part, row, 0, terms.values.size(), terms.values.data());
   terms.row = wanted;
@@ -201,9 +204,10 @@ void TileDecoder::rescale(Range columns, float* values) const {
     const std::int32_t* const groups = &group_of_[columns.begin - tile_.columns().begin];
     return decoders_.rescale_each(values, columns.size(), groups, affine);
   }
-  for_each_stretch(columns, [&](std::size_t at, std::size_t groups, std::size_t length, Affine affine) {
-    decoders_.rescale(values + (at - columns.begin), groups, length, affine);
-  });
+  for_each_stretch(columns,
+                   [&](std::size_t at, std::size_t groups, std::size_t length, Affine affine) {
+                     decoders_.rescale(values + (at - columns.begin), groups, length, affine);
+                   });
 }
 
 bool TileDecoder::can_look_up(Range columns) const noexcept {
@@ -217,18 +221,21 @@ void TileDecoder::look_up(StackedRow row, Range columns, std::byte* dst) const {
   alignas(kernels::cache_line) std::array<float, weights_at_once> weights;
   alignas(kernels::cache_line) std::array<std::byte, 2 * weights_at_once> tables;
   const Part& codes = encoding_.codes();
-  const std::byte* src = cells(codes, codes.first_row(row)) + (columns.begin - tile_.columns().begin) / 2;
+  const std::byte* src =
+      cells(codes, codes.first_row(row)) + (columns.begin - tile_.columns().begin) / 2;
 
-  for_each_stretch(columns, [&](std::size_t /*at*/, std::size_t groups, std::size_t length, Affine affine) {
-    for (std::size_t done = 0; done < groups; done += most_groups) {
-      const std::size_t count = std::min(most_groups, groups - done);
-      decoders_.tabulate(weights.data(), count, *nibble_levels_, affine + done);
-      round_(tables.data(), std::as_bytes(std::span(weights)).data(), as_signed(16 * count), Store::Cached);
-      decoders_.look_up(dst, src, count, length, tables.data(), store_);
-      src += count * length / 2;
-      dst += count * length * 2;
-    }
-  });
+  for_each_stretch(columns,
+                   [&](std::size_t /*at*/, std::size_t groups, std::size_t length, Affine affine) {
+                     for (std::size_t done = 0; done < groups; done += most_groups) {
+                       const std::size_t count = std::min(most_groups, groups - done);
+                       decoders_.tabulate(weights.data(), count, *nibble_levels_, affine + done);
+                       round_(tables.data(), std::as_bytes(std::span(weights)).data(),
+                              as_signed(16 * count), Store::Cached);
+                       decoders_.look_up(dst, src, count, length, tables.data(), store_);
+                       src += count * length / 2;
+                       dst += count * length * 2;
+                     }
+                   });
 }
 
 void TileDecoder::decode(std::size_t row, Range columns, std::byte* dst) {

@@ -35,7 +35,8 @@ class TileDecoder {
   void list_groups(const Part& indices);
   [[nodiscard]] const std::byte* cells(const Part& part, std::size_t part_row) const noexcept;
   /// `count` of a part's numbers for a row of weights, from the window's column `first` on.
-  void unpack(const Part& part, StackedRow row, std::size_t first, std::size_t count, float* dst) const;
+  void unpack(const Part& part, StackedRow row, std::size_t first, std::size_t count,
+              float* dst) const;
   void unpack_along(const std::byte* words, std::size_t count, float* dst) const;
   void unpack_across(const Part& part, StackedRow row, std::size_t first, std::size_t count,
                      float* dst) const;

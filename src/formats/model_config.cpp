@@ -19,11 +19,16 @@ std::string string_for(std::string_view word) { return concat(R"("\u0000)", word
 /// Empty for a dtype that no model is run in.
 std::string_view pytorch_name(DType dtype) noexcept {
   switch (dtype) {
-    case DType::F16: return "float16";
-    case DType::BF16: return "bfloat16";
-    case DType::F32: return "float32";
-    case DType::F64: return "float64";
-    default: return {};
+    case DType::F16:
+      return "float16";
+    case DType::BF16:
+      return "bfloat16";
+    case DType::F32:
+      return "float32";
+    case DType::F64:
+      return "float64";
+    default:
+      return {};
   }
 }
 

@@ -48,7 +48,8 @@ class Effort {
   bool exceeds_cache_;
 };
 
-/// The machine as one part of a copy of `whole` bytes finds it: with no cache, if those overflow it.
+/// The machine as one part of a copy of `whole` bytes finds it: with no cache, if those overflow
+/// it.
 inline Machine for_part_of(Machine machine, std::size_t whole) noexcept {
   if (Effort(machine, whole, whole).exceeds_cache()) machine.cache_bytes = 0;
   return machine;

@@ -249,7 +249,8 @@ void DecodeMove::run_on_host(const Storage& buffer, std::size_t offset, const St
     decode(strip.rows_, slot->host(), as_signed(pitch));
     if (Move move = strip.from_rows({slot, 0, dst_.dtype}, pitch, 1); memory().host_visible()) {
       kernels::copy_strided_part(memory().host() + move.dst.offset, slot->host() + move.src.offset,
-                                 move.geometry(), encoding_->shape.elements() * element_size(dst_.dtype));
+                                 move.geometry(),
+                                 encoding_->shape.elements() * element_size(dst_.dtype));
     } else {
       run_between_memories(std::move(move));
     }

@@ -151,7 +151,9 @@ def test_a_config_that_is_not_json_is_copied_as_it_is(tmp_path):
 
 def test_a_diffusers_model_keeps_its_name(tmp_path):
     (tmp_path / "unet").mkdir()
-    torch.save({"a": torch.ones(3), "b": torch.ones(3)}, tmp_path / "unet/diffusion_pytorch_model.bin")
+    torch.save(
+        {"a": torch.ones(3), "b": torch.ones(3)}, tmp_path / "unet/diffusion_pytorch_model.bin"
+    )
     for _ in range(2):
         report = ferry_json("convert", tmp_path / "unet", tmp_path / "out", "--max-shard-size", "1")
     assert report["path"] == str(tmp_path / "out/diffusion_pytorch_model.safetensors.index.json")
@@ -297,7 +299,9 @@ def test_4_gib_take_under_256_mib(tmp_path):
         pytest.skip("skipped: a sanitizer's own memory would be counted")
     write_zeros(tmp_path / "in.safetensors", {"one": [3 << 28], "two": [2, 8192, 16384]})
     try:
-        report = ferry_json("convert", tmp_path / "in.safetensors", tmp_path / "out", "--dtype", "f16")
+        report = ferry_json(
+            "convert", tmp_path / "in.safetensors", tmp_path / "out", "--dtype", "f16"
+        )
     finally:
         shutil.rmtree(tmp_path)
     assert report["bytes"] == 2048 * MIB

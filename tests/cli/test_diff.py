@@ -30,7 +30,10 @@ def test_the_same_values_match_in_any_format(tmp_path):
     others = {"odd": odd * [-1, 1, -1], "none": grid[:0]}
     np.savez_compressed(tmp_path / "b.npz", grid=np.asfortranarray(grid).astype(">f4"), **others)
     assert ferry("diff", tmp_path / "a", tmp_path / "b.npz").stdout == "every tensor matches\n"
-    assert ferry_json("diff", tmp_path / "b.npz", tmp_path / "a") == {"same": True, "differences": []}
+    assert ferry_json("diff", tmp_path / "b.npz", tmp_path / "a") == {
+        "same": True,
+        "differences": [],
+    }
 
 
 def test_it_names_each_kind_of_difference(pair):

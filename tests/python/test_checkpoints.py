@@ -59,7 +59,7 @@ def test_tensors_that_pytorch_allocates_are_the_same(tmp_path):
     ours = load(ferry.open(path), torch.device("cpu"), None)
     assert list(contents(ours).items()) == list(contents(safetensors.torch.load_file(path)).items())
     assert all(tensor.untyped_storage().resizable() for tensor in ours.values())
-    assert list(load(ferry.open(path), torch.device("cpu"), {"scalar"})) == ["scalar"]
+    assert list(load(ferry.open(path), torch.device("cpu"), ["scalar"])) == ["scalar"]
 
 
 def test_safetensors_reads_what_save_file_writes(tmp_path):

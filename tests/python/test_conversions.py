@@ -18,7 +18,11 @@ def test_convert_reports_and_warns(source, tmp_path):
     seen = []
     with pytest.warns(UserWarning, match='"large" overflowed'):
         result = ferry.convert(
-            source, tmp_path / "out", dtype="f16", only="^(s|l)", progress=lambda *at: seen.append(at)
+            source,
+            tmp_path / "out",
+            dtype="f16",
+            only="^(s|l)",
+            progress=lambda *at: seen.append(at),
         )
     assert result.files == [result.path] == [tmp_path / "out/model.safetensors"]
     assert seen[-1] == (8, 8)

@@ -22,18 +22,28 @@ def load_tensors(
     """Writable tensors, each in memory of its own."""
     chosen = None if names is None else list(names)
     if device.type == "cuda" and _devices.shared_with(device):
-        if chosen is None:
-            checkpoint.check_complete()
-        # PyTorch allocates them, so that it counts them and knows which streams have used them.
-        wanted = checkpoint.tensors(dtype=dtype, names=chosen, slices=slices)
-        tensors = {info.name: _empty_for(info, device) for info in wanted}
-        checkpoint.load_into({name: t for name, t in tensors.items() if t.numel()}, slices=slices)
-        return tensors
+        return _load_into_new_tensors(checkpoint, device, chosen, dtype, slices)
     arrays = checkpoint.load("cpu", dtype, names=chosen, slices=slices)
     # Popping lets the host's copy go at once, where the device needs another.
     return {
         name: torch.from_dlpack(arrays.pop(name).into_buffer()).to(device) for name in list(arrays)
     }
+
+
+def _load_into_new_tensors(
+    checkpoint: ferry.Checkpoint,
+    device: torch.device,
+    names: list[str] | None,
+    dtype: torch.dtype | None = None,
+    slices: Mapping[str, ferry.Region] | None = None,
+) -> dict[str, torch.Tensor]:
+    """PyTorch allocates them, so that it counts them and knows which streams have used them."""
+    if names is None:
+        checkpoint.check_complete()
+    wanted = checkpoint.tensors(dtype=dtype, names=names, slices=slices)
+    tensors = {info.name: _empty_for(info, device) for info in wanted}
+    checkpoint.load_into({name: t for name, t in tensors.items() if t.numel()}, slices=slices)
+    return tensors
 
 
 def _empty_for(info: ferry.TensorInfo, device: torch.device) -> torch.Tensor:
