@@ -48,8 +48,7 @@ function(add_core_module target folder)
   target_link_options(${target} PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--exclude-libs,ALL>)
   set_target_properties(${target} PROPERTIES
     OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${folder}
-    UNITY_BUILD OFF)  # Its files reuse local names.
-  target_precompile_headers(${target} PRIVATE <nanobind/nanobind.h> <ferry/ferry.hpp>)
+    UNITY_BUILD_BATCH_SIZE 20)
   ferry_enable_warnings(${target})
 endfunction()
 

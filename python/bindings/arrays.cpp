@@ -10,16 +10,16 @@
 namespace ferry::python {
 namespace {
 
-using Self = Bound<Array>;
+using BoundArray = Bound<Array>;
 using MaybeDevice = std::optional<Like<Device>>;
 using MaybeStream = std::optional<Stream>;
 using Producer = nb::typed<nb::callable, nb::object(View, std::vector<View>)>;
 using KernelProducer = nb::typed<nb::callable, nb::object(View, std::vector<View>, std::uintptr_t)>;
 
-std::vector<Array> values_of(const std::vector<Self>& arrays) {
+std::vector<Array> values_of(const std::vector<BoundArray>& arrays) {
   std::vector<Array> values;
   values.reserve(arrays.size());
-  for (const Self& array : arrays) values.push_back(array.value);
+  for (const BoundArray& array : arrays) values.push_back(array.value);
   return values;
 }
 
@@ -28,20 +28,21 @@ void evaluate(const Array& array) {
 }
 
 /// An array stays lazy only on a stream that the caller gave.
-Self finish(Array array, const Placement& placement) {
+BoundArray finish(Array array, const Placement& placement) {
   if (placement.blocks) evaluate(array);
   return array;
 }
 
 /// Takes a step from `self`, by default on its own device.
 template <class Step>
-Self derive(const Self& self, const MaybeStream& stream, Step step) {
+BoundArray derive(const BoundArray& self, const MaybeStream& stream, Step step) {
   const Array array = self.value;
   const Placement placement(stream, stream ? std::nullopt : std::optional(array.device()));
   return finish(step(array, placement.stream), placement);
 }
 
-Self from_host(const TensorLike& values, const MaybeDevice& device, const MaybeStream& stream) {
+BoundArray from_host(const TensorLike& values, const MaybeDevice& device,
+                     const MaybeStream& stream) {
   const Placement placement(stream, get(device));
   BufferView view = import_view(values, nullptr);
   const DType dtype = view.dtype().value_or(DType::U8);
@@ -55,21 +56,22 @@ Self from_host(const TensorLike& values, const MaybeDevice& device, const MaybeS
       placement);
 }
 
-Self zeros(const Like<Shape>& shape, const Like<DType>& dtype, const MaybeDevice& device,
-           const MaybeStream& stream) {
+BoundArray zeros(const Like<Shape>& shape, const Like<DType>& dtype, const MaybeDevice& device,
+                 const MaybeStream& stream) {
   const Placement placement(stream, get(device));
   return finish(Array::zeros(shape.get(), dtype.get(), placement.stream), placement);
 }
 
-Self full(const Like<Shape>& shape, const Like<Scalar>& value, const Like<DType>& dtype,
-          const MaybeDevice& device, const MaybeStream& stream) {
+BoundArray full(const Like<Shape>& shape, const Like<Scalar>& value, const Like<DType>& dtype,
+                const MaybeDevice& device, const MaybeStream& stream) {
   const Placement placement(stream, get(device));
   return finish(Array::full(shape.get(), value.get().astype(dtype.get()), placement.stream),
                 placement);
 }
 
-Self defer(const Like<Shape>& shape, const Like<DType>& dtype, const std::vector<Self>& inputs,
-           const Producer& producer, const Stream& stream) {
+BoundArray defer(const Like<Shape>& shape, const Like<DType>& dtype,
+                 const std::vector<BoundArray>& inputs, const Producer& producer,
+                 const Stream& stream) {
   const auto produce = [call = Callback(producer)](const BufferView& output,
                                                    const std::vector<BufferView>& views) {
     call(View(host_alias(output, true).typed(*output.dtype()).shaped(*output.shape())),
@@ -79,9 +81,9 @@ Self defer(const Like<Shape>& shape, const Like<DType>& dtype, const std::vector
                       stream);
 }
 
-Self defer_launch(const Like<Shape>& shape, const Like<DType>& dtype,
-                  const std::vector<Self>& inputs, const KernelProducer& producer,
-                  const Stream& stream) {
+BoundArray defer_launch(const Like<Shape>& shape, const Like<DType>& dtype,
+                        const std::vector<BoundArray>& inputs, const KernelProducer& producer,
+                        const Stream& stream) {
   const auto produce = [call = Callback(producer)](const BufferView& output,
                                                    const std::vector<BufferView>& views,
                                                    void* native) {
@@ -92,7 +94,7 @@ Self defer_launch(const Like<Shape>& shape, const Like<DType>& dtype,
                       stream);
 }
 
-void bind_creation(nb::class_<Self, Viewable>& type) {
+void bind_creation(nb::class_<BoundArray, Viewable>& type) {
   type.def_static("from_host", &from_host, "values"_a, nb::kw_only(), "device"_a = nb::none(),
                   "stream"_a = nb::none(), "Has taken a copy of any tensor by the time it returns.")
       .def_static("zeros", &zeros, "shape"_a, "dtype"_a, nb::kw_only(), "device"_a = nb::none(),
@@ -107,10 +109,10 @@ void bind_creation(nb::class_<Self, Viewable>& type) {
                   "`Stream.launch` runs a kernel.");
 }
 
-void bind_steps(nb::class_<Self, Viewable>& type) {
+void bind_steps(nb::class_<BoundArray, Viewable>& type) {
   type.def(
           "astype",
-          [](const Self& self, const Like<DType>& dtype, const MaybeStream& stream) {
+          [](const BoundArray& self, const Like<DType>& dtype, const MaybeStream& stream) {
             return derive(self, stream, [&](const Array& array, const Stream& on) {
               return array.astype(dtype.get(), on);
             });
@@ -118,7 +120,8 @@ void bind_steps(nb::class_<Self, Viewable>& type) {
           "dtype"_a, "stream"_a = nb::none(), "The values cast as `copy` casts them.")
       .def(
           "transpose",
-          [](const Self& self, const std::vector<std::int64_t>& axes, const MaybeStream& stream) {
+          [](const BoundArray& self, const std::vector<std::int64_t>& axes,
+             const MaybeStream& stream) {
             return derive(self, stream, [&](const Array& array, const Stream& on) {
               return array.transpose(axes, on);
             });
@@ -126,7 +129,7 @@ void bind_steps(nb::class_<Self, Viewable>& type) {
           "axes"_a, "stream"_a = nb::none(), "As `BufferView.permuted`.")
       .def(
           "slice",
-          [](const Self& self, std::int64_t axis, std::int64_t start, std::int64_t stop,
+          [](const BoundArray& self, std::int64_t axis, std::int64_t start, std::int64_t stop,
              const MaybeStream& stream) {
             return derive(self, stream, [&](const Array& array, const Stream& on) {
               return array.slice(axis, start, stop, on);
@@ -135,13 +138,13 @@ void bind_steps(nb::class_<Self, Viewable>& type) {
           "axis"_a, "start"_a, "stop"_a, "stream"_a = nb::none(), "As `BufferView.sliced`.")
       .def(
           "reshape",
-          [](const Self& self, const Like<Shape>& shape) {
-            return Self(self.value.reshape(shape.get()));
+          [](const BoundArray& self, const Like<Shape>& shape) {
+            return BoundArray(self.value.reshape(shape.get()));
           },
           "shape"_a, "The same value in another shape, with no copy.")
       .def(
           "to",
-          [](const Self& self, const MaybeDevice& device, const MaybeStream& stream) {
+          [](const BoundArray& self, const MaybeDevice& device, const MaybeStream& stream) {
             const Placement placement(stream, get(device));
             return finish(self.value.to(placement.stream), placement);
           },
@@ -149,7 +152,7 @@ void bind_steps(nb::class_<Self, Viewable>& type) {
           "A copy in memory of its own, on that device or the stream's.");
 }
 
-Bound<Buffer> into_buffer(Self& self) {
+Bound<Buffer> into_buffer(BoundArray& self) {
   evaluate(self.value);
   Array taken = std::move(self.value);
   return without_gil([&] { return std::move(taken).into_buffer(); });
@@ -169,7 +172,7 @@ void bind_arrays(nb::module_& module) {
       .def_prop_ro("device", &ask<Array, &Array::device>)
       .def_prop_ro("nbytes", &ask<Array, &Array::nbytes>)
       .def(
-          "eval", [](const Self& self) { evaluate(self.value); },
+          "eval", [](const BoundArray& self) { evaluate(self.value); },
           "Computes the value and blocks until it is there.")
       .def("into_buffer", &into_buffer,
            "Uses the array up, and gives its value as writable memory: its own if nothing else "
@@ -177,11 +180,13 @@ void bind_arrays(nb::module_& module) {
 
   module.def(
       "async_eval_with_event",
-      [](const std::vector<Self>& arrays) { return async_eval_with_event(values_of(arrays)); },
+      [](const std::vector<BoundArray>& arrays) {
+        return async_eval_with_event(values_of(arrays));
+      },
       "arrays"_a, ReleasesGil(), "Submits the work for the arrays, and gives an event for it.");
   module.def(
       "async_eval_timed",
-      [](const std::vector<Self>& arrays, const Stream& stream) {
+      [](const std::vector<BoundArray>& arrays, const Stream& stream) {
         return async_eval_timed(values_of(arrays), stream);
       },
       "arrays"_a, "stream"_a, ReleasesGil(), "The same, timed on `stream`.");

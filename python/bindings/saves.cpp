@@ -14,7 +14,7 @@
 namespace ferry::python {
 namespace {
 
-using Tensors = nb::typed<nb::mapping, nb::str, nb::any>;
+using SavedTensors = nb::typed<nb::mapping, nb::str, nb::any>;
 using Metadata = std::optional<nb::typed<nb::mapping, nb::str, nb::str>>;
 
 Checkpoint::Metadata metadata_of(const Metadata& given) {
@@ -43,10 +43,11 @@ SaveOptions save_options(const Metadata& metadata,
   return options;
 }
 
-void save_now(const std::filesystem::path& path, const Tensors& tensors, const Metadata& metadata,
-              const std::optional<Like<ByteCount>>& max_shard_size, const Progress& progress,
-              const std::optional<StopFlag>& stop, const std::optional<Stream>& stream,
-              bool only_this_file, bool flush, bool keep_empty_metadata) {
+void save_now(const std::filesystem::path& path, const SavedTensors& tensors,
+              const Metadata& metadata, const std::optional<Like<ByteCount>>& max_shard_size,
+              const Progress& progress, const std::optional<StopFlag>& stop,
+              const std::optional<Stream>& stream, bool only_this_file, bool flush,
+              bool keep_empty_metadata) {
   const Cancellation cancellation{stop};
   SaveOptions options = save_options(metadata, max_shard_size, progress, cancellation);
   options.only_this_file = only_this_file;
@@ -62,8 +63,8 @@ void save_now(const std::filesystem::path& path, const Tensors& tensors, const M
                      &cancellation);
 }
 
-nb::bytes serialize_now(const Tensors& tensors, const Metadata& metadata, bool keep_empty_metadata,
-                        const std::optional<Stream>& stream) {
+nb::bytes serialize_now(const SavedTensors& tensors, const Metadata& metadata,
+                        bool keep_empty_metadata, const std::optional<Stream>& stream) {
   const SaveOptions options{.metadata = metadata_of(metadata),
                             .keep_empty_metadata = keep_empty_metadata};
   const NamedViews views = import_mapping(tensors, pointer_to(stream));
@@ -79,7 +80,7 @@ nb::bytes serialize_now(const Tensors& tensors, const Metadata& metadata, bool k
   return nb::borrow<nb::bytes>(file);
 }
 
-PendingSave save_later(const std::filesystem::path& path, const Tensors& tensors,
+PendingSave save_later(const std::filesystem::path& path, const SavedTensors& tensors,
                        const Metadata& metadata,
                        const std::optional<Like<ByteCount>>& max_shard_size,
                        const Progress& progress, const std::optional<StopFlag>& stop,

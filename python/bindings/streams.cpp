@@ -11,7 +11,7 @@ namespace {
 using Seconds = std::chrono::duration<double>;
 using Task = nb::typed<nb::callable, nb::object()>;
 using Kernel = nb::typed<nb::callable, nb::object(std::uintptr_t)>;
-using Tensors = std::vector<TensorLike>;
+using TensorList = std::vector<TensorLike>;
 
 /// Calls `callback` on another thread once the event is complete, whether or not it failed.
 void when_complete(const Event& event, const Task& callback) {
@@ -94,20 +94,21 @@ void bind_timing(nb::module_& module) {
       .def("try_elapsed", try_elapsed, "The same, or None if it has not ended.");
 }
 
-std::vector<BufferView> import_written(const Tensors& tensors, const Stream& stream) {
+std::vector<BufferView> import_written(const TensorList& tensors, const Stream& stream) {
   std::vector<BufferView> views;
   for (const TensorLike& tensor : tensors) views.push_back(import_destination(tensor, &stream));
   return views;
 }
 
-Event submit(const Stream& self, const Task& task, const Tensors& reads, const Tensors& writes) {
+Event submit(const Stream& self, const Task& task, const TensorList& reads,
+             const TensorList& writes) {
   const std::vector<BufferView> read = import_views(reads, &self);
   const std::vector<BufferView> written = import_written(writes, self);
   return without_gil([&, call = Callback(task)] { return self.submit(read, written, call); });
 }
 
-Event launch(const Stream& self, const Kernel& kernel, const Tensors& reads,
-             const Tensors& writes) {
+Event launch(const Stream& self, const Kernel& kernel, const TensorList& reads,
+             const TensorList& writes) {
   const std::vector<BufferView> read = import_views(reads, &self);
   const std::vector<BufferView> written = import_written(writes, self);
   const auto with_address = [call = Callback(kernel)](void* native) {

@@ -26,30 +26,33 @@ struct Elements {
   BufferView view;
 };
 
-using Self = Bound<Elements>;
+using BoundElements = Bound<Elements>;
 
 Elements start_of(const Buffer& buffer, std::size_t length, DType dtype) {
   const Shape shape{length};
   return {BufferView(buffer, 0, byte_size(shape, dtype)).typed(dtype).shaped(shape)};
 }
 
-void allocate(Self* self, const Like<Device>& device, std::size_t length,
-              const Like<DType>& dtype) {
-  new (self) Self(without_gil([length, named = device.get(), type = dtype.get()] {
+void allocate_elements(BoundElements* self, const Like<Device>& device, std::size_t length,
+                       const Like<DType>& dtype) {
+  new (self) BoundElements(without_gil([length, named = device.get(), type = dtype.get()] {
     return start_of(Buffer(named, {byte_size({length}, type), full_usage}), length, type);
   }));
 }
 
-Event copy_from(const Self& self, const TensorLike& src, const std::optional<Stream>& stream) {
+Event copy_from(const BoundElements& self, const TensorLike& src,
+                const std::optional<Stream>& stream) {
   return copy_views(self.view(), import_view(src, pointer_to(stream)), stream);
 }
 
-Event copy_from_host(const Self& self, const TensorLike& src, const std::optional<Stream>& stream) {
+Event copy_from_host(const BoundElements& self, const TensorLike& src,
+                     const std::optional<Stream>& stream) {
   const BufferView values = import_view(src, nullptr);
   return copy_views(self.view(), stream ? duplicate_on(Device::cpu(), values) : values, stream);
 }
 
-Event copy_to(const Self& self, const TensorLike& dst, const std::optional<Stream>& stream) {
+Event copy_to(const BoundElements& self, const TensorLike& dst,
+              const std::optional<Stream>& stream) {
   return copy_views(import_destination(dst, pointer_to(stream)), self.view(), stream);
 }
 
@@ -57,11 +60,12 @@ Event copy_to(const Self& self, const TensorLike& dst, const std::optional<Strea
 
 void bind_typed_buffer(nb::module_& module) {
   bind_memory_class<Elements>(module, "TypedBuffer", "A vector in a device's pooled memory.")
-      .def("__init__", &allocate, "device"_a, "length"_a, "dtype"_a, "Uninitialised.")
+      .def("__init__", &allocate_elements, "device"_a, "length"_a, "dtype"_a, "Uninitialised.")
       .def_static(
           "from_allocation",
           [](const Bound<Buffer>& buffer, std::size_t length, const Like<DType>& dtype) {
-            return Self(start_of(buffer.value, length, dtype.get()), buffer.lease_holder());
+            return BoundElements(start_of(buffer.value, length, dtype.get()),
+                                 buffer.lease_holder());
           },
           "buffer"_a, "length"_a, "dtype"_a, "The start of an existing buffer.")
       .def_prop_ro("size", &ask<Elements, &Elements::size>, "The number of elements.")
@@ -71,7 +75,7 @@ void bind_typed_buffer(nb::module_& module) {
       .def_prop_ro("device", &ask<Elements, &Elements::device>)
       .def(
           "device_ptr",
-          [](const Self& self) {
+          [](const BoundElements& self) {
             return reinterpret_cast<std::uintptr_t>(self.view().device_ptr());
           },
           "As `BufferView.device_ptr`.")
@@ -82,7 +86,8 @@ void bind_typed_buffer(nb::module_& module) {
       .def("copy_to_host", &copy_to, "dst"_a, "stream"_a = nb::none(), "`copy(dst, self)`.")
       .def(
           "fill",
-          [](const Self& self, const Like<Scalar>& value, const std::optional<Stream>& stream) {
+          [](const BoundElements& self, const Like<Scalar>& value,
+             const std::optional<Stream>& stream) {
             return fill_view(self.view(), value.get(), stream);
           },
           "value"_a, "stream"_a = nb::none(), "`fill(self, value)`.");

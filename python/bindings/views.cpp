@@ -7,8 +7,8 @@ namespace {
 
 using Integers = std::vector<std::int64_t>;
 
-void construct(View* self, const TensorLike& tensor, std::size_t offset,
-               std::optional<std::size_t> size) {
+void construct_view(View* self, const TensorLike& tensor, std::size_t offset,
+                    std::optional<std::size_t> size) {
   BufferView view = import_view(tensor, nullptr);
   if (offset > 0 || size) {
     view = BufferView(view, offset, size.value_or(view.size() - std::min(offset, view.size())));
@@ -23,7 +23,7 @@ void bind_views(nb::module_& module) {
   bind_memory_class<BufferView>(module, "BufferView",
                                 "Some of a buffer's bytes, perhaps seen as a strided tensor. "
                                 "Making one moves no data.")
-      .def("__init__", &construct, "tensor"_a, "offset"_a = 0, "size"_a = nb::none(),
+      .def("__init__", &construct_view, "tensor"_a, "offset"_a = 0, "size"_a = nb::none(),
            "Views any tensor, and keeps it alive. An offset or a size picks untyped bytes.")
       .def_prop_ro("buffer",
                    [](const View& self) { return Bound(self.value.buffer(), self.lease_holder()); })

@@ -2,6 +2,8 @@
 #include <string>
 #include <variant>
 
+#include <ferry/backend.hpp>
+
 #include "public_names.hpp"
 
 namespace public_names {
