@@ -56,7 +56,7 @@ void convert(const Options& options) {
                 {"files", as_text(result.files)},
                 {"copied_files", as_text(result.copied_files)},
                 {"warnings", result.warnings},
-                {"tensors", tensors_to_json(result.tensors, result.files)}});
+                {"tensors", tensors_to_json(result.tensors)}});
     return;
   }
   std::cout << fmt::format("wrote {} ({}) in {} to {} in {}, with a peak of {} of host memory\n",

@@ -12,7 +12,7 @@ namespace {
 
 Json json_of(const TensorDifference& difference) {
   const auto described = [](const std::optional<TensorInfo>& tensor) {
-    return tensor ? tensors_to_json({*tensor}, {}).front() : Json();
+    return tensor ? tensors_to_json({*tensor}).front() : Json();
   };
   Json largest;
   if (const std::optional<double> number = difference.largest_difference) {

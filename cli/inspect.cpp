@@ -73,13 +73,21 @@ void print_as_json(const Checkpoint& checkpoint, const std::vector<TensorInfo>& 
                        {"bytes", share.bytes}});
   }
   const std::optional<std::size_t> parameters = count_parameters(checkpoint, tensors);
-  // The map's keys are distinct, so there is no need to search for each as it is added.
+  std::vector<std::pair<std::string, std::string>> files;
+  std::vector<std::pair<std::string, std::string>> encodings;
+  for (const TensorInfo& tensor : tensors) {
+    files.emplace_back(tensor.name, checkpoint.files()[tensor.file].filename());
+    if (!tensor.encoding.empty()) encodings.emplace_back(tensor.name, tensor.encoding);
+  }
+  // These keys are distinct, so there is no need to search for each as it is added.
   const Json::object_t metadata(checkpoint.metadata().begin(), checkpoint.metadata().end());
   print_json({{"bytes", total_bytes(tensors)},
               {"parameters", parameters ? Json(*parameters) : Json()},
               {"summary", summary},
               {"metadata", metadata},
-              {"tensors", tensors_to_json(tensors, checkpoint.files())}});
+              {"tensors", tensors_to_json(tensors)},
+              {"file_of", Json::object_t(files.begin(), files.end())},
+              {"encoding_of", Json::object_t(encodings.begin(), encodings.end())}});
 }
 
 void print_tensors(const Checkpoint& checkpoint, const std::vector<TensorInfo>& tensors) {

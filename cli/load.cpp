@@ -68,7 +68,7 @@ void load(const Options& options) {
                   {"requests", reads.requests},
                   {"retries", reads.retries}}},
                 {"verified", options.verify},
-                {"tensors", tensors_to_json(tensors, checkpoint->files(), checksums)}});
+                {"tensors", tensors_to_json(tensors, checksums)}});
     return;
   }
   std::cout << fmt::format("loaded {} ({}) onto {} in {}: {}, with a peak of {} of host memory\n",

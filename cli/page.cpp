@@ -97,16 +97,16 @@ void page(const Options& options) {
   const PagerStats stats = pager.stats();
 
   if (options.json) {
-    print_json({{"device", stream.device().name()},
-                {"bytes", total_bytes(tensors)},
-                {"seconds", seconds},
-                {"passes", options.passes},
-                {"layers", keys.size()},
-                {"peak_memory", peak_memory()},
-                {"stats", to_json(stats)},
-                {"verified", options.verify},
-                {"tensors", tensors_to_json(tensors, checkpoint.files(),
-                                            verifier ? verifier->checksums() : Checksums())}});
+    print_json(
+        {{"device", stream.device().name()},
+         {"bytes", total_bytes(tensors)},
+         {"seconds", seconds},
+         {"passes", options.passes},
+         {"layers", keys.size()},
+         {"peak_memory", peak_memory()},
+         {"stats", to_json(stats)},
+         {"verified", options.verify},
+         {"tensors", tensors_to_json(tensors, verifier ? verifier->checksums() : Checksums())}});
     return;
   }
   std::cout << fmt::format("swept {} ({}) through {}, {}, in {}\n\n",

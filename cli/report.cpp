@@ -22,16 +22,13 @@ void warn(std::string_view message) {
   std::cerr << "ferry: warning: " << printable(message) << '\n';
 }
 
-Json tensors_to_json(const std::vector<TensorInfo>& tensors,
-                     const std::vector<std::filesystem::path>& files, const Checksums& checksums) {
+Json tensors_to_json(const std::vector<TensorInfo>& tensors, const Checksums& checksums) {
   Json list = Json::array();
   for (const TensorInfo& tensor : tensors) {
     Json entry{{"name", tensor.name},
                {"dtype", tensor.dtype_name},
                {"shape", std::vector(tensor.shape.begin(), tensor.shape.end())},
                {"nbytes", tensor.nbytes}};
-    if (!tensor.encoding.empty()) entry["encoding"] = tensor.encoding;
-    if (files.size() > 1) entry["file"] = files[tensor.file].filename().native();
     if (const auto found = checksums.find(tensor.name); found != checksums.end()) {
       entry["xxh3"] = fmt::format("{:016x}", found->second);
     }

@@ -23,11 +23,8 @@ void warn(std::string_view message);
 
 using Checksums = std::map<std::string, std::uint64_t>;
 
-/// A list, in which each shows its encoding and checksum if it has them, and its file if there are
-/// several.
-Json tensors_to_json(const std::vector<TensorInfo>& tensors,
-                     const std::vector<std::filesystem::path>& files,
-                     const Checksums& checksums = {});
+/// A list, in which those that have a checksum show it.
+Json tensors_to_json(const std::vector<TensorInfo>& tensors, const Checksums& checksums = {});
 
 /// "522.7 MiB"
 std::string size_text(std::size_t bytes);

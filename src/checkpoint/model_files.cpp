@@ -20,7 +20,7 @@ namespace fs = std::filesystem;
 constexpr std::size_t largest_model_file = 64 * MiB;
 constexpr std::size_t most_model_files = 50;  // Each keeps descriptors open until the commit.
 
-/// Asked for by name where a folder cannot be listed, as on a web server.
+/// Asked for by name where a listing shows nothing but weights, as a web server's does.
 constexpr std::array usual_model_files{"adapter_config.json",
                                        "added_tokens.json",
                                        "chat_template.jinja",
@@ -88,8 +88,10 @@ ModelFiles::ModelFiles(const Catalog& source, fs::path destination, const Conver
 
 /// Those of the folder itself come first. A subfolder with weights is a model of its own.
 std::vector<fs::path> ModelFiles::find_files() {
-  std::vector<std::string> names = store_.list(source_);
-  if (names.empty()) return {usual_model_files.begin(), usual_model_files.end()};
+  const std::vector<std::string> names = store_.list(source_);
+  if (!store_.is_local() && std::ranges::all_of(names, holds_weights)) {
+    return {usual_model_files.begin(), usual_model_files.end()};
+  }
   std::vector<fs::path> files;
   std::vector<fs::path> in_subfolders;
   for (const std::string& name : names) {

@@ -103,8 +103,8 @@ def test_it_casts_filters_and_shards(tmp_path):
     assert_same(read_folder(out), expected | {"steps": torch.arange(7)})
     index = json.loads((out / "model.safetensors.index.json").read_text())
     assert len(set(index["weight_map"].values())) == 2
-    listed = ferry_json("inspect", out)["tensors"]
-    assert {tensor["name"]: tensor["file"] for tensor in listed} == index["weight_map"]
+    assert ferry_json("inspect", out)["file_of"] == index["weight_map"]
+    assert index["weight_map"]["rows"] in ferry("inspect", out, "--only", "^rows").stdout
     assert "matches no tensor" in ferry("convert", source, out, "--only", "zz", status=1).stderr
     assert "no regular expression" in ferry("convert", source, out, "--only", "(", status=2).stderr
 

@@ -40,6 +40,7 @@ def test_the_summary_counts_the_weights_that_packed_codes_stand_for(tmp_path):
         {"dtype": "I32", "encoding": "gptq", "tensors": 2, "bytes": 1056},
     ]
     assert ferry_json("inspect", tmp_path, "--only", "^up")["parameters"] == 64 * 32
+    assert report["encoding_of"] == {name: "gptq" for name in tensors if name != "norm"}
     assert "I32 in gptq" in ferry("inspect", tmp_path).stdout
 
     config["quant_method"] = "unheard-of"
