@@ -57,7 +57,9 @@ class Parser {
       return parameter.name.empty() && !given_.contains(&parameter);
     });
     if (found == command_.parameters.end()) {
-      throw UsageError(fmt::format("{} does not expect the argument {}", command_.name, value));
+      const bool may_have_secrets = value.find("://") != std::string_view::npos;
+      throw UsageError(fmt::format("{} does not expect the argument {}", command_.name,
+                                   may_have_secrets ? "that is a URL" : value));
     }
     give(*found, value);
   }

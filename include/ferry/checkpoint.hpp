@@ -127,7 +127,8 @@ class Checkpoint {
   void check_complete() const;
 
   /// Blocks until `bytes` hold those of `files()[file]` from `offset` on, as they are stored.
-  void read_file(std::size_t file, std::uint64_t offset, std::span<std::byte> bytes) const;
+  void read_file(std::size_t file, std::uint64_t offset, std::span<std::byte> bytes,
+                 const StopToken& stop = {}) const;
 
   /// Allocates the tensors on the stream's device and starts to read them, without waiting. Each
   /// completes or fails on its own, and other streams may use it as soon as it has arrived. The

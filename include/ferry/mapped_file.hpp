@@ -23,6 +23,8 @@ class MappedFile {
 
   /// The whole file. It stays valid while any copy of this lives.
   [[nodiscard]] std::span<std::byte> bytes() const;
+  /// The same as a view, which keeps the mapping alive but does not keep the file open.
+  [[nodiscard]] BufferView view() const;
 
   /// Says that those bytes are about to be used. They are read in the background, and after them as
   /// many again as have been asked for so far, up to 256 MiB. Throws `Io` if the file has changed.

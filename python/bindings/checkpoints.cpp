@@ -119,7 +119,12 @@ nb::bytearray read_file(const Checkpoint& self, std::size_t file, std::uint64_t 
       PyByteArray_FromStringAndSize(nullptr, static_cast<Py_ssize_t>(size)));
   if (!bytes.is_valid()) throw nb::python_error();
   const std::span room(reinterpret_cast<std::byte*>(PyByteArray_AsString(bytes.ptr())), size);
-  without_gil([&] { self.read_file(file, offset, room); });
+  if (!self.path().empty()) {  // A local file keeps nobody waiting.
+    without_gil([&] { self.read_file(file, offset, room); });
+  } else {
+    with_signal_watch(std::nullopt,
+                      [&](const StopToken& stop) { self.read_file(file, offset, room, stop); });
+  }
   return bytes;
 }
 

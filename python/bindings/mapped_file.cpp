@@ -11,12 +11,7 @@ void bind_mapped_file(nb::module_& module) {
                          "shrinks under it ends the process.")
       .def(nb::init<const Checkpoint&, std::size_t>(), "checkpoint"_a, "file"_a = 0)
       .def(
-          "view",
-          [](const MappedFile& self) {
-            const std::span<std::byte> bytes = self.bytes();
-            return View(
-                BufferView::wrap(bytes.data(), bytes.size(), std::make_shared<MappedFile>(self)));
-          },
+          "view", [](const MappedFile& self) { return View(self.view()); },
           "The whole file. The view keeps the mapping alive.")
       .def("will_need", &MappedFile::will_need, "offset"_a, "size"_a,
            "Has those bytes read in the background, and some after them. Raises `IoError` if the "

@@ -4,6 +4,8 @@
 #include <memory>
 #include <optional>
 
+#include <ferry/error.hpp>
+
 #include "gil.hpp"
 
 namespace ferry::python {
@@ -42,5 +44,18 @@ struct SignalWatch {
   const std::optional<StopFlag>* given;
   std::optional<nb::python_error>* raised;
 };
+
+/// Calls `function` with such a token and without the GIL. If a handler raised, so does this.
+template <class Function>
+auto with_signal_watch(const std::optional<StopFlag>& given, Function function) {
+  std::optional<nb::python_error> raised;
+  try {
+    const WithoutGil released;
+    return function(SignalWatch{&given, &raised});
+  } catch (const Error&) {
+    if (raised) throw std::move(*raised);
+    throw;
+  }
+}
 
 }  // namespace ferry::python

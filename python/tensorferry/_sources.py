@@ -33,7 +33,10 @@ class AbstractFileSystem(Protocol):
 Contents: TypeAlias = memoryview | BinaryFile
 
 # What fsspec's file systems call the things that change with a file's contents.
-_VERSION_KEYS = "size", "ETag", "etag", "generation", "mtime", "created", "LastModified", "ino"
+_VERSION_KEYS = (
+    *("size", "ETag", "etag", "generation", "blob_id", "sha", "ino"),
+    *("mtime", "created", "LastModified", "last_modified", "modify", "modificationTime"),
+)
 _CONCURRENT_PROTOCOLS = "memory", "file", ("file", "local")
 
 Read: TypeAlias = Callable[[int, int], bytes]  # Given an offset and a size.
@@ -142,7 +145,7 @@ class FileSystem:
 def of_url(location: bytes) -> tuple[FileSystem, str] | None:
     """The file system that fsspec has for a URL, and the name there. None if it is no URL."""
     url = os.fsdecode(location)
-    scheme = re.match(r"[a-z][a-z0-9+]*(?=://)", url)
+    scheme = re.match(r"(?:[a-z][a-z0-9+]*::)*[a-z][a-z0-9+]*(?=://)", url)  # Some are chains.
     if not scheme:
         return None
     try:

@@ -149,13 +149,22 @@ void add_unindexed(Catalog& catalog, const FileStore& store, std::unique_ptr<Fil
   list_names(catalog);
 }
 
-/// transformers takes the single file, so the user may not get the weights that they expect.
+/// transformers would take another file of the folder, so the user may not get the weights that
+/// they expect.
 void warn_of_passed_over_file(Catalog& catalog, const FileStore& store) {
-  const std::optional<fs::path> single = single_file_for(catalog.path);
-  if (!single || std::ranges::count(catalog.paths, *single) > 0 || !store.has_file(*single)) return;
-  catalog.warnings.push_back(
-      concat(printable(catalog.path.native()), ": this index was opened, and not ",
-             quote(single->filename().native()), " beside it; name that file to open it instead"));
+  for (const fs::path& other : preferred_by_transformers(catalog.path)) {
+    if (std::ranges::count(catalog.paths, other) > 0) continue;
+    try {
+      if (!store.has_file(other)) continue;
+    } catch (const Error& error) {
+      if (error.error_number() != EACCES) throw;
+      continue;  // Some servers say so of any file that is not there.
+    }
+    catalog.warnings.push_back(concat(printable(catalog.path.native()), ": this ",
+                                      catalog.path.extension() == ".json" ? "index" : "file",
+                                      " was opened, and not ", quote(other.filename().native()),
+                                      " beside it; name that file to open it instead"));
+  }
 }
 
 }  // namespace

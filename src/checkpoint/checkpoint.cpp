@@ -5,6 +5,7 @@
 #include "checkpoint/open_url.hpp"
 #include "checkpoint/selection.hpp"
 #include "remote/http_client.hpp"
+#include "remote/location.hpp"
 #include "runtime/internal.hpp"
 
 namespace ferry {
@@ -20,6 +21,10 @@ Checkpoint Checkpoint::open(const std::filesystem::path& path) { return open(pat
 
 Checkpoint Checkpoint::open(const std::filesystem::path& path, const OpenOptions& options) {
   if (!options.file_system && is_url(path)) return Checkpoint(open_url(path, options));
+  if (std::error_code absent;
+      !options.file_system && has_scheme(path) && !std::filesystem::exists(path, absent)) {
+    refuse_scheme(path);
+  }
   return Checkpoint(Catalog::open(path, options));
 }
 
@@ -95,11 +100,11 @@ void Checkpoint::check_complete() const {
   if (!catalog.absent.empty()) static_cast<void>(catalog.tensor(catalog.absent.begin()->first));
 }
 
-void Checkpoint::read_file(std::size_t file, std::uint64_t offset,
-                           std::span<std::byte> bytes) const {
+void Checkpoint::read_file(std::size_t file, std::uint64_t offset, std::span<std::byte> bytes,
+                           const StopToken& stop) const {
   const File& stored = Internal::catalog(*this)->file(file, {offset, offset + bytes.size()});
   const ReadRequest request{offset, bytes};
-  if (!bytes.empty()) stored.read({&request, 1}, {});
+  if (!bytes.empty()) stored.read({&request, 1}, stop);
   stored.counters().buffered += bytes.size();
 }
 

@@ -81,10 +81,22 @@ class Conversion {
   }
 
  private:
+  /// Codes that were written without their scales would pass for weights.
+  [[nodiscard]] std::optional<std::vector<std::string>> names_with_parts() const {
+    if (!options_.names || options_.dequantize) return options_.names;
+    std::vector<std::string> names = *options_.names;
+    std::set<const TensorInfo*> named;
+    for (const std::string& name : names) named.insert(&catalog_.tensor(name));
+    for (const TensorInfo& tensor : source_.tensors()) {
+      if (named.contains(catalog_.decoded.codes_for_part(tensor))) names.push_back(tensor.name);
+    }
+    return names;
+  }
+
   void choose_tensors() {
     if (!options_.names) source_.check_complete();
     const LoadOptions loading{
-        .names = options_.names, .dtype = options_.dtype, .dequantize = options_.dequantize};
+        .names = names_with_parts(), .dtype = options_.dtype, .dequantize = options_.dequantize};
     std::vector<std::string> not_cast;
     for (const Selection& selection : select(catalog_, loading)) {
       const TensorInfo& tensor = selection.tensor();
@@ -93,8 +105,8 @@ class Conversion {
              ", which safetensors cannot hold; decode it with dequantize");
       }
       // Codes that were cast would pass for weights, though they lack their scales.
-      const bool stays_quantised = !options_.dequantize && (catalog_.decoded.with_codes(tensor) ||
-                                                            catalog_.decoded.absorbs(tensor));
+      const bool stays_quantised =
+          !options_.dequantize && catalog_.decoded.codes_for_part(tensor) != nullptr;
       if (stays_quantised && options_.dtype) not_cast.push_back(tensor.name);
       read_.push_back(&tensor);
       written_.push_back(stays_quantised ? tensor : selection.info());
@@ -129,6 +141,16 @@ class Conversion {
     if (catalog_.local_path.empty()) return;
     check(catalog_.path);
     std::ranges::for_each(catalog_.paths, check);
+
+    // There, the usual name is that of the model's own weights, such as those beside a variant.
+    std::error_code absent;
+    if (!fs::equivalent(target_.folder, catalog_.local_path.parent_path(), absent)) return;
+    for (const fs::path& old :
+         {target_.file, fs::path(concat(target_.file.native(), index_suffix))}) {
+      if (!fs::exists(old, absent)) continue;
+      fail_on(old, ErrorCode::InvalidArgument,
+              "the source's own folder has this already; name the file to write");
+    }
   }
 
   void write(const SavePlan::Shard& shard, const Sink& file, ProgressTracker& progress) {
@@ -184,7 +206,11 @@ ConvertResult convert(const Checkpoint& source, const fs::path& destination,
 
 ConvertResult convert(const fs::path& source, const fs::path& destination,
                       const ConvertOptions& options) {
-  return convert(Checkpoint::open(source, {.stop = options.stop}), destination, options);
+  const Checkpoint opened = Checkpoint::open(source, {.stop = options.stop});
+  ConvertResult result = convert(opened, destination, options);
+  result.warnings.insert(result.warnings.begin(), opened.warnings().begin(),
+                         opened.warnings().end());
+  return result;
 }
 
 std::string to_string(const ConvertOptions& options) {

@@ -17,6 +17,13 @@ std::pair<std::string_view, std::string_view> split_name(std::string_view name) 
   return {name.substr(0, length), name.substr(length)};
 }
 
+/// Up to and with the last dot, but "layer." also for "layer.weight.absmax".
+std::string_view module_of(std::string_view name) noexcept {
+  if (name.starts_with("weight.")) return {};
+  const std::size_t weight = name.find(".weight.");
+  return weight == name.npos ? split_name(name).first : name.substr(0, weight + 1);
+}
+
 bool mentions(std::string_view text, std::initializer_list<std::string_view> words) noexcept {
   return std::ranges::any_of(words, [&](auto word) { return text.find(word) != text.npos; });
 }
@@ -52,7 +59,8 @@ TensorInfo decoded_info(std::string name, const TensorInfo& codes,
 
 DecodedTensors::DecodedTensors(Catalog& catalog, const FileStore* store) {
   const std::vector<TensorInfo>& tensors = catalog.contents.tensors;
-  if (std::ranges::none_of(tensors, may_hold_codes)) return;
+  refuse_codes_stored_as_floats(catalog);
+  if (by_codes_.empty() && std::ranges::none_of(tensors, may_hold_codes)) return;
   QuantisationConfig config;
   const bool describes_itself = is_gguf(catalog.files.front()->start());
   if (store && !describes_itself) {
@@ -94,14 +102,16 @@ void DecodedTensors::recognise(Catalog& catalog, const TensorInfo& codes,
 
     std::vector<TensorInfo>& tensors = catalog.contents.tensors;
     for (const TensorInfo* part : builder.taken()) {
-      if (part != &codes) absorbed_.insert(part);
+      if (part != &codes) absorbed_.emplace(part, &codes);
       if (builder.encoding.name.empty()) continue;
       tensors[as_size(part - tensors.data())].encoding = builder.encoding.name;
     }
     // These are for quantising the module's input, which decoded weights have no need of.
     for (const char* unused : {"input_scale", "input_scale_ub", "input_global_scale",
                                "input_zero_point", "activation_scale"}) {
-      if (const TensorInfo* found = catalog.by_name.find(module + unused)) absorbed_.insert(found);
+      for (const std::string& name : {module + unused, codes.name + '_' + unused}) {
+        if (const TensorInfo* found = catalog.by_name.find(name)) absorbed_.emplace(found, &codes);
+      }
     }
     decoded.encoding = std::move(builder.encoding);
     return add(codes, std::move(decoded));
@@ -112,11 +122,9 @@ void DecodedTensors::recognise(Catalog& catalog, const TensorInfo& codes,
 void DecodedTensors::refuse_codes_without_scales(const Catalog& catalog, bool is_quantised) {
   std::map<std::string_view, const TensorInfo*> scale_in_module;
   for (const TensorInfo& tensor : catalog.contents.tensors) {
-    const auto [module, last] = split_name(tensor.name);
+    const std::string_view last = split_name(tensor.name).second;
     if (absorbs(tensor) || !mentions(last, {"scale", "absmax", "SCB"})) continue;
-    constexpr std::string_view owner = "weight.";  // As in "layer.weight.absmax".
-    scale_in_module.emplace(
-        module.substr(0, module.size() - (module.ends_with(owner) ? owner.size() : 0)), &tensor);
+    scale_in_module.emplace(module_of(tensor.name), &tensor);
   }
   for (const TensorInfo& tensor : catalog.contents.tensors) {
     if (!may_hold_codes(tensor) || with_codes(tensor) || absorbs(tensor)) continue;
@@ -136,9 +144,24 @@ void DecodedTensors::refuse_codes_without_scales(const Catalog& catalog, bool is
   }
 }
 
+/// bitsandbytes can keep its packed codes in a tensor of any dtype.
+void DecodedTensors::refuse_codes_stored_as_floats(const Catalog& catalog) {
+  constexpr std::string_view ending = ".absmax";
+  for (const TensorInfo& scale : catalog.contents.tensors) {
+    const std::string_view name = scale.name;
+    if (!name.ends_with(ending)) continue;
+    const TensorInfo* codes = catalog.by_name.find(name.substr(0, name.size() - ending.size()));
+    if (codes == nullptr || may_hold_codes(*codes)) continue;
+    const std::string reason = concat(describe_stored(*codes), " with ", describe_stored(scale),
+                                      " is no scheme that is known");
+    add(*codes, {*codes, {}, std::make_shared<Error>(ErrorCode::Unsupported, reason)});
+  }
+}
+
 void DecodedTensors::add(const TensorInfo& codes, DecodedTensor decoded) {
   const DecodedTensor& added = by_codes_.emplace(&codes, std::move(decoded)).first->second;
   codes_by_name_.emplace(added.info.name, &codes);
+  if (added.failure) undecodable_by_module_.emplace(module_of(codes.name), &codes);
 }
 
 const DecodedTensor* DecodedTensors::with_codes(const TensorInfo& stored) const noexcept {
@@ -153,6 +176,14 @@ const TensorInfo* DecodedTensors::codes_of(std::string_view name) const noexcept
 
 bool DecodedTensors::absorbs(const TensorInfo& stored) const noexcept {
   return absorbed_.contains(&stored) && !with_codes(stored);
+}
+
+const TensorInfo* DecodedTensors::codes_for_part(const TensorInfo& stored) const noexcept {
+  if (with_codes(stored)) return &stored;
+  if (const auto found = absorbed_.find(&stored); found != absorbed_.end()) return found->second;
+  const auto found = undecodable_by_module_.find(module_of(stored.name));
+  return found == undecodable_by_module_.end() || stored.name.ends_with("bias") ? nullptr
+                                                                                : found->second;
 }
 
 }  // namespace ferry::detail

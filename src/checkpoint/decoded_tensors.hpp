@@ -1,7 +1,6 @@
 #pragma once
 
 #include <map>
-#include <set>
 #include <string>
 #include <string_view>
 
@@ -41,15 +40,20 @@ class DecodedTensors {
   [[nodiscard]] const TensorInfo* codes_of(std::string_view name) const noexcept;
   /// Whether it is left out, as a scale or the like.
   [[nodiscard]] bool absorbs(const TensorInfo& stored) const noexcept;
+  /// The codes that it is or goes with, or null for a plain tensor. Where the scheme is not known,
+  /// that is so for every tensor of their module but its bias.
+  [[nodiscard]] const TensorInfo* codes_for_part(const TensorInfo& stored) const noexcept;
 
  private:
   void recognise(Catalog& catalog, const TensorInfo& codes, const QuantisationConfig& config);
   void refuse_codes_without_scales(const Catalog& catalog, bool is_quantised);
+  void refuse_codes_stored_as_floats(const Catalog& catalog);
   void add(const TensorInfo& codes, DecodedTensor decoded);
 
   std::map<const TensorInfo*, DecodedTensor> by_codes_;
   std::map<std::string_view, const TensorInfo*> codes_by_name_;
-  std::set<const TensorInfo*> absorbed_;
+  std::map<const TensorInfo*, const TensorInfo*> absorbed_;  // Each with its codes.
+  std::map<std::string_view, const TensorInfo*> undecodable_by_module_;
   Failure config_failure_;
 };
 

@@ -201,12 +201,17 @@ fs::path locate_checkpoint(const FileStore& store, const fs::path& path,
   return path;
 }
 
-std::optional<fs::path> single_file_for(const fs::path& index) {
-  const std::string name = index.filename();
+std::vector<fs::path> preferred_by_transformers(const fs::path& chosen) {
+  const std::string name = chosen.filename();
+  const fs::path folder = chosen.parent_path();
   const std::size_t at = name.rfind(index_ending);
-  if (at == std::string::npos || index.extension() != ".json") return std::nullopt;
-  const std::string variant = index.stem().native().substr(at + index_ending.size());
-  return index.parent_path() / concat(name.substr(0, at), variant, safetensors_extension);
+  if (at != std::string::npos && chosen.extension() == ".json") {
+    const std::string variant = chosen.stem().native().substr(at + index_ending.size());
+    return {folder / concat(name.substr(0, at), variant, safetensors_extension)};
+  }
+  if (std::ranges::any_of(usual_stems, [&](auto stem) { return name.starts_with(stem); }))
+    return {};
+  return {folder / "pytorch_model.bin", folder / concat("pytorch_model.bin", index_suffix)};
 }
 
 std::string usual_name_for(const fs::path& checkpoint) {

@@ -1,7 +1,8 @@
 #pragma once
 
 #include <filesystem>
-#include <optional>
+#include <string>
+#include <vector>
 
 #include <ferry/checkpoint.hpp>
 
@@ -14,8 +15,9 @@ namespace ferry::detail {
 std::filesystem::path locate_checkpoint(const FileStore& store, const std::filesystem::path& path,
                                         const OpenOptions& options);
 
-/// The name that an index's checkpoint would have as one file. Empty for any other path.
-std::optional<std::filesystem::path> single_file_for(const std::filesystem::path& index);
+/// The files that transformers would take instead of the one that was chosen in a folder, if they
+/// were there: the single file for an index, and PyTorch's files for one with an unusual name.
+std::vector<std::filesystem::path> preferred_by_transformers(const std::filesystem::path& chosen);
 
 /// Makes the folder that `file` is to be saved into, if it is not there. Throws `InvalidArgument`
 /// if opening the folder afterwards would find another checkpoint.

@@ -17,6 +17,10 @@ MappedFile::MappedFile(const Checkpoint& checkpoint, std::size_t file)
 
 std::span<std::byte> MappedFile::bytes() const { return alive(mapping_, "MappedFile").bytes(); }
 
+BufferView MappedFile::view() const {
+  return BufferView::wrap(bytes().data(), bytes().size(), mapping_);
+}
+
 void MappedFile::will_need(std::uint64_t offset, std::size_t size) const {
   const Range stored{offset, offset + size};
   const File& file = Internal::catalog(checkpoint_)->file(file_, stored);

@@ -49,6 +49,14 @@ bool holds_weights(const fs::path& name) {
   });
 }
 
+/// Whether it is named as a whole model is, in any library's format.
+bool is_named_as_model(std::string_view name) noexcept {
+  constexpr std::array stems{"model",       "pytorch_model", "diffusion_pytorch_model",
+                             "tf_model",    "flax_model",    "rust_model",
+                             "consolidated"};
+  return std::ranges::any_of(stems, [&](const char* stem) { return name.starts_with(stem); });
+}
+
 }  // namespace
 
 NewFolder::NewFolder(fs::path path) {
@@ -76,7 +84,7 @@ ModelFiles::ModelFiles(const Catalog& source, fs::path destination, const Conver
     return;
   }
   try {
-    for (const fs::path& name : find_files()) stage(name);
+    for (const fs::path& name : find_files(source)) stage(name);
   } catch (const Error& error) {
     // A signed URL or a narrow policy may give access to the weights alone.
     if (store_.is_local() || error.error_number() != EACCES) throw;
@@ -87,7 +95,7 @@ ModelFiles::ModelFiles(const Catalog& source, fs::path destination, const Conver
 }
 
 /// Those of the folder itself come first. A subfolder with weights is a model of its own.
-std::vector<fs::path> ModelFiles::find_files() {
+std::vector<fs::path> ModelFiles::find_files(const Catalog& source) {
   const std::vector<std::string> names = store_.list(source_);
   if (!store_.is_local() && std::ranges::all_of(names, holds_weights)) {
     return {usual_model_files.begin(), usual_model_files.end()};
@@ -95,7 +103,15 @@ std::vector<fs::path> ModelFiles::find_files() {
   std::vector<fs::path> files;
   std::vector<fs::path> in_subfolders;
   for (const std::string& name : names) {
-    if (holds_weights(name) || (options_.dequantize && is_quantisers_file(name))) continue;
+    if (options_.dequantize && is_quantisers_file(name)) continue;
+    if (holds_weights(name)) {
+      const auto is_this = [&](const fs::path& path) { return path.filename() == name; };
+      if (!is_named_as_model(name) && !is_this(source.path) &&
+          std::ranges::none_of(source.paths, is_this)) {
+        left_out_.push_back(name);
+      }
+      continue;
+    }
     if (store_.has_file(source_ / name)) {
       files.emplace_back(name);
       continue;

@@ -37,7 +37,7 @@ class ModelFiles {
   std::vector<std::filesystem::path> commit();
 
  private:
-  std::vector<std::filesystem::path> find_files();
+  std::vector<std::filesystem::path> find_files(const Catalog& source);
   void stage(const std::filesystem::path& name);
   [[nodiscard]] std::string up_to_date(const File& config) const;
 

@@ -10,6 +10,7 @@
 #include "checkpoint/save_plan.hpp"
 #include "checkpoint/save_target.hpp"
 #include "checkpoint/snapshot.hpp"
+#include "remote/location.hpp"
 #include "runtime/internal.hpp"
 #include "runtime/registry.hpp"
 #include "runtime/timeline.hpp"
@@ -141,7 +142,8 @@ PendingSave save_async(const fs::path& path, const NamedViews& tensors, const St
                        const SaveOptions& options) {
   return as_save([&] {
     std::error_code no_working_folder;  // It may change before the save runs.
-    const SaveTarget target(fs::absolute(path, no_working_folder), options);
+    const SaveTarget target(has_scheme(path) ? path : fs::absolute(path, no_working_folder),
+                            options);
     SavePlan plan(tensors, options);
     const std::optional<Snapshot> snapshot = Snapshot::try_allocate(tensors);
     const NamedViews& written = snapshot ? snapshot->copies() : tensors;

@@ -4,6 +4,7 @@
 #include "checkpoint/pending_saves.hpp"
 #include "formats/index.hpp"
 #include "formats/safetensors.hpp"
+#include "remote/location.hpp"
 
 namespace ferry::detail {
 namespace {
@@ -19,7 +20,7 @@ fs::path identity_of(const fs::path& path) {
 
 SaveTarget::SaveTarget(const fs::path& path, const SaveOptions& options) : file(path) {
   if (path.empty()) fail(ErrorCode::InvalidArgument, "the path is empty");
-  if (is_url(path)) {
+  if (has_scheme(path)) {
     fail(ErrorCode::Unsupported, "a URL cannot be written to; save to a folder, and upload that");
   }
   if (!options.only_this_file) interpret(path, options);

@@ -51,7 +51,8 @@ void update(nlohmann::ordered_json& top, std::string_view dtype, bool dequantize
     for (auto& [key, value] : config.get_ref<nlohmann::ordered_json::object_t&>()) {
       if ((key == "dtype" || key == "torch_dtype") && value.is_string() && !dtype.empty()) {
         value = dtype;
-      } else if (key.ends_with("_config") && value.is_object() && !is_of_quantiser(key)) {
+      } else if (value.is_object() && !is_of_quantiser(key) &&
+                 (key.ends_with("_config") || value.contains("model_type"))) {
         left.push_back(&value);
       }
     }

@@ -113,7 +113,7 @@ void skip_local_headers(const File& archive, std::vector<ZipMember>& members,
     const auto header = std::span(headers).subspan(requests.size() * local_size, local_size);
     requests.push_back({member.stored.begin, std::as_writable_bytes(header)});
   }
-  if (!requests.empty()) archive.read(requests, {});
+  archive.read_scattered(requests);
 
   for (std::size_t i = 0; i < members.size(); ++i) {
     const auto header = std::string_view(headers).substr(i * local_size, local_size);

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/checked.hpp"
+#include "base/thread_pool.hpp"
 
 namespace ferry::detail {
 
@@ -55,6 +56,19 @@ std::string File::read_text(std::uint64_t offset, std::size_t size) const {
   const ReadRequest request{offset, std::as_writable_bytes(std::span(text))};
   read({&request, 1}, opening_stop_);
   return text;
+}
+
+void File::read_scattered(std::span<const ReadRequest> requests) const {
+  constexpr std::size_t most_at_once = 16;
+  const std::size_t groups = std::min({requests.size(), local_ ? 1 : hints_.depth, most_at_once});
+  if (groups == 0) return;
+  std::vector<Failure> failures(groups);
+  ThreadPool::blocking().parallel_for(groups, groups, [&](std::size_t group) {
+    const std::size_t first = group * requests.size() / groups;
+    const std::size_t end = (group + 1) * requests.size() / groups;
+    failures[group] = attempt([&] { read(requests.subspan(first, end - first), opening_stop_); });
+  });
+  std::ranges::for_each(failures, throw_if);
 }
 
 void File::refuse_truncated(std::uint64_t expected, const char* where) const {

@@ -43,6 +43,8 @@ class File {
   void read(std::span<const ReadRequest> requests, const StopToken& stop) const;
   /// For its header.
   [[nodiscard]] std::string read_text(std::uint64_t offset, std::size_t size) const;
+  /// The same for many scattered parts of it, with as many reads at once as the source takes.
+  void read_scattered(std::span<const ReadRequest> requests) const;
 
   /// Throws `BadFormat`, because the file should have had `expected` bytes.
   [[noreturn]] void refuse_truncated(std::uint64_t expected, const char* where = "") const;

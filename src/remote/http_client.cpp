@@ -125,6 +125,8 @@ Reply HttpClient::try_get(Request request, const StopToken& stop) {
   for (int redirects = 0; redirects <= most_redirects; ++redirects) {
     Reply reply = exchange(request, stop);
     if (reply.redirect.empty()) return reply;
+    const std::optional<Url> target = Url::parse(reply.redirect);
+    if (request.stops_at_folder && target && target->path == request.url.path + '/') return reply;
     request.url = redirect_target(reply);
   }
   fail(ErrorCode::Io, "the server redirects more than the limit of ", most_redirects, " times");

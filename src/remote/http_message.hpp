@@ -56,6 +56,9 @@ struct Request {
   /// If set, it is shown a successful reply before the body, and says where that goes, or throws.
   /// A body that is shorter is an interruption, and one that is longer an error.
   std::function<std::span<std::byte>(const Reply&)> destination = nullptr;
+  /// A redirect that only adds "/" to the path says that it is a folder's. If this is set, that
+  /// redirect is the reply.
+  bool stops_at_folder = false;
 };
 
 /// What proves who is asking. It is sent to `origin`, and nowhere else.

@@ -205,9 +205,10 @@ std::shared_ptr<Source> open_http_source(std::shared_ptr<HttpClient> client, con
   const Request request{.url = url,
                         .name = std::string(name),
                         .size = first_request_size,
-                        .largest_body = first_request_size};
+                        .largest_body = first_request_size,
+                        .stops_at_folder = true};
   Reply reply = client->get(request, stop);
-  const bool is_folder = reply.url.path == url.path + '/';
+  const bool is_folder = !reply.redirect.empty();
   if (is_folder || (reply.status == 404 && client->service().explain(reply).empty()))
     return nullptr;
 

@@ -64,6 +64,17 @@ Location Location::resolve(const std::filesystem::path& url, const OpenOptions& 
   });
 }
 
+bool has_scheme(const std::filesystem::path& path) {
+  const std::string& text = path.native();
+  const std::size_t end = text.find("://");
+  return is_url(path) || (end != std::string::npos && end > 0 && text.find('/') > end);
+}
+
+void refuse_scheme(const std::filesystem::path& url) {
+  fail(ErrorCode::Unsupported, printable(split_at(url.native(), ':').first),
+       ":// is not one of http, https, hf and s3; other schemes open from Python, through fsspec");
+}
+
 }  // namespace detail
 
 bool is_url(const std::filesystem::path& location) {

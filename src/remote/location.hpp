@@ -20,4 +20,10 @@ struct Location {
   std::string revision;  ///< That of the options, unless it has been applied.
 };
 
+/// Whether it starts as a URL of any scheme does, such as "gs://".
+bool has_scheme(const std::filesystem::path& path);
+
+/// Throws `Unsupported` for one that has a scheme but does not pass `is_url`.
+[[noreturn]] void refuse_scheme(const std::filesystem::path& url);
+
 }  // namespace ferry::detail

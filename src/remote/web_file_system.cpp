@@ -1,5 +1,7 @@
 #include "remote/web_file_system.hpp"
 
+#include <cerrno>
+
 #include "remote/http_source.hpp"
 
 namespace ferry::detail {
@@ -19,6 +21,7 @@ class WebFileSystem final : public RemoteFileSystem {
         folder_(url),
         variant_(variant.empty() ? variant : concat('.', variant)) {
     folder_.path.erase(folder_.path.rfind('/') + 1);
+    while (folder_.path.ends_with("//")) folder_.path.pop_back();  // As a path's parent has it.
   }
 
   [[nodiscard]] std::string root() const override { return name_of(given_); }
@@ -39,15 +42,28 @@ class WebFileSystem final : public RemoteFileSystem {
   }
 
   std::shared_ptr<Source> open_file(std::string_view name, const StopToken& stop) override {
-    return open_http_source(client(), url_of(name), name, stop);
+    try {
+      return open_http_source(client(), url_of(name), name, stop);
+    } catch (const Error& error) {
+      // A store that may not be listed denies whatever is not a file, a folder's name included.
+      if (error.error_number() != EACCES || name != root() || list(name, stop).empty()) throw;
+      return nullptr;
+    }
   }
 
   std::vector<std::string> list_folder(std::string_view folder, const StopToken& stop) override {
     if (folder != root() && folder != root() + '/') return {};
+    Failure denial;
     for (const std::string& name : {concat("model.safetensors.index", variant_, ".json"),
                                     concat("model", variant_, ".safetensors")}) {
-      if (open(concat(folder, name), stop)) return {name};
+      try {
+        if (open(concat(folder, name), stop)) return {name};
+      } catch (const Error& error) {
+        if (error.error_number() != EACCES) throw;
+        denial = current_failure();
+      }
     }
+    throw_if(denial);
     return {};
   }
 

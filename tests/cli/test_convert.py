@@ -2,7 +2,6 @@
 
 import json
 import os
-import resource
 import shutil
 import signal
 import struct
@@ -76,6 +75,7 @@ def write_zeros(path, shapes):
 def fp8_model(tmp_path):
     codes = torch.full((4, 6), 3.0).to(torch.float8_e4m3fn)
     tensors = {"up.weight": codes, "up.weight_scale": torch.tensor(0.5), "bias": torch.ones(4)}
+    tensors["up.weight_activation_scale"] = torch.tensor(2.0)
     config = {"dtype": "float32", "quantization_config": {"quant_method": "fp8"}}
     return write_model(tmp_path / "fp8", tensors, config)
 
@@ -115,6 +115,7 @@ def test_a_models_small_files_come_along_with_the_config_brought_up_to_date(tmp_
         "name": 'é "NaN"',
         "time_step_limit": [-float("inf"), float("inf")],
         "text_config": {"dtype": "float32", "eps": 1e-05},
+        "encoder": {"model_type": "bert", "dtype": "float32"},
         "id2label": {"dtype": "a label"},
     }
     source = write_model(tmp_path / "in", {"w": torch.ones(3)}, config)
@@ -129,7 +130,7 @@ def test_a_models_small_files_come_along_with_the_config_brought_up_to_date(tmp_
     assert '"onnx/"' in result.stderr
     assert '"huge.txt"' in result.stderr
     written = contents(tmp_path / "out")
-    config["torch_dtype"] = config["text_config"]["dtype"] = "float16"
+    config["torch_dtype"] = config["text_config"]["dtype"] = config["encoder"]["dtype"] = "float16"
     assert list(json.loads(written.pop("config.json")).items()) == list(config.items())
     del written["model.safetensors"]
     assert written == small
@@ -179,6 +180,46 @@ def test_a_cast_never_passes_codes_off_as_weights(fp8_model, tmp_path):
         assert result.stderr == ""
         dtypes = {each["name"]: each["dtype"] for each in json.loads(result.stdout)["tensors"]}
         assert dtypes == {"up.weight": "BF16", "bias": "F32"}
+
+
+@pytest.mark.parametrize("storage", [torch.uint8, torch.bfloat16])
+def test_an_unknown_scheme_is_neither_cast_nor_decoded(tmp_path, storage):
+    parts = {
+        "up.weight": torch.ones(8, 1, dtype=storage),
+        "up.weight.absmax": torch.tensor([1.001]),
+        "up.weight.quant_map": torch.tensor([1.001]),
+    }
+    plain = {"up.bias": torch.ones(2), "norm.weight": torch.ones(2)}
+    config = {"quantization_config": {"quant_method": "bitsandbytes"}}
+    source = write_model(tmp_path / "in", parts | plain, config)
+    ferry("convert", source, tmp_path / "out", "--dtype", "f16")
+    assert_same(read_folder(tmp_path / "out"), parts | {k: v.half() for k, v in plain.items()})
+    assert (
+        "bitsandbytes" in ferry("convert", source, tmp_path / "x", "--dequantize", status=1).stderr
+    )
+    (source / "config.json").unlink()
+    assert "absmax" in ferry("load", source, "--dequantize", status=1).stderr
+
+
+def test_a_filter_never_parts_codes_from_their_scales(fp8_model, tmp_path):
+    ferry("convert", fp8_model, tmp_path / "out", "--only", "weight$")
+    assert sorted(read_folder(tmp_path / "out")) == [
+        "up.weight",
+        "up.weight_activation_scale",
+        "up.weight_scale",
+    ]
+
+
+def test_weights_that_are_passed_over_are_named(tmp_path):
+    source = write_model(tmp_path / "in", {"w": torch.ones(1)})
+    torch.save({"w": torch.ones(1)}, source / "pytorch_model.bin")
+    (source / "model.safetensors").rename(source / "value_head.safetensors")
+    assert 'not "pytorch_model.bin"' in ferry("convert", source, tmp_path / "a").stderr
+    (source / "value_head.safetensors").rename(source / "model.fp16.safetensors")
+    shutil.copy(source / "model.fp16.safetensors", source / "model.safetensors")
+    torch.save({"w": torch.ones(1)}, source / "colbert_linear.pt")
+    assert ferry("convert", source, tmp_path / "b").stderr.endswith(': "colbert_linear.pt"\n')
+    assert "already" in ferry("convert", source, source, "--variant", "fp16", status=1).stderr
 
 
 def test_ggufs_blocks_are_decoded_or_refused(tmp_path):
@@ -263,10 +304,10 @@ def test_a_failed_write_leaves_the_old_model_whole(tmp_path):
     source = write_model(tmp_path / "in", weights(), {"new": True})
     old = write_model(tmp_path / "old", {"w": torch.ones(3)}, {"new": False})
     before = contents(old)
+    within_9_mib = ["bash", "-c", 'ulimit -f 9216; exec "$@"', "bash", BUILD / "ferry"]
     for destination in (old, tmp_path / "absent"):
         result = subprocess.run(
-            [BUILD / "ferry", "convert", source, destination, "--max-shard-size", "9MB"],
-            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (9 * MIB, 9 * MIB)),
+            [*within_9_mib, "convert", source, destination, "--max-shard-size", "9MB"],
             capture_output=True,
             check=False,
         )

@@ -7,8 +7,10 @@ from pathlib import Path
 
 import pytest
 import torch
+import torch.distributed.checkpoint as dcp
 
 import tensorferry as ferry
+from tensorferry.torch import StorageReader
 
 
 @pytest.mark.parametrize("ranks", [2, 3, 4])
@@ -38,3 +40,14 @@ def test_shards_are_cut_as_pytorch_cuts_chunks():
     for rank in -1, 2:
         with pytest.raises(ferry.OutOfRangeError, match=f"no rank {rank} among 2"):
             ferry.Slice.shard(0, rank, 2)
+
+
+@pytest.mark.filterwarnings("ignore:.*single process")
+def test_quantised_weights_are_decoded_and_never_just_cast(tmp_path):
+    codes = torch.full((4, 6), 3.0).to(torch.float8_e4m3fn)
+    ferry.save(tmp_path, {"up.weight": codes, "up.weight_scale": torch.tensor(0.5)})
+    state = {"up.weight": torch.zeros(4, 6)}
+    with pytest.raises(dcp.CheckpointException, match="dequantize=True"):
+        dcp.load(state, storage_reader=StorageReader(tmp_path))
+    dcp.load(state, storage_reader=StorageReader(tmp_path, dequantize=True))
+    assert torch.equal(state["up.weight"], torch.full((4, 6), 1.5))

@@ -30,6 +30,7 @@ namespace {
   const ferry::MappedFile mapped(checkpoint, 0);
   mapped.will_need(0, 1);
   check(std::ranges::equal(mapped.bytes(), file) && prints(mapped));
+  check(mapped.view().as_bytes().data() == mapped.bytes().data());
   checkpoint.read_file(0, checkpoint.tensor("x").offset, std::span(file).first(1));
   check(file.front() == std::byte{7});
 

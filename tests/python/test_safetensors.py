@@ -7,6 +7,7 @@ import random
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import jax.numpy as jnp
 import mlx.core as mx
@@ -340,3 +341,25 @@ with tensorferry.patch():
     print(tensorferry.safetensors.safe_open({str(path)!r}, "np").get_tensor("x"))
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[1]\n"
+
+
+def test_a_forked_child_reads_on_from_an_open_file(path):
+    real_numpy.save_file({name: np.full(8 * MIB, ord(name), "u1") for name in "abcd"}, path)
+    program = """
+import os, sys
+from tensorferry.safetensors import safe_open
+file = safe_open(sys.argv[1], "np")
+file.get_tensor("a"), file.get_tensor("b")
+if os.fork() == 0:
+    print(*(file.get_tensor(name)[-1] for name in "cd"), flush=True)
+    os._exit(0)
+os.wait()
+"""
+    assert subprocess.check_output([sys.executable, "-c", program, path], text=True) == "99 100\n"
+
+
+def test_mapped_tensors_keep_no_file_open(path):
+    real_torch.save_file({"x": torch.ones(3)}, path)
+    before = len([*Path("/dev/fd").iterdir()])
+    kept = [our_torch.load_file(path) for _ in range(20)]
+    assert len([*Path("/dev/fd").iterdir()]) < before + len(kept) // 2

@@ -1,5 +1,6 @@
 """A server that is slow, flaky, changing or wrong gives the right bytes or an error."""
 
+import io
 import itertools
 import json
 import os
@@ -8,6 +9,7 @@ import threading
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 import safetensors.numpy
 
@@ -306,6 +308,29 @@ def test_ctrl_c_ends_an_opening_and_a_load(server, checkpoint, wait):
         with pytest.raises(KeyboardInterrupt):
             call()
     assert len(server.log) == 2
+
+
+def test_ctrl_c_ends_a_raw_read_and_the_opening_of_a_zip(server, checkpoint):
+    archive = io.BytesIO()
+    np.savez(archive, **tensors())
+    server.add("zip", {"a.npz": archive.getvalue()})
+
+    def stall_small_reads(request, reply):
+        if len(reply.body) != 30:  # The size of a member's own header.
+            return reply
+        if not interrupted.is_set():
+            interrupted.set()
+            os.kill(os.getpid(), signal.SIGINT)
+        return request.stall()
+
+    server.intercept = stall_small_reads
+    for call in (
+        lambda: checkpoint.read_file(0, 150_000, 30),
+        lambda: ferry.open("s3://bucket/zip/a.npz"),
+    ):
+        interrupted = threading.Event()
+        with pytest.raises(KeyboardInterrupt):
+            call()
 
 
 def test_the_set_number_of_requests_is_in_flight(server, monkeypatch):

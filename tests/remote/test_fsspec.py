@@ -68,3 +68,26 @@ def test_what_is_lacking_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "fsspec", None)
     with pytest.raises(ferry.UnsupportedError, match="memory:// is read through fsspec"):
         ferry.open("memory://file")
+
+
+def test_a_chain_of_file_systems_opens():
+    MemoryFileSystem().pipe_file("/chained/model.safetensors", ONE_FILE["model.safetensors"])
+    assert_loads(ferry.open("simplecache::memory://chained/model.safetensors"))
+
+
+def test_a_change_of_the_hubs_blob_is_noticed():
+    class AsTheHub(MemoryFileSystem):
+        def info(self, path):
+            entry = super().info(path)
+            return {
+                "type": entry["type"],
+                "size": entry["size"],
+                "blob_id": hash(self.cat_file(path)),
+            }
+
+    files = AsTheHub()
+    files.pipe_file("/blob.safetensors", ONE_FILE["model.safetensors"])
+    checkpoint = ferry.open("/blob.safetensors", filesystem=files)
+    files.pipe_file("/blob.safetensors", safetensors.numpy.save(tensors(seed=1)))
+    with pytest.raises(ferry.IoError, match="changed since it was opened"):
+        checkpoint.load("cpu")

@@ -129,3 +129,10 @@ def test_without_libcurl_only_a_url_fails(tmp_path):
     assert ferry_json("inspect", tmp_path, environment=lacking)["tensors"]
     for url in ["http://127.0.0.1:9/x", "s3://bucket/x", "hf://owner/name"]:
         assert "apt install libcurl4" in ferry("inspect", url, status=1, environment=lacking).stderr
+
+
+def test_a_scheme_that_the_command_lacks_is_named_without_its_secrets():
+    url = "az://user:SECRET@container/model?sig=SECRET"
+    refusal = ferry("inspect", url, status=1).stderr
+    assert "az:// is not one of" in refusal
+    assert "SECRET" not in refusal + ferry("inspect", "x", url, status=2).stderr

@@ -32,9 +32,36 @@ def publish(nginx, tmp_path):
     return put
 
 
-@pytest.mark.parametrize("ending", ["", "/", "/model.safetensors", f"/{INDEX}#part"])
+@pytest.mark.parametrize(
+    "ending", ["", "/", "/model.safetensors", f"/{INDEX}#part", f"//{INDEX}", "//"]
+)
 def test_a_folder_or_an_index_opens(nginx, publish, ending):
     assert_loads(ferry.open(nginx.http + publish(sharded()) + ending))
+
+
+@pytest.mark.parametrize("files", [ONE_FILE, sharded()], ids=["one file", "sharded"])
+@pytest.mark.parametrize("ending", ["", "/"])
+def test_a_folder_opens_where_what_is_absent_is_denied(server, files, ending):
+    server.add("m", files)
+    server.intercept = lambda _, reply: Reply(403) if reply.status == 404 else reply
+    assert_loads(ferry.open(server.location("http", "m") + ending))
+    with pytest.raises(PermissionError, match="HTTP 403"):
+        ferry.open(server.location("http", "absent") + ending)
+
+
+def test_a_folder_is_told_by_its_redirect_however_it_is_reached(server):
+    server.add("v2", ONE_FILE)
+
+    def as_nginx(request, reply):
+        if "latest" in request.name:
+            return Reply(302, {"Location": request.name.replace("latest", "v2")})
+        if request.name == "/bucket/v2":
+            return Reply(301, {"Location": "/bucket/v2/"})
+        return reply
+
+    server.intercept = as_nginx
+    assert_loads(ferry.open(server.location("http", "latest")))
+    assert "/bucket/v2/" not in [name for name, *_ in server.log]
 
 
 def test_a_variant_is_found_by_its_usual_name(nginx, publish):
@@ -54,7 +81,7 @@ def test_names_are_text_and_never_part_of_a_url(nginx, publish):
         assert_loads(checkpoint)
 
 
-def test_the_parts_of_a_gguf_model_are_found(nginx, publish, tmp_path):
+def test_the_parts_of_a_gguf_model_are_found(nginx, server, publish, tmp_path):
     writer = gguf.GGUFWriter(tmp_path / "a model.gguf", "llama", split_max_tensors=1)
     writer.add_token_list([f"token {i}" for i in range(20_000)])
     for name, tensor in TENSORS.items():
@@ -63,7 +90,11 @@ def test_the_parts_of_a_gguf_model_are_found(nginx, publish, tmp_path):
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
     writer.close()
-    folder = publish({path.name: path.read_bytes() for path in tmp_path.glob("*.gguf")})
+    parts = {path.name: path.read_bytes() for path in tmp_path.glob("*.gguf")}
+    server.add("m", parts)
+    for kind in "hf", "s3":
+        assert_loads(ferry.open(server.location(kind, "m")))
+    folder = publish(parts)
     assert_loads(ferry.open(f"{nginx.http}{folder}/a%20model-00002-of-00002.gguf"))
 
 
@@ -216,8 +247,10 @@ def test_a_url_survives_a_path_and_a_pickle(nginx, publish):
 
 def test_a_url_is_not_saved_to(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    with pytest.raises(ferry.UnsupportedError, match="URL cannot be written"):
-        ferry.save("s3://bucket/model/", TENSORS)
+    for save in ferry.save, ferry.save_async:
+        for scheme in "s3", "gs":
+            with pytest.raises(ferry.UnsupportedError, match="URL cannot be written"):
+                save(f"{scheme}://bucket/model/", TENSORS)
     assert not [*tmp_path.iterdir()]
 
 

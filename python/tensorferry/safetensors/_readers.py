@@ -1,5 +1,6 @@
 """The three ways to get a file's tensors: mapped, copied to the host, or loaded onto a GPU."""
 
+import os
 import threading
 from functools import cached_property
 from typing import Any
@@ -20,6 +21,11 @@ class CopyingReader:
         self.checkpoint = checkpoint
         self.framework = framework
         self._smallest_load = 1 if is_remote else SMALLEST_LOAD
+        self._forget_read_ahead()
+
+    def _forget_read_ahead(self) -> None:
+        """A forked child starts afresh, since the loads in flight are its parent's."""
+        self._process = os.getpid()
         self._lock = threading.Lock()  # Guards the next three.
         self._ahead: dict[str, ferry.Array] = {}
         self._started: set[str] = set()
@@ -68,8 +74,9 @@ class CopyingReader:
         return self.framework.deliver(part)
 
     def close(self) -> None:
-        with self._lock:
-            self._ahead.clear()
+        if self._process == os.getpid():
+            with self._lock:
+                self._ahead.clear()
 
     @cached_property
     def _large(self) -> dict[str, tuple[int, int]]:
@@ -84,6 +91,8 @@ class CopyingReader:
 
     def _load_and_read_ahead(self, name: str, size: int) -> ferry.Array:
         """Also starts on the next tensors, up to as many bytes as were taken before this one."""
+        if self._process != os.getpid():
+            self._forget_read_ahead()
         with self._lock:
             if name not in self._ahead:
                 self._start([name])

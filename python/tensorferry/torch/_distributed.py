@@ -20,7 +20,10 @@ class StorageReader(dcp.StorageReader):  # type: ignore[misc]
     The files are opened during the load, so that one rank's error reaches all the others.
     """
 
-    def __init__(self, location: str | os.PathLike[str], **open_options: Any) -> None:
+    def __init__(
+        self, location: str | os.PathLike[str], *, dequantize: bool = False, **open_options: Any
+    ) -> None:
+        self._dequantize = dequantize
         self._location = location
         self._open_options = open_options
         self._checkpoint: ferry.Checkpoint | None = None
@@ -40,7 +43,7 @@ class StorageReader(dcp.StorageReader):  # type: ignore[misc]
     def read_metadata(self) -> dcp.Metadata:
         self._checkpoint = None
         described = {}
-        for info in self._opened().tensors():
+        for info in self._opened().tensors(dequantize=self._dequantize):
             dtype, shape = torch_layout(info)
             size = torch.Size(shape)
             whole = ChunkStorageMetadata(torch.Size([0] * len(size)), size)
@@ -69,21 +72,27 @@ class StorageReader(dcp.StorageReader):  # type: ignore[misc]
         return done
 
     def _read(self, items: Sequence[dcp.ReadItem], planner: dcp.LoadPlanner) -> None:
-        checkpoint = self._opened()
+        checkpoint, decodes = self._opened(), self._dequantize
         targets = [planner.resolve_tensor(item).detach() for item in items]
         parts = []
         for item, target in zip(items, targets, strict=True):
             if target.numel() == 0:
                 continue
-            info = checkpoint.tensor(item.storage_index.fqn)
+            (info,) = checkpoint.tensors(names=[item.storage_index.fqn], dequantize=decodes)
+            stored_dtype = torch_layout(info)[0]
+            if info.encoding and stored_dtype.itemsize == 1 and stored_dtype != target.dtype:
+                raise ferry.InvalidArgumentError(
+                    f"tensor {info.name!r} is a part of {info.encoding} weights, which a cast "
+                    "does not decode; pass dequantize=True"
+                )
             part = info.name, _region(info, item.storage_offsets, item.lengths)
             if _devices.shared_with(target.device):
                 parts.append((*part, target))
             else:
                 on_host = torch.empty_like(target, device="cpu")
-                checkpoint.load_into([(*part, on_host)])
+                checkpoint.load_into([(*part, on_host)], dequantize=decodes)
                 target.copy_(on_host)
-        checkpoint.load_into(parts)
+        checkpoint.load_into(parts, dequantize=decodes)
         for item, target in zip(items, targets, strict=True):
             planner.commit_tensor(item, target)
 
