@@ -174,3 +174,6 @@ build() {
   cmake --preset "$preset" --log-level=WARNING >&2
   cmake --build --preset "$preset" --target "$@" >&2
 }
+
+# pytest_in_parallel ARGUMENT...: each process takes whole files, whose tests share their servers.
+pytest_in_parallel() { pytest --numprocesses auto --maxprocesses 4 --dist loadfile "$@"; }

@@ -135,6 +135,8 @@ def _rebind(swaps: list[tuple[object, object]], modules: Iterable[object]) -> No
             continue
         # Asking a lazy module for any attribute, even its `__dict__`, could load it.
         names = object.__getattribute__(module, "__dict__")
+        if by_id.keys().isdisjoint(map(id, names.values())):  # Much quicker than the loop.
+            continue
         for name, value in list(names.items()):
             if id(value) in by_id:
                 names[name] = by_id[id(value)]
