@@ -56,7 +56,7 @@ std::vector<TensorInfo> filtered(std::vector<TensorInfo> tensors, const NameFilt
 }
 
 void sort_naturally(std::vector<TensorInfo>& tensors) {
-  std::ranges::stable_sort(tensors, comes_before, &TensorInfo::name);
+  std::ranges::sort(tensors, comes_before, &TensorInfo::name);
 }
 
 }  // namespace ferry::cli

@@ -21,11 +21,12 @@ std::pair<std::string_view, std::string_view> split_name(std::string_view name) 
 std::string_view module_of(std::string_view name) noexcept {
   if (name.starts_with("weight.")) return {};
   const std::size_t weight = name.find(".weight.");
-  return weight == name.npos ? split_name(name).first : name.substr(0, weight + 1);
+  return weight == std::string_view::npos ? split_name(name).first : name.substr(0, weight + 1);
 }
 
 bool mentions(std::string_view text, std::initializer_list<std::string_view> words) noexcept {
-  return std::ranges::any_of(words, [&](auto word) { return text.find(word) != text.npos; });
+  return std::ranges::any_of(words,
+                             [&](auto word) { return text.find(word) != std::string_view::npos; });
 }
 
 /// What `function` throws is kept for later, unless it says nothing about the checkpoint.
@@ -100,21 +101,27 @@ void DecodedTensors::recognise(Catalog& catalog, const TensorInfo& codes,
       decoded.info = decoded_info(name, codes, builder.encoding);
     });
 
-    std::vector<TensorInfo>& tensors = catalog.contents.tensors;
-    for (const TensorInfo* part : builder.taken()) {
-      if (part != &codes) absorbed_.emplace(part, &codes);
-      if (builder.encoding.name.empty()) continue;
-      tensors[as_size(part - tensors.data())].encoding = builder.encoding.name;
-    }
-    // These are for quantising the module's input, which decoded weights have no need of.
-    for (const char* unused : {"input_scale", "input_scale_ub", "input_global_scale",
-                               "input_zero_point", "activation_scale"}) {
-      for (const std::string& name : {module + unused, codes.name + '_' + unused}) {
-        if (const TensorInfo* found = catalog.by_name.find(name)) absorbed_.emplace(found, &codes);
-      }
-    }
+    absorb_parts(catalog, codes, builder);
     decoded.encoding = std::move(builder.encoding);
     return add(codes, std::move(decoded));
+  }
+}
+
+void DecodedTensors::absorb_parts(Catalog& catalog, const TensorInfo& codes,
+                                  const EncodingBuilder& builder) {
+  const std::string module(split_name(codes.name).first);
+  std::vector<TensorInfo>& tensors = catalog.contents.tensors;
+  for (const TensorInfo* part : builder.taken()) {
+    if (part != &codes) absorbed_.emplace(part, &codes);
+    if (builder.encoding.name.empty()) continue;
+    tensors[as_size(part - tensors.data())].encoding = builder.encoding.name;
+  }
+  // These are for quantising the module's input, which decoded weights have no need of.
+  for (const char* unused : {"input_scale", "input_scale_ub", "input_global_scale",
+                             "input_zero_point", "activation_scale"}) {
+    for (const std::string& name : {module + unused, codes.name + '_' + unused}) {
+      if (const TensorInfo* found = catalog.by_name.find(name)) absorbed_.emplace(found, &codes);
+    }
   }
 }
 

@@ -13,6 +13,7 @@ namespace ferry::detail {
 
 struct Catalog;
 struct QuantisationConfig;
+class EncodingBuilder;
 class FileStore;
 
 /// A quantised tensor, as `dequantize` gives it.
@@ -46,6 +47,7 @@ class DecodedTensors {
 
  private:
   void recognise(Catalog& catalog, const TensorInfo& codes, const QuantisationConfig& config);
+  void absorb_parts(Catalog& catalog, const TensorInfo& codes, const EncodingBuilder& builder);
   void refuse_codes_without_scales(const Catalog& catalog, bool is_quantised);
   void refuse_codes_stored_as_floats(const Catalog& catalog);
   void add(const TensorInfo& codes, DecodedTensor decoded);

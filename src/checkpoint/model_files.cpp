@@ -44,8 +44,8 @@ bool holds_weights(const fs::path& name) {
   const std::string& text = name.native();
   return std::ranges::any_of(endings, [&](const char* ending) {
     return text.ends_with(ending) ||
-           (text.ends_with(".json") && text.find(".index.") != text.npos &&
-            text.find(concat(ending, '.')) != text.npos);
+           (text.ends_with(".json") && text.find(".index.") != std::string::npos &&
+            text.find(concat(ending, '.')) != std::string::npos);
   });
 }
 
@@ -125,8 +125,8 @@ std::vector<fs::path> ModelFiles::find_files(const Catalog& source) {
     }
   }
   // Without these the model would not load, so they are the last to be left out.
-  std::ranges::stable_partition(files, [](const fs::path& name) {
-    return std::ranges::count(usual_model_files, name.native()) > 0;
+  std::ranges::sort(files, {}, [](const fs::path& name) {
+    return std::pair(std::ranges::count(usual_model_files, name.native()) == 0, name);
   });
   files.insert(files.end(), in_subfolders.begin(), in_subfolders.end());
   return files;

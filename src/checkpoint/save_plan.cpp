@@ -54,7 +54,11 @@ SavePlan::Shard lay_out(std::span<Entry> entries, const SaveOptions& options) {
     return std::ranges::find(safetensors_dtypes, entry.info.dtype,
                              &std::pair<std::string_view, DType>::second);
   };
-  if (!std::ranges::is_sorted(entries, {}, rank_of)) std::ranges::stable_sort(entries, {}, rank_of);
+  if (!std::ranges::is_sorted(entries, {}, rank_of)) {
+    std::ranges::sort(entries, {}, [&](const Entry& entry) {
+      return std::pair(rank_of(entry), std::string_view(entry.info.name));
+    });
+  }
   Header header{{}, options.metadata};
   header.tensors.reserve(entries.size());
   std::uint64_t offset = 0;

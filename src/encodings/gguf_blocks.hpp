@@ -146,7 +146,7 @@ struct Q4_1 : Block<3, 32, 20> {
 struct Q5_0 : Block<6, 32, 22> {
   template <class Codes>
   static constexpr Run<Codes> run(const Byte* block, unsigned i) noexcept {
-    const Codes high = single_bits<Codes>(block + 2, i);
+    const auto high = single_bits<Codes>(block + 2, i);
     return {(planes<Codes, 4, 16>(block + 6, i) | high << 4U) - 16, half_at(block)};
   }
 };
@@ -155,7 +155,7 @@ struct Q5_0 : Block<6, 32, 22> {
 struct Q5_1 : Block<7, 32, 24> {
   template <class Codes>
   static constexpr Run<Codes> run(const Byte* block, unsigned i) noexcept {
-    const Codes high = single_bits<Codes>(block + 4, i);
+    const auto high = single_bits<Codes>(block + 4, i);
     return {planes<Codes, 4, 16>(block + 8, i) | high << 4U, half_at(block), half_at(block + 2)};
   }
 };
@@ -219,7 +219,7 @@ struct Q4_K : Block<12, 256, 144> {
 struct Q5_K : Block<13, 256, 176> {
   template <class Codes>
   static constexpr Run<Codes> run(const Byte* block, unsigned i) noexcept {
-    const Codes high = planes<Codes, 1, 32>(block + 16, i);
+    const auto high = planes<Codes, 1, 32>(block + 16, i);
     return with_six_bit_scales(planes<Codes, 4, 32>(block + 48, i) | high << 4U, block, i / 32);
   }
 };
@@ -265,8 +265,8 @@ struct TQ1_0 : Block<34, 256, 54> {
   template <class Codes>
   static constexpr Run<Codes> run(const Byte* block, unsigned i) noexcept {
     const auto digit = [block](unsigned j) {
-      const unsigned start = j < 160 ? 0 : (j < 240 ? 160 : 240);
-      const unsigned shift = j < 160 ? 5 : (j < 240 ? 4 : 2);
+      const unsigned start = (j < 160 ? 0U : 160U) + (j < 240 ? 0U : 80U);
+      const unsigned shift = (j < 160 ? 5U : 4U) - (j < 240 ? 0U : 2U);
       constexpr std::uint64_t powers_of_three = 0x51'1B'09'03'01;
       const auto power = static_cast<unsigned>(powers_of_three >> (8 * ((j - start) >> shift)));
       return (block[start / 5 + (j & ((1U << shift) - 1))] * power & 255U) * 3 >> 8U;

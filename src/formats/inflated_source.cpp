@@ -89,8 +89,7 @@ class InflatedSource final : public Source {
                                         const StopToken& stop) const {
     const std::uint64_t offset = member_.stored.begin + current_->consumed();
     const std::size_t step = archive_.local() ? inflate_step : restart_interval;
-    buffer.resize(
-        std::min<std::uint64_t>(std::min(wanted + KiB, step), member_.stored.end - offset));
+    buffer.resize(std::min<std::uint64_t>({wanted + KiB, step, member_.stored.end - offset}));
     const ReadRequest request{offset, buffer};
     if (!buffer.empty()) archive_.read({&request, 1}, stop);
     return buffer;

@@ -80,9 +80,10 @@ class LiteralParser {
   }
 
   std::string string() {
-    const char mark = accept("'") ? '\'' : (accept("\"") ? '"' : '\0');
-    const std::size_t length = rest_.find(mark);
-    if (mark == '\0' || length == std::string_view::npos) refuse("a string");
+    const bool is_single = accept("'");
+    if (!is_single && !accept("\"")) refuse("a string");
+    const std::size_t length = rest_.find(is_single ? '\'' : '"');
+    if (length == std::string_view::npos) refuse("a string");
     return std::string(std::exchange(rest_, rest_.substr(length + 1)).substr(0, length));
   }
 

@@ -133,7 +133,9 @@ class Flattener {
 
   Header flatten(const Pickled& root) && {
     visit(root, 0);
-    std::ranges::stable_sort(header_.tensors, {}, &TensorInfo::offset);
+    std::ranges::sort(header_.tensors, {}, [](const TensorInfo& tensor) {
+      return std::pair(tensor.offset, std::string_view(tensor.name));
+    });
     return std::move(header_);
   }
 

@@ -41,8 +41,8 @@ Directory find_directory(const File& archive) {
       std::min<std::uint64_t>(archive.size(), locator_size + end_size + longest_comment);
   const std::string tail = archive.read_text(archive.size() - length, length);
   const std::size_t at =
-      length < end_size ? tail.npos : tail.rfind(end_signature, length - end_size);
-  if (at == tail.npos) {
+      length < end_size ? std::string::npos : tail.rfind(end_signature, length - end_size);
+  if (at == std::string::npos) {
     refuse_zip(archive, "a zip archive that is truncated before its directory; the download or ",
                "copy was cut short, so fetch it again");
   }

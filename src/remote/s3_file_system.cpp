@@ -1,6 +1,7 @@
 #include "remote/s3_file_system.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <utility>
 
@@ -52,15 +53,15 @@ std::string explain_s3(const Reply& reply, const S3Config& config) {
   if (code == "AccessDenied" && config.credentials.user.empty()) {
     return "access is denied without a key; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY";
   }
-  static constexpr std::pair<std::string_view, const char*> meanings[] = {
-      {"NoSuchBucket", "there is no such bucket"},
-      {"AccessDenied", "the credentials may not read this, or it is absent and they may not list"},
-      {"InvalidAccessKeyId", "the server does not know this AWS_ACCESS_KEY_ID"},
-      {"SignatureDoesNotMatch", "AWS_SECRET_ACCESS_KEY is not the secret of this key"},
-      {"ExpiredToken", "AWS_SESSION_TOKEN has expired; renew it and open the checkpoint again"},
-      {"InvalidToken", "the server does not accept AWS_SESSION_TOKEN"},
-      {"InvalidTokenId", "the server does not accept AWS_SESSION_TOKEN"},
-      {"RequestTimeTooSkewed", "this machine's clock is too far from the server's"}};
+  static constexpr auto meanings = std::to_array<std::pair<std::string_view, const char*>>(
+      {{"NoSuchBucket", "there is no such bucket"},
+       {"AccessDenied", "the credentials may not read this, or it is absent and they may not list"},
+       {"InvalidAccessKeyId", "the server does not know this AWS_ACCESS_KEY_ID"},
+       {"SignatureDoesNotMatch", "AWS_SECRET_ACCESS_KEY is not the secret of this key"},
+       {"ExpiredToken", "AWS_SESSION_TOKEN has expired; renew it and open the checkpoint again"},
+       {"InvalidToken", "the server does not accept AWS_SESSION_TOKEN"},
+       {"InvalidTokenId", "the server does not accept AWS_SESSION_TOKEN"},
+       {"RequestTimeTooSkewed", "this machine's clock is too far from the server's"}});
   for (const auto& [known, meaning] : meanings) {
     if (code == known) return concat(meaning, " (", code, ')');
   }

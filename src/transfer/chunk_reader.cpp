@@ -48,9 +48,9 @@ void ChunkReader::decode(const Chunk& chunk, const DecodeMove& move, KeptTiles k
 /// Each part is an ordinary read, so it may be strided, in another file, or read in any way.
 void ChunkReader::fetch(const Chunk& chunk, const encodings::Tile& tile, const Storage& buffer,
                         std::size_t offset) {
-  const ReadMode codes_mode = chunk.method == ReadMethod::Direct   ? ReadMode::Direct
-                              : chunk.method == ReadMethod::Mapped ? ReadMode::Mapped
-                                                                   : ReadMode::Buffered;
+  ReadMode codes_mode = ReadMode::Buffered;
+  if (chunk.method == ReadMethod::Direct) codes_mode = ReadMode::Direct;
+  if (chunk.method == ReadMethod::Mapped) codes_mode = ReadMode::Mapped;
   for (const encodings::Part& part : tile.encoding().parts) {
     const FileRead read{part.file, {}, DecodeMove::fetch(tile, part, &buffer, offset)};
     const ReadMode mode = part.role == encodings::Role::Codes ? codes_mode : ReadMode::Buffered;

@@ -43,7 +43,7 @@ using ferry::backend::QuantisedRows;
 // It runs before `main`, whose file stays as it was released.
 [[maybe_unused]] const bool values_print = []() noexcept {
   const ferry::MetadataValue number{.value = std::uint32_t{7}};
-  check(to_string(number) == "7" && std::get<std::uint32_t>(number.value) == 7);
+  check(to_string(number) == "7" && std::holds_alternative<std::uint32_t>(number.value));
   static_assert(std::variant_size_v<ferry::MetadataValue::OneOrMany<bool>> == 3);
   return true;
 }();

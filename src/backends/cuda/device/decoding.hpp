@@ -57,7 +57,7 @@ constexpr float weight_at(Memory& memory, const DecodeItem& item, std::uint32_t 
 
   float level = 0;
   if (rows.codes == Codes::E2M1) {
-    const gguf::Byte* pair = memory.template reading<gguf::Byte>(codes + column / 2);
+    const auto* pair = memory.template reading<gguf::Byte>(codes + column / 2);
     level = encodings::e2m1_value(gguf::field<unsigned, 4>(pair, column % 2));
   } else {
     level = read_term(memory, rows.code_dtype, codes, column);
