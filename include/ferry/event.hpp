@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 
+#include <ferry/detail/function.hpp>
 #include <ferry/detail/fwd.hpp>
 #include <ferry/device.hpp>
 #include <ferry/error.hpp>
@@ -25,6 +26,9 @@ struct EventStatus {
 /// thread. If the work failed, every wait and completed query throws that same error.
 class Event {
  public:
+  /// Any callable that takes an `EventStatus`.
+  using Callback = detail::Function<const EventStatus&>;
+
   /// An event that is complete, with no device.
   Event() noexcept;
 
@@ -40,6 +44,11 @@ class Event {
 
   /// Never blocks and never throws.
   [[nodiscard]] EventStatus status() const noexcept;
+
+  /// Has `callback` called once, when the work is done or has failed. Never blocks. The call is
+  /// always on a thread of the library's, where it may block and holds up no stream. The event that
+  /// is returned completes after the call, and fails with `TaskFailed` only if that throws.
+  Event on_complete(Callback callback) const;
 
   /// The same as `stream.wait_event(*this)`.
   void wait_on(const Stream& stream) const;

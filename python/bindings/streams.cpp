@@ -12,28 +12,13 @@ using Seconds = std::chrono::duration<double>;
 using Task = nb::typed<nb::callable, nb::object()>;
 using Kernel = nb::typed<nb::callable, nb::object(std::uintptr_t)>;
 using TensorList = std::vector<TensorLike>;
+using OnComplete = nb::typed<nb::callable, nb::object(EventStatus)>;
 
-/// Calls `callback` on another thread once the event is complete, whether or not it failed.
-void when_complete(const Event& event, const Task& callback) {
-  // A failure skips the task, but what the task captures is let go at the same point either way.
-  struct Notice {
-    explicit Notice(nb::handle function) : notify(function) {}
-    Notice(const Notice&) = delete;
-    Notice& operator=(const Notice&) = delete;
-    ~Notice() {
-      try {
-        notify();
-      } catch (const std::exception&) {
-        return;  // The event loop or the interpreter has closed, so nobody is waiting.
-      }
-    }
-    Callback notify;
-  };
-  auto notice = std::make_unique<Notice>(callback);
-  const WithoutGil released;
-  const Stream stream(event.device().value_or(Device::cpu()));
-  stream.wait_event(event);
-  stream.submit([held = std::move(notice)] {});
+Event on_complete(const Event& self, const OnComplete& callback) {
+  // The status is passed as a copy, which Python may keep.
+  return without_gil([&, call = Callback(callback)] {
+    return self.on_complete([call](const EventStatus& status) { call(EventStatus(status)); });
+  });
 }
 
 void bind_event(nb::module_& module) {
@@ -58,6 +43,9 @@ void bind_event(nb::module_& module) {
       .def(
           "is_complete", [](const Event& self) { return wait_for(self, {}); }, "Never blocks.")
       .def("status", &Event::status, "Never blocks and never raises.")
+      .def("on_complete", &on_complete, "callback"_a,
+           "Has a thread of the library's call `callback(status)` once the work is done or has "
+           "failed. Never blocks. Gives an event for the call, which fails if that raises.")
       .def("wait_on", &Event::wait_on, "stream"_a, ReleasesGil(),
            "The same as `stream.wait_event(self)`.")
       .def_prop_ro("device", &Event::device)
@@ -69,8 +57,7 @@ void bind_event(nb::module_& module) {
                 .attr("wait")(self)
                 .attr("__await__")();
           },
-          nb::sig("def __await__(self) -> collections.abc.Generator[typing.Any, None, None]"))
-      .def("_when_complete", &when_complete, "callback"_a);
+          nb::sig("def __await__(self) -> collections.abc.Generator[typing.Any, None, None]"));
 }
 
 void bind_timing(nb::module_& module) {

@@ -10,6 +10,6 @@ async def wait(event: Event) -> None:
     if not event.is_complete():
         loop = asyncio.get_running_loop()
         complete = asyncio.Event()
-        event._when_complete(lambda: loop.call_soon_threadsafe(complete.set))
+        event.on_complete(lambda _: loop.call_soon_threadsafe(complete.set))
         await complete.wait()
     event.synchronize()

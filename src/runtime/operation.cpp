@@ -40,8 +40,8 @@ std::shared_ptr<TraceSpan> span_for(const OpenDevice* device, std::uint64_t stre
 
 }  // namespace
 
-Operation::Operation(OpenDevice* device) noexcept
-    : device_(device), eager_(true), span_(span_for(device, 0)) {}
+Operation::Operation(OpenDevice* device, Lane lane) noexcept
+    : device_(device), lane_(lane), eager_(lane == Lane::Instant), span_(span_for(device, 0)) {}
 
 Operation::Operation(const Timeline& timeline, Lane lane)
     : device_(&timeline.device()),

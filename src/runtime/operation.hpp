@@ -56,7 +56,8 @@ enum class Lane : std::uint8_t {
 class Operation : private Job {
  public:
   /// An operation on no stream. `device` is its event's, and may be null.
-  explicit Operation(OpenDevice* device) noexcept;
+  /// Its lane is not `Queue`.
+  explicit Operation(OpenDevice* device, Lane lane = Lane::Instant) noexcept;
   /// An operation to be submitted to `timeline`.
   Operation(const Timeline& timeline, Lane lane);
 

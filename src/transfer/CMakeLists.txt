@@ -15,6 +15,7 @@ target_sources(ferry PRIVATE
   immediate.cpp
   indexed.cpp
   move.cpp
+  on_complete.cpp
   operand.cpp
   pending.cpp
   pin.cpp

@@ -1,4 +1,6 @@
 #include <chrono>
+#include <future>
+#include <thread>
 #include <unordered_set>
 
 #include "conformance/fixture.hpp"
@@ -37,6 +39,45 @@ TEST_P(Events, AnEventCompletesOnceAndForAll) {
   });
   EXPECT_EQ(event.status().state, EventState::Done);
   EXPECT_FALSE(event.status().error);
+}
+
+TEST_P(Events, ACallbackIsToldOfTheEndAndHoldsUpNoStream) {
+  Guard held = hold(stream);
+  std::promise<void> resumed;
+  EventState told = EventState::Pending;
+  const Event called = fill(allocate(8), 1, stream).on_complete([&](const EventStatus& status) {
+    told = status.state;
+    resumed.get_future().wait();
+  });
+  EXPECT_TRUE(stays_pending(called));
+  held.reset();
+  fill(allocate(8), 2, stream).synchronize();
+  EXPECT_FALSE(called.is_complete());
+  resumed.set_value();
+  called.synchronize();
+  EXPECT_EQ(told, EventState::Done);
+}
+
+TEST_P(Events, ACallbackIsToldOfAFailureAndKeepsItsOwn) {
+  const Event failed = fail_on(stream);
+  EXPECT_TRUE(fails(failed, TaskFailed));
+  EventStatus told;
+  std::thread::id caller;
+  const auto captured = std::make_shared<int>();
+  const Event called = failed.on_complete([&, captured](const EventStatus& status) {
+    told = status;
+    caller = std::this_thread::get_id();
+  });
+  called.synchronize();
+  EXPECT_EQ(to_string(told), to_string(failed.status()));
+  EXPECT_NE(caller, std::this_thread::get_id());
+  EXPECT_EQ(captured.use_count(), 1);
+
+  const Event done = other.record();
+  const auto throwing = [](const EventStatus& /*status*/) { throw std::runtime_error("late"); };
+  EXPECT_TRUE(fails(done.on_complete(throwing), TaskFailed, {"callback", "late"}));
+  done.synchronize();
+  EXPECT_TRUE(throws(InvalidArgument, [&] { done.on_complete({}); }, {"empty"}));
 }
 
 TEST_P(Events, ARecordCoversEarlierWorkAndNoLater) {
