@@ -64,6 +64,8 @@ ferry_add_test(unit_tests
   pager/cycle_predictor_test.cpp
   pager/deferring_mutex_test.cpp
   pager/pager_test.cpp
+  pager/policy_test.cpp
+  pager/sharing_test.cpp
   runtime/device_test.cpp
   runtime/operation_test.cpp
   runtime/process_test.cpp

@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include <ferry/checkpoint.hpp>
 #include <ferry/detail/fwd.hpp>
@@ -27,6 +28,17 @@ struct GroupPart {
   TensorRegion region = {};
 };
 
+/// How a pager chooses what to evict, and what to fetch before it is asked.
+enum class PagerPolicy : std::uint8_t {
+  Auto,       ///< `Sequence` for the groups that come in order, and `Frequency` for the others.
+  Sequence,   ///< For layers: learns their order, fetches ahead, and evicts what is needed last.
+  Frequency,  ///< For experts: evicts what has lately been used least often.
+  Recency,    ///< Evicts the least recently used.
+};
+
+/// From "auto", "sequence", "frequency" or "recency". Throws `InvalidArgument`.
+[[nodiscard]] PagerPolicy parse_pager_policy(std::string_view text);
+
 /// Budgets count the bytes of tensors, those in flight included, and are never exceeded.
 struct PagerOptions {
   /// By default, half of the limit of the device's pool. Where that limit follows the memory that
@@ -36,6 +48,10 @@ struct PagerOptions {
   std::size_t host_budget = 0;
   /// Where blocks go when the host has no room. By default, the system's temporary folder.
   std::filesystem::path spill_directory = {};
+  PagerPolicy policy = PagerPolicy::Auto;
+  /// How long an acquisition that does not fit beside the leases that are held waits for other
+  /// threads to drop theirs. Those that wait are served in the order of their coming.
+  std::chrono::duration<double> lease_timeout{};
 };
 
 struct PagerStats {
@@ -49,7 +65,7 @@ struct PagerStats {
   std::size_t bytes_from_disk = 0;    ///< From checkpoints and the spill file.
   std::size_t bytes_to_disk = 0;
 
-  /// How long `acquire` waited for room, plus how long idle streams waited for their leases' data.
+  /// The sum of `room_wait_time` and `stream_stall_time`.
   std::chrono::duration<double> stall_time{};
 
   std::size_t device_budget = 0;
@@ -61,6 +77,12 @@ struct PagerStats {
   std::size_t peak_host_bytes = 0;
   std::size_t in_flight_bytes = 0;  ///< Of the pager's own transfers.
   std::size_t staging_bytes = 0;    ///< The device's staging memory, which no budget counts.
+
+  /// How long acquisitions blocked the host. That costs nothing while their streams have work.
+  std::chrono::duration<double> room_wait_time{};
+  /// How long streams had nothing to do but wait for their leases' data, and how often.
+  std::chrono::duration<double> stream_stall_time{};
+  std::size_t stream_stalls = 0;
 
   friend bool operator==(const PagerStats&, const PagerStats&) = default;
 };
@@ -98,11 +120,12 @@ class [[nodiscard]] Lease {
 };
 
 /// Keeps named groups of tensors on a device, in host memory or on disk, under byte budgets. It
-/// learns the order in which they are acquired, fetches ahead along it, and evicts what is needed
-/// last. Copies share one pager, which may be used from any thread.
+/// learns from the acquisitions what to fetch ahead, and evicts what it expects to be needed last.
+/// Copies share one pager, which may be used from any thread.
 class Pager {
  public:
-  /// Throws `Io` if the spill directory is named and cannot be written.
+  /// Throws `Io` if the spill directory is named and cannot be written, and `InvalidArgument` if
+  /// the lease timeout is negative.
   explicit Pager(const Device& device, const PagerOptions& options = {});
 
   // Each `add` moves no data. It throws `InvalidArgument` if the key is taken, and `OutOfMemory` if
@@ -127,6 +150,9 @@ class Pager {
 
   /// Asks for a group to be fetched as soon as there is room. Never blocks.
   void prefetch(std::string_view key) const;
+  /// Takes that back, and says whether it was in time to save the transfer. If not, the group may
+  /// be evicted as any other.
+  bool cancel_prefetch(std::string_view key) const;
 
   /// Leases a group, and orders `stream` after its arrival. Blocks only to wait for room, which
   /// dropped leases and the pager's own transfers give back. Throws `OutOfMemory` if those cannot
@@ -134,6 +160,15 @@ class Pager {
   /// it asks `stop` about ten times a second or more, on this thread, and may throw `Cancelled`.
   Lease acquire(std::string_view key, const Stream& stream, LeaseMode mode = LeaseMode::ReadWrite,
                 const StopToken& stop = {}) const;
+  /// The same for several groups, of which it leases all or none. The missing ones are fetched
+  /// together, and may fail together. The leases are in the order of `keys`.
+  [[nodiscard]] std::vector<Lease> acquire_all(List<std::string> keys, const Stream& stream,
+                                               LeaseMode mode = LeaseMode::ReadWrite,
+                                               const StopToken& stop = {}) const;
+  /// Leases a group only if it has arrived on the device, and no thread is waiting for leases to be
+  /// dropped. Never waits for room, and does not fetch it.
+  [[nodiscard]] std::optional<Lease> try_acquire(std::string_view key, const Stream& stream,
+                                                 LeaseMode mode = LeaseMode::ReadWrite) const;
 
   /// Blocks until the pager's own transfers are complete.
   void synchronize() const;
@@ -145,6 +180,7 @@ class Pager {
   std::shared_ptr<detail::Residency> residency_;
 };
 
+[[nodiscard]] std::string to_string(PagerPolicy policy);
 [[nodiscard]] std::string to_string(const PagerOptions& options);
 [[nodiscard]] std::string to_string(const PagerStats& stats);
 [[nodiscard]] std::string to_string(LeaseMode mode);

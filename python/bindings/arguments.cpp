@@ -66,6 +66,12 @@ ReadMode Like<ReadMode>::get() const {
 }
 
 template <>
+PagerPolicy Like<PagerPolicy>::get() const {
+  if (PagerPolicy policy{}; nb::try_cast(object, policy, false)) return policy;
+  return parse_pager_policy(text_of(object));
+}
+
+template <>
 TensorRegion Like<TensorRegion>::get() const {
   const auto number = [](nb::handle value) -> std::optional<std::int64_t> {
     if (value.is_none()) return std::nullopt;

@@ -8,6 +8,7 @@
 
 #include <ferry/buffer_view.hpp>
 #include <ferry/load_options.hpp>
+#include <ferry/pager.hpp>
 #include <ferry/scalar.hpp>
 #include <ferry/stream.hpp>
 
@@ -37,6 +38,8 @@ template <>
 DType Like<DType>::get() const;
 template <>
 ReadMode Like<ReadMode>::get() const;
+template <>
+PagerPolicy Like<PagerPolicy>::get() const;
 template <>
 TensorRegion Like<TensorRegion>::get() const;
 template <>
@@ -80,6 +83,8 @@ template <>
 inline constexpr auto python_name<DType> = nb::detail::const_name("tensorferry._types.DTypeLike");
 template <>
 inline constexpr auto python_name<ReadMode> = nb::detail::const_name("ReadMode | str");
+template <>
+inline constexpr auto python_name<PagerPolicy> = nb::detail::const_name("PagerPolicy | str");
 template <>
 inline constexpr auto python_name<Scalar> = nb::detail::const_name("complex");
 template <>

@@ -59,6 +59,8 @@ void bind_enums(nb::module_& module) {
                       {"Auto", "Direct", "Mapped", "Buffered", "ZeroCopy"});
   bind_enum<LeaseMode>(module, "LeaseMode", "What a lease may do to a writable block.",
                        {"ReadWrite", "ReadOnly"});
+  bind_enum<PagerPolicy>(module, "PagerPolicy", "How a pager chooses what to evict and prefetch.",
+                         {"Auto", "Sequence", "Frequency", "Recency"});
   bind_usage(module);
 
   module.def(
@@ -68,6 +70,8 @@ void bind_enums(nb::module_& module) {
              "Bytes, from '4096', '512MiB', '2GB' or '1.5 g'.");
   module.def("parse_read_mode", &parse_read_mode, "text"_a,
              "From 'auto', 'direct', 'mapped', 'buffered' or 'zero-copy'.");
+  module.def("parse_pager_policy", &parse_pager_policy, "text"_a,
+             "From 'auto', 'sequence', 'frequency' or 'recency'.");
   module.def(
       "dtype_bits", [](const Like<DType>& dtype) { return dtype_bits(dtype.get()); }, "dtype"_a,
       "The width of one element.");

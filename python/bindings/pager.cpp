@@ -63,7 +63,7 @@ void bind_stats(nb::module_& module) {
       .def_ro("bytes_to_disk", &PagerStats::bytes_to_disk)
       .def_prop_ro(
           "stall_time", [](const PagerStats& self) { return self.stall_time.count(); },
-          "In seconds.")
+          "The sum of `room_wait_time` and `stream_stall_time`.")
       .def_ro("device_budget", &PagerStats::device_budget)
       .def_ro("device_bytes", &PagerStats::device_bytes)
       .def_ro("peak_device_bytes", &PagerStats::peak_device_bytes)
@@ -72,7 +72,15 @@ void bind_stats(nb::module_& module) {
       .def_ro("host_bytes", &PagerStats::host_bytes)
       .def_ro("peak_host_bytes", &PagerStats::peak_host_bytes)
       .def_ro("in_flight_bytes", &PagerStats::in_flight_bytes)
-      .def_ro("staging_bytes", &PagerStats::staging_bytes);
+      .def_ro("staging_bytes", &PagerStats::staging_bytes)
+      .def_prop_ro(
+          "room_wait_time", [](const PagerStats& self) { return self.room_wait_time.count(); },
+          "The seconds for which acquisitions blocked the host.")
+      .def_prop_ro(
+          "stream_stall_time",
+          [](const PagerStats& self) { return self.stream_stall_time.count(); },
+          "The seconds for which streams had nothing to do but wait for their leases' data.")
+      .def_ro("stream_stalls", &PagerStats::stream_stalls, "How often they did.");
 }
 
 void bind_lease(nb::module_& module) {
@@ -112,30 +120,69 @@ void bind_lease(nb::module_& module) {
 void construct(BoundPager* self, const std::optional<Like<Device>>& device,
                const std::optional<Like<ByteCount>>& device_budget,
                const Like<ByteCount>& host_budget,
-               const std::optional<std::filesystem::path>& spill_directory) {
+               const std::optional<std::filesystem::path>& spill_directory,
+               const Like<PagerPolicy>& policy, double lease_timeout) {
   PagerOptions options{.host_budget = host_budget.get().bytes,
-                       .spill_directory = spill_directory.value_or("")};
+                       .spill_directory = spill_directory.value_or(""),
+                       .policy = policy.get(),
+                       .lease_timeout = std::chrono::duration<double>(lease_timeout)};
   if (device_budget) options.device_budget = device_budget->get().bytes;
   new (self) BoundPager(without_gil(
       [&, named = get(device)] { return Pager(named ? *named : Device::best(), options); }));
 }
 
+Placement lease_placement(const Pager& pager, const std::optional<Stream>& stream) {
+  return {stream, stream ? std::nullopt : std::optional(pager.device())};
+}
+
+/// Calls `take` without the GIL, and gives it a token that also heeds signals.
+template <class Take>
+auto interruptibly(const std::optional<StopFlag>& stop, Take take) {
+  std::optional<nb::python_error> raised;
+  try {
+    const WithoutGil released;
+    return take(SignalWatch{&stop, &raised});
+  } catch (const Error&) {
+    if (raised) throw std::move(*raised);
+    throw;
+  }
+}
+
 SharedLease acquire(const BoundPager& self, std::string_view key,
                     const std::optional<Stream>& stream, LeaseMode mode,
                     const std::optional<StopFlag>& stop) {
-  const Placement placement(stream, stream ? std::nullopt : std::optional(self.device()));
-  std::optional<nb::python_error> raised;
-  SharedLease lease([&] {
-    try {
-      const WithoutGil released;
-      return self.acquire(key, placement.stream, mode, SignalWatch{&stop, &raised});
-    } catch (const Error&) {
-      if (raised) throw std::move(*raised);
-      throw;
-    }
-  }());
+  const Placement placement = lease_placement(self, stream);
+  SharedLease lease = interruptibly(stop, [&](const StopToken& token) {
+    return SharedLease(self.acquire(key, placement.stream, mode, token));
+  });
   if (placement.blocks) wait(lease.get().ready());
   return lease;
+}
+
+std::vector<SharedLease> acquire_all(const BoundPager& self, const std::vector<std::string>& keys,
+                                     const std::optional<Stream>& stream, LeaseMode mode,
+                                     const std::optional<StopFlag>& stop) {
+  const Placement placement = lease_placement(self, stream);
+  std::vector<SharedLease> leases = interruptibly(stop, [&](const StopToken& token) {
+    std::vector<SharedLease> shared;
+    for (Lease& lease : self.acquire_all(keys, placement.stream, mode, token)) {
+      shared.emplace_back(std::move(lease));
+    }
+    return shared;
+  });
+  if (placement.blocks) {
+    for (const SharedLease& lease : leases) wait(lease.get().ready());
+  }
+  return leases;
+}
+
+std::optional<SharedLease> try_acquire(const BoundPager& self, std::string_view key,
+                                       const std::optional<Stream>& stream, LeaseMode mode) {
+  const Placement placement = lease_placement(self, stream);
+  const WithoutGil released;
+  std::optional<Lease> lease = self.try_acquire(key, placement.stream, mode);
+  if (!lease) return std::nullopt;
+  return SharedLease(std::move(*lease));
 }
 
 }  // namespace
@@ -147,9 +194,10 @@ void bind_pager(nb::module_& module) {
   bind_class<BoundPager>(
       module, "Pager",
       "Keeps named groups of tensors on a device, in host memory or on disk, under "
-      "budgets. It learns the order of their use, and fetches ahead along it.")
+      "budgets. It learns from their use what to fetch ahead, and what to evict.")
       .def("__init__", &construct, "device"_a = nb::none(), nb::kw_only(),
            "device_budget"_a = nb::none(), "host_budget"_a = 0, "spill_directory"_a = nb::none(),
+           "policy"_a = "auto", "lease_timeout"_a = 0.0,
            "By default it has the best device, and half of what that device's pool can have.")
       .def(
           "add",
@@ -194,9 +242,18 @@ void bind_pager(nb::module_& module) {
       .def("__contains__", &Pager::contains, "key"_a, ReleasesGil())
       .def("prefetch", &Pager::prefetch, "key"_a, ReleasesGil(),
            "Asks for a group to be fetched as soon as there is room.")
+      .def("cancel_prefetch", &Pager::cancel_prefetch, "key"_a, ReleasesGil(),
+           "Takes back a `prefetch`, and says whether it was in time to save the transfer.")
       .def("acquire", &acquire, "key"_a, "stream"_a = nb::none(), "mode"_a = LeaseMode::ReadWrite,
            nb::kw_only(), "stop"_a = nb::none(),
            "Leases a group. It orders `stream` after the data's arrival, or with none, waits.")
+      .def("acquire_all", &acquire_all, "keys"_a, "stream"_a = nb::none(),
+           "mode"_a = LeaseMode::ReadWrite, nb::kw_only(), "stop"_a = nb::none(),
+           "Leases all of the groups or none, and fetches the missing ones together.")
+      .def("try_acquire", &try_acquire, "key"_a, "stream"_a = nb::none(),
+           "mode"_a = LeaseMode::ReadWrite,
+           "Leases a group if it has arrived on the device. Otherwise gives None, and fetches "
+           "nothing.")
       .def(
           "synchronize",
           [](const BoundPager& self) {

@@ -282,6 +282,17 @@ class LeaseMode(enum.Enum):
 
     ReadOnly = 1
 
+class PagerPolicy(enum.Enum):
+    """How a pager chooses what to evict and prefetch."""
+
+    Auto = 0
+
+    Sequence = 1
+
+    Frequency = 2
+
+    Recency = 3
+
 class BufferUsage(enum.Flag):
     """What a buffer may be used for."""
 
@@ -319,6 +330,9 @@ def parse_size(text: str) -> int:
 
 def parse_read_mode(text: str) -> ReadMode:
     """From 'auto', 'direct', 'mapped', 'buffered' or 'zero-copy'."""
+
+def parse_pager_policy(text: str) -> PagerPolicy:
+    """From 'auto', 'sequence', 'frequency' or 'recency'."""
 
 def dtype_bits(dtype: tensorferry._types.DTypeLike) -> int:
     """The width of one element."""
@@ -552,6 +566,11 @@ class Event:
     def status(self) -> EventStatus:
         """Never blocks and never raises."""
 
+    def on_complete(self, callback: Callable[[EventStatus], object]) -> Event:
+        """
+        Has a thread of the library's call `callback(status)` once the work is done or has failed. Never blocks. Gives an event for the call, which fails if that raises.
+        """
+
     def wait_on(self, stream: Stream) -> None:
         """The same as `stream.wait_event(self)`."""
 
@@ -562,8 +581,6 @@ class Event:
     def backend(self) -> EventBackend: ...
 
     def __await__(self) -> Generator[Any, None, None]: ...
-
-    def _when_complete(self, callback: Callable[[], object]) -> None: ...
 
 class TimedEvaluation:
     """An interval on a device's timeline."""
@@ -1488,7 +1505,7 @@ class PagerStats:
 
     @property
     def stall_time(self) -> float:
-        """In seconds."""
+        """The sum of `room_wait_time` and `stream_stall_time`."""
 
     @property
     def device_budget(self) -> int: ...
@@ -1516,6 +1533,20 @@ class PagerStats:
 
     @property
     def staging_bytes(self) -> int: ...
+
+    @property
+    def room_wait_time(self) -> float:
+        """The seconds for which acquisitions blocked the host."""
+
+    @property
+    def stream_stall_time(self) -> float:
+        """
+        The seconds for which streams had nothing to do but wait for their leases' data.
+        """
+
+    @property
+    def stream_stalls(self) -> int:
+        """How often they did."""
 
 class Lease:
     """
@@ -1545,10 +1576,10 @@ class Lease:
 
 class Pager:
     """
-    Keeps named groups of tensors on a device, in host memory or on disk, under budgets. It learns the order of their use, and fetches ahead along it.
+    Keeps named groups of tensors on a device, in host memory or on disk, under budgets. It learns from their use what to fetch ahead, and what to evict.
     """
 
-    def __init__(self, device: tensorferry._types.DeviceLike | None = None, *, device_budget: int | str | None = None, host_budget: int | str = 0, spill_directory: str | os.PathLike | None = None) -> None:
+    def __init__(self, device: tensorferry._types.DeviceLike | None = None, *, device_budget: int | str | None = None, host_budget: int | str = 0, spill_directory: str | os.PathLike | None = None, policy: PagerPolicy | str = 'auto', lease_timeout: float = 0.0) -> None:
         """
         By default it has the best device, and half of what that device's pool can have.
         """
@@ -1580,9 +1611,24 @@ class Pager:
     def prefetch(self, key: str) -> None:
         """Asks for a group to be fetched as soon as there is room."""
 
+    def cancel_prefetch(self, key: str) -> bool:
+        """
+        Takes back a `prefetch`, and says whether it was in time to save the transfer.
+        """
+
     def acquire(self, key: str, stream: Stream | None = None, mode: LeaseMode = LeaseMode.ReadWrite, *, stop: StopToken | None = None) -> Lease:
         """
         Leases a group. It orders `stream` after the data's arrival, or with none, waits.
+        """
+
+    def acquire_all(self, keys: Sequence[str], stream: Stream | None = None, mode: LeaseMode = LeaseMode.ReadWrite, *, stop: StopToken | None = None) -> list[Lease]:
+        """
+        Leases all of the groups or none, and fetches the missing ones together.
+        """
+
+    def try_acquire(self, key: str, stream: Stream | None = None, mode: LeaseMode = LeaseMode.ReadWrite) -> Lease | None:
+        """
+        Leases a group if it has arrived on the device. Otherwise gives None, and fetches nothing.
         """
 
     def synchronize(self) -> None:

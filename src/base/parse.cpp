@@ -4,6 +4,7 @@
 #include <optional>
 #include <utility>
 
+#include <ferry/pager.hpp>
 #include <ferry/parse.hpp>
 
 #include "base/dtype.hpp"
@@ -118,6 +119,20 @@ ReadMode parse_read_mode(std::string_view text) {
 
 std::string to_string(ReadMode mode) {
   return name_of(mode, {"auto", "direct", "mapped", "buffered", "zero-copy"});
+}
+
+PagerPolicy parse_pager_policy(std::string_view text) {
+  using enum PagerPolicy;
+  const std::string name = trimmed_lower_case(text);
+  for (const PagerPolicy policy : {Auto, Sequence, Frequency, Recency}) {
+    if (name == to_string(policy)) return policy;
+  }
+  fail(ErrorCode::InvalidArgument, quote(text),
+       " is not a pager's policy; they are auto, sequence, frequency and recency");
+}
+
+std::string to_string(PagerPolicy policy) {
+  return name_of(policy, {"auto", "sequence", "frequency", "recency"});
 }
 
 }  // namespace ferry

@@ -31,6 +31,22 @@ BufferView bytes_of(const std::shared_ptr<Storage>& storage) {
   return view_of(storage, DType::U8, {storage->size()});
 }
 
+ReadMode read_mode_of(const Page* page) {
+  return page->stored ? page->stored->mode : ReadMode::Buffered;
+}
+
+/// Reorders `pages`, and visits each run of those that are read in one mode.
+void for_each_read_mode(std::span<Page*> pages, FunctionRef<void(std::span<Page* const>)> visit) {
+  while (!pages.empty()) {
+    const auto others =
+        std::ranges::partition(pages, [mode = read_mode_of(pages.front())](const Page* page) {
+          return read_mode_of(page) == mode;
+        });
+    visit(pages.first(pages.size() - others.size()));
+    pages = pages.last(others.size());
+  }
+}
+
 struct PageReads {
   std::vector<FileRead> reads;
   std::vector<std::shared_ptr<const void>> files;  // What keeps them open.
@@ -63,8 +79,7 @@ Backing::Backing(OpenDevice& device, std::shared_ptr<Ledger> ledger,
       stats_(stats),
       pagers_lock_(pagers_lock),
       device_memory_(device, MemoryLocation::Device, ledger_->device.budget),
-      urgent_(device),
-      ahead_(device),
+      to_device_(device),
       to_host_(device),
       to_disk_(host_device()) {
   if (const auto& transfer = device.description().transfer) {
@@ -86,7 +101,7 @@ void Backing::set_memory_aside(std::unique_lock<DeferringMutex>& held) noexcept 
   }
 }
 
-bool Backing::fetch(std::span<Page* const> pages, bool urgent, bool may_grow) {
+bool Backing::fetch(std::span<Page* const> pages, FetchReason reason, bool may_grow) {
   // The largest pick their gaps first. Nothing is charged until all have one, because giving a
   // charge back would have the pager try again at once.
   std::vector<Page*> by_size(pages.begin(), pages.end());
@@ -101,7 +116,7 @@ bool Backing::fetch(std::span<Page* const> pages, bool urgent, bool may_grow) {
     for (std::size_t i = 0; i < by_size.size(); ++i) {
       by_size[i]->memory = ledger_->charge(ledger_->device, std::move(memory[i]));
     }
-    start_fetch(pages, urgent ? urgent_ : ahead_);
+    start_fetch(pages, to_device_.assign(pages, reason));
   } catch (...) {
     for (Page* page : pages) page->memory.reset();
     throw;
@@ -120,12 +135,12 @@ void Backing::start_fetch(std::span<Page* const> pages, Timeline& timeline) {
     if (page->nbytes == 0) continue;
     if (page->is_decoded()) {
       encoded.push_back(page);
-    } else if (!page->host && (page->stored || page->spilled)) {
+    } else if (page->is_only_on_disk()) {
       on_disk.push_back(page);
     }
   }
-  if (!encoded.empty()) start_decode(encoded, timeline);
-  if (!on_disk.empty()) start_read(on_disk, timeline);
+  for_each_read_mode(encoded, [&](std::span<Page* const> alike) { start_decode(alike, timeline); });
+  for_each_read_mode(on_disk, [&](std::span<Page* const> alike) { start_read(alike, timeline); });
   start_copy(pages, timeline);
   for (const Page* page : pages) restore_marks(*page);
 }
@@ -181,8 +196,7 @@ void Backing::start_read(std::span<Page* const> pages, Timeline& timeline) {
     bytes += page->nbytes;
   }
 
-  const ReadMode mode = pages.front()->stored ? pages.front()->stored->mode : ReadMode::Buffered;
-  const auto read = make_page_in(timeline, mode, std::move(work));
+  const auto read = make_page_in(timeline, read_mode_of(pages.front()), std::move(work));
   for (const auto& target : targets) read->declare(whole(target, true));
   submit(timeline, read, bytes);
   stats_.bytes_from_disk += bytes;
@@ -214,7 +228,7 @@ void Backing::start_decode(std::span<Page* const> pages, Timeline& timeline) {
     bytes += page->nbytes;
   }
 
-  const auto decode = make_page_in(timeline, pages.front()->stored->mode, std::move(work));
+  const auto decode = make_page_in(timeline, read_mode_of(pages.front()), std::move(work));
   for (std::size_t i = 0; i < pages.size(); ++i) {
     decode->declare(whole(pages[i]->memory, true));
     if (tiles[i]) decode->declare(whole(tiles[i], !pages[i]->host));

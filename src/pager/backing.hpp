@@ -11,6 +11,7 @@
 #include <ferry/pager.hpp>
 
 #include "pager/deferring_mutex.hpp"
+#include "pager/fetch_queues.hpp"
 #include "pager/ledger.hpp"
 #include "pager/page.hpp"
 #include "pager/page_allocator.hpp"
@@ -38,10 +39,15 @@ class Backing {
   /// Whether another thread is doing that for the device's memory.
   [[nodiscard]] bool is_growing() const noexcept { return device_memory_.is_growing(); }
 
-  /// Allocates pages on the device, for which the budget has room, and starts to fill them. What is
-  /// `urgent` does not queue behind what is not. Unless it `may_grow` the memory that is set aside,
-  /// it returns false if the gaps in that are too small. Then, or if it throws, none is allocated.
-  bool fetch(std::span<Page* const> pages, bool urgent, bool may_grow);
+  /// Whether a requested prefetch may start now. If not, it may once a transfer has ended.
+  [[nodiscard]] bool admits_request(std::span<Page* const> pages) {
+    return to_device_.admits_request(pages);
+  }
+
+  /// Allocates pages on the device, for which the budget has room, and starts to fill them. Unless
+  /// it `may_grow` the memory that is set aside, it returns false if the gaps in that are too
+  /// small. Then, or if it throws, none is allocated.
+  bool fetch(std::span<Page* const> pages, FetchReason reason, bool may_grow);
 
   enum class Progress : std::uint8_t {
     Saved,      ///< Its device memory may go.
@@ -101,8 +107,7 @@ class Backing {
 
   bool has_stored_pages_ = false;
 
-  Timeline urgent_;
-  Timeline ahead_;
+  FetchQueues to_device_;
   Timeline to_host_;
   Timeline to_disk_;
   std::deque<Save> host_saves_;

@@ -37,9 +37,9 @@ std::size_t CyclePredictor::period_bytes() const noexcept {
   return period() == 0 ? 0 : bytes_ - history_[next_ - first_].bytes_before;
 }
 
-std::size_t CyclePredictor::distance(const Subject& subject) const noexcept {
+std::size_t CyclePredictor::guessed_distance(const Subject& subject) const noexcept {
   const auto use = std::ranges::lower_bound(subject.uses_, next_);
-  return period() == 0 || use == subject.uses_.end() ? never : *use - next_;
+  return use == subject.uses_.end() ? never : *use - next_;
 }
 
 /// Of the subject's recent uses, the latest that came after the longest run of what came just now.

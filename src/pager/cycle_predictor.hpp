@@ -27,16 +27,22 @@ class CyclePredictor {
   /// How many uses there have been.
   [[nodiscard]] std::uint64_t now() const noexcept { return first_ + history_.size(); }
 
+  /// How many uses it has a guess for, however wrong it has lately been.
+  [[nodiscard]] std::size_t guessed_uses() const noexcept { return now() - next_; }
   /// How many uses it can foresee. 0 while it knows no cycle, or has lately been wrong more often
   /// than right.
-  [[nodiscard]] std::size_t period() const noexcept { return trust_ > 0 ? now() - next_ : 0; }
+  [[nodiscard]] std::size_t period() const noexcept { return trust_ > 0 ? guessed_uses() : 0; }
   /// The bytes of those uses.
   [[nodiscard]] std::size_t period_bytes() const noexcept;
 
-  /// What will be used after `steps` others, which is less than the period. Null if it is gone.
+  /// What will be used after `steps` others, of the guessed uses. Null if it is gone.
   [[nodiscard]] Subject* ahead(std::size_t steps) const noexcept { return at(next_ + steps); }
   /// How many uses will come before the subject's next, or `never`.
-  [[nodiscard]] std::size_t distance(const Subject& subject) const noexcept;
+  [[nodiscard]] std::size_t distance(const Subject& subject) const noexcept {
+    return period() == 0 ? never : guessed_distance(subject);
+  }
+  /// The same, however wrong it has lately been.
+  [[nodiscard]] std::size_t guessed_distance(const Subject& subject) const noexcept;
 
  private:
   struct Use {

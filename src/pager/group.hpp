@@ -9,14 +9,14 @@
 #include <utility>
 #include <vector>
 
-#include "pager/cycle_predictor.hpp"
 #include "pager/page.hpp"
+#include "pager/policy.hpp"
 
 namespace ferry::detail {
 
 /// The pages that are acquired together. The pager's lock guards what changes.
 // NOLINTNEXTLINE(misc-multiple-inheritance): neither base has any behaviour to clash
-struct Group : CyclePredictor::Subject, std::enable_shared_from_this<Group> {
+struct Group : ResidencyPolicy::Subject, std::enable_shared_from_this<Group> {
   using Pages = std::vector<std::pair<std::string, std::shared_ptr<Page>>>;
   using List = std::list<Group*>;
 
@@ -58,9 +58,10 @@ struct Group : CyclePredictor::Subject, std::enable_shared_from_this<Group> {
   /// Its node is in the list for its state, if there is one, so changing state cannot fail.
   List own_node;
   List::iterator place;
+  std::size_t evictable_index = 0;  ///< While it is expected or idle.
   std::size_t leases = 0;
   bool removed = false;
-  std::uint64_t wanted_until = 0;  ///< The forecast's time at which a `prefetch` of it lapses.
+  std::uint64_t wanted_until = 0;  ///< The count of uses at which a `prefetch` of it lapses.
 };
 
 }  // namespace ferry::detail

@@ -12,6 +12,19 @@ const void* origin_of(const Page& page) {
   return page.given.get();
 }
 
+/// Tells apart the regions of one tensor too, since it may have a group for each of its rows.
+std::size_t hash_of_origin(const Page& page) {
+  std::size_t hash = std::hash<const void*>()(origin_of(page));
+  if (!page.stored) return hash;
+  for (const Slice& slice : page.stored->region) {
+    for (const std::int64_t position :
+         {slice.start.value_or(0), slice.index.value_or(0), slice.rank}) {
+      hash = hash * 1'000'003 + static_cast<std::size_t>(position);
+    }
+  }
+  return hash;
+}
+
 }  // namespace
 
 const std::shared_ptr<Group>& GroupTable::find(const char* operation, std::string_view key) const {
@@ -34,7 +47,7 @@ const Group& GroupTable::add(std::string_view key, Group::Pages pages, std::size
          " bytes but the device's budget is ", budget);
   }
   for (const auto& [name, page] : group->pages) {
-    if (!page->is_block() && page->groups == 0) by_origin_.emplace(origin_of(*page), page);
+    if (!page->is_block() && page->groups == 0) by_origin_.emplace(hash_of_origin(*page), page);
   }
   groups_.emplace(group->key, group);
   for (const auto& [name, page] : group->pages) ++page->groups;
@@ -43,7 +56,7 @@ const Group& GroupTable::add(std::string_view key, Group::Pages pages, std::size
 
 bool GroupTable::let_go(Page& page) noexcept {
   if (--page.groups > 0) return false;
-  const auto [first, last] = by_origin_.equal_range(origin_of(page));
+  const auto [first, last] = by_origin_.equal_range(hash_of_origin(page));
   const auto entry =
       std::find_if(first, last, [&](auto& one) { return one.second.get() == &page; });
   if (entry != last) by_origin_.erase(entry);
@@ -51,9 +64,9 @@ bool GroupTable::let_go(Page& page) noexcept {
 }
 
 std::shared_ptr<Page> GroupTable::twin_of(const std::shared_ptr<Page>& page) const {
-  for (auto [entry, end] = by_origin_.equal_range(origin_of(*page)); entry != end; ++entry) {
+  for (auto [entry, end] = by_origin_.equal_range(hash_of_origin(*page)); entry != end; ++entry) {
     const Page& other = *entry->second;
-    if (other.dtype == page->dtype &&
+    if (origin_of(other) == origin_of(*page) && other.dtype == page->dtype &&
         (!other.stored || other.stored->region == page->stored->region)) {
       return entry->second;
     }

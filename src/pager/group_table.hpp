@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <map>
 #include <memory>
 #include <string_view>
 #include <unordered_map>
@@ -30,8 +29,8 @@ class GroupTable {
  private:
   [[nodiscard]] std::shared_ptr<Page> twin_of(const std::shared_ptr<Page>& page) const;
 
-  std::map<std::string_view, std::shared_ptr<Group>> groups_;
-  std::unordered_multimap<const void*, std::shared_ptr<Page>> by_origin_;
+  std::unordered_map<std::string_view, std::shared_ptr<Group>> groups_;
+  std::unordered_multimap<std::size_t, std::shared_ptr<Page>> by_origin_;  // By a hash of it.
 };
 
 }  // namespace ferry::detail

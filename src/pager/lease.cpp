@@ -1,10 +1,11 @@
 #include "pager/lease.hpp"
 
 #include <algorithm>
+#include <functional>
+#include <thread>
 #include <utility>
 
 #include "pager/callback_operation.hpp"
-#include "pager/residency.hpp"
 #include "runtime/internal.hpp"
 #include "runtime/lease_guard.hpp"
 #include "runtime/open_device.hpp"
@@ -35,10 +36,16 @@ struct Claim {
 /// Counts the time from when a stream has nothing else to do until its data has arrived.
 void measure_stall(const std::shared_ptr<Ledger>& ledger, const std::shared_ptr<Operation>& earlier,
                    std::vector<std::shared_ptr<Operation>> arrivals) {
-  const auto idle_since = std::make_shared<Clock::time_point>();
-  arrivals.push_back(after({&earlier, 1}, [idle_since] { *idle_since = Clock::now(); }));
-  after(arrivals,
-        [ledger, idle_since] { ledger->stalled += (Clock::now() - *idle_since).count(); });
+  const auto idle_since = std::make_shared<std::optional<Clock::time_point>>();
+  auto turn = after({&earlier, 1}, [ledger, idle_since, arrivals] {
+    if (std::ranges::all_of(arrivals, std::mem_fn(&Operation::is_complete))) return;
+    *idle_since = Clock::now();
+    ++ledger->stream_stalls;
+  });
+  arrivals.push_back(std::move(turn));
+  after(arrivals, [ledger, idle_since] {
+    if (*idle_since) ledger->stream_stall_time += (Clock::now() - **idle_since).count();
+  });
 }
 
 }  // namespace
@@ -65,11 +72,12 @@ struct LeaseState {
     } else {
       attempt([&] { timeline->start(end); });
     }
-    residency->release(*group, refused ? nullptr : end);
+    residency->release(*group, taker, refused ? nullptr : end);
   }
 
   std::shared_ptr<Residency> residency;
   Stream stream;
+  const std::thread::id taker = std::this_thread::get_id();
   std::shared_ptr<LeaseGuard> guard;
   std::shared_ptr<CallbackOperation> end;  // Holds the claim.
   std::shared_ptr<Group> group;
@@ -77,41 +85,48 @@ struct LeaseState {
   NamedViews views;
 };
 
-Lease acquire(const std::shared_ptr<Residency>& residency, std::string_view key,
-              const Stream& stream, LeaseMode mode, const StopToken& stop) {
-  Timeline& timeline = Internal::timeline(stream);
-  if (&timeline.device() != &residency->device()) {
-    fail(ErrorCode::DeviceMismatch, "acquire: the stream is on ", stream.device(),
-         " but the pager is on ", residency->device().device());
-  }
-  // What dropping it needs is made first, so that the group is released whatever is thrown.
-  auto state = std::make_unique<LeaseState>(residency, stream);
-  const auto claim = std::make_shared<Claim>(residency->ledger());
-  state->guard = std::make_shared<LeaseGuard>(claim);
-  state->end = std::make_shared<CallbackOperation>(timeline, [claim] {});
-
-  Residency::Grant grant = residency->acquire(key, mode, stop);
-  claim->group = state->group = std::move(grant.group);
-  claim->memory = std::move(grant.memory);
-  state->arrivals = std::move(grant.arrivals);
-
-  for (const auto& [name, page] : state->group->pages) {
-    const auto lent = Storage::lend(*claim->memory[state->views.size()], state->guard);
-    if (!page->is_block() || mode == LeaseMode::ReadOnly) lent->freeze();
-    state->views.emplace_back(name, view_of(lent, page->dtype, page->shape));
-  }
-
-  std::vector<std::shared_ptr<Operation>> awaited = state->arrivals;
-  std::erase_if(grant.earlier, [&](auto& user) { return user->shares_stream_with(*state->end); });
-  if (!grant.earlier.empty()) awaited.push_back(after(grant.earlier));
-  if (!awaited.empty()) {
-    const std::shared_ptr<Operation> earlier = timeline.wait_for(awaited);
-    if (!state->arrivals.empty()) measure_stall(residency->ledger(), earlier, state->arrivals);
-  }
-  return Internal::make<Lease>(std::move(state));
-}
-
 namespace {
+
+/// A lease with all that dropping it needs. That is made before its group is granted, so that the
+/// group is released whatever is thrown afterwards.
+struct UnfinishedLease {
+  UnfinishedLease(const std::shared_ptr<Residency>& residency, const Stream& stream)
+      : state(std::make_unique<LeaseState>(residency, stream)),
+        claim(std::make_shared<Claim>(residency->ledger())) {
+    state->guard = std::make_shared<LeaseGuard>(claim);
+    state->end = std::make_shared<CallbackOperation>(Internal::timeline(stream), [held = claim] {});
+  }
+
+  void take(Residency::Grant& grant) const noexcept {
+    claim->group = state->group = std::move(grant.group);
+    claim->memory = std::move(grant.memory);
+    state->arrivals = std::move(grant.arrivals);
+  }
+
+  void make_views(LeaseMode mode) const {
+    for (const auto& [name, page] : state->group->pages) {
+      const auto lent = Storage::lend(*claim->memory[state->views.size()], state->guard);
+      if (!page->is_block() || mode == LeaseMode::ReadOnly) lent->freeze();
+      state->views.emplace_back(name, view_of(lent, page->dtype, page->shape));
+    }
+  }
+
+  std::unique_ptr<LeaseState> state;
+  std::shared_ptr<Claim> claim;
+};
+
+/// Orders a stream after the arrival of its leases' data, whose failure it shares, and after the
+/// `earlier` users of their memory.
+void order_stream(Timeline& timeline, const std::shared_ptr<Ledger>& ledger,
+                  std::vector<std::shared_ptr<Operation>> arrivals,
+                  std::span<const std::shared_ptr<Operation>> earlier) {
+  arrivals.erase(std::unique(arrivals.begin(), arrivals.end()), arrivals.end());
+  std::vector<std::shared_ptr<Operation>> awaited = arrivals;
+  if (!earlier.empty()) awaited.push_back(after(earlier));
+  if (awaited.empty()) return;
+  const std::shared_ptr<Operation> last = timeline.wait_for(awaited);
+  if (!arrivals.empty()) measure_stall(ledger, last, std::move(arrivals));
+}
 
 const LeaseState& held(const std::unique_ptr<LeaseState>& state) {
   if (!state) fail(ErrorCode::InvalidState, "Lease: used after it was released or moved from");
@@ -119,6 +134,37 @@ const LeaseState& held(const std::unique_ptr<LeaseState>& state) {
 }
 
 }  // namespace
+
+std::vector<Lease> acquire(const std::shared_ptr<Residency>& residency,
+                           const LeaseRequest& request) {
+  Timeline& timeline = Internal::timeline(request.stream);
+  if (&timeline.device() != &residency->device()) {
+    fail(ErrorCode::DeviceMismatch, request.call, ": the stream is on ", request.stream.device(),
+         " but the pager is on ", residency->device().device());
+  }
+  SmallVector<UnfinishedLease, 1> unfinished;
+  while (unfinished.size() < request.keys.size()) unfinished.push_back({residency, request.stream});
+
+  Residency::Grants grants = residency->acquire(request);
+  for (std::size_t i = 0; i < grants.size(); ++i) unfinished[i].take(grants[i]);
+
+  std::vector<Lease> leases;
+  std::vector<std::shared_ptr<Operation>> arrivals;
+  std::vector<std::shared_ptr<Operation>> earlier;
+  leases.reserve(grants.size());
+  for (std::size_t i = 0; i < grants.size(); ++i) {
+    unfinished[i].make_views(request.mode);
+    const LeaseState& state = *unfinished[i].state;
+    arrivals.insert(arrivals.end(), state.arrivals.begin(), state.arrivals.end());
+    for (auto& user : grants[i].earlier) {
+      if (!user->shares_stream_with(*state.end)) earlier.push_back(std::move(user));
+    }
+    leases.push_back(Internal::make<Lease>(std::move(unfinished[i].state)));
+  }
+  order_stream(timeline, residency->ledger(), std::move(arrivals), earlier);
+  return leases;
+}
+
 }  // namespace detail
 
 using namespace detail;

@@ -1,14 +1,16 @@
 #pragma once
 
 #include <memory>
-#include <string_view>
+#include <vector>
 
 #include <ferry/pager.hpp>
 
+#include "pager/residency.hpp"
+
 namespace ferry::detail {
 
-/// `Pager::acquire`.
-Lease acquire(const std::shared_ptr<Residency>& residency, std::string_view key,
-              const Stream& stream, LeaseMode mode, const StopToken& stop);
+/// A lease for each of the request's keys, or none if it may not fetch and would have to.
+std::vector<Lease> acquire(const std::shared_ptr<Residency>& residency,
+                           const LeaseRequest& request);
 
 }  // namespace ferry::detail

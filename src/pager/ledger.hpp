@@ -51,7 +51,8 @@ class Ledger : public std::enable_shared_from_this<Ledger> {
   Account host;
   std::atomic<std::size_t> transfers = 0;
   std::atomic<std::size_t> transfer_bytes = 0;
-  std::atomic<Clock::rep> stalled = 0;
+  std::atomic<std::size_t> stream_stalls = 0;
+  std::atomic<Clock::rep> stream_stall_time = 0;
   const ForkStamp fork_stamp;
 
  private:

@@ -30,6 +30,10 @@ struct Page : std::enable_shared_from_this<Page> {
   /// One that is neither stored nor given is a writable block.
   [[nodiscard]] bool is_block() const noexcept { return !stored && !given; }
   [[nodiscard]] bool is_decoded() const noexcept { return stored && stored->selection.decodes(); }
+  [[nodiscard]] bool is_only_on_disk() const noexcept { return !host && (stored || spilled); }
+  [[nodiscard]] bool has_arrived() const noexcept {
+    return memory && (!arrival || (arrival->is_complete() && !arrival->failure()));
+  }
   [[nodiscard]] bool has_failed_to_arrive() const noexcept {
     return arrival && arrival->is_complete() && arrival->failure();
   }

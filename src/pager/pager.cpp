@@ -83,10 +83,30 @@ bool Pager::contains(std::string_view key) const {
 
 void Pager::prefetch(std::string_view key) const { alive(residency_, "Pager").prefetch(key); }
 
+bool Pager::cancel_prefetch(std::string_view key) const {
+  return alive(residency_, "Pager").cancel_prefetch(key);
+}
+
 Lease Pager::acquire(std::string_view key, const Stream& stream, LeaseMode mode,
                      const StopToken& stop) const {
   alive(residency_, "Pager");
-  return detail::acquire(residency_, key, stream, mode, stop);
+  return std::move(detail::acquire(residency_, {"acquire", {&key, 1}, stream, mode, stop}).front());
+}
+
+std::vector<Lease> Pager::acquire_all(List<std::string> keys, const Stream& stream, LeaseMode mode,
+                                      const StopToken& stop) const {
+  alive(residency_, "Pager");
+  const std::vector<std::string_view> views(keys.begin(), keys.end());
+  return detail::acquire(residency_, {"acquire_all", views, stream, mode, stop});
+}
+
+std::optional<Lease> Pager::try_acquire(std::string_view key, const Stream& stream,
+                                        LeaseMode mode) const {
+  alive(residency_, "Pager");
+  std::vector<Lease> leases =
+      detail::acquire(residency_, {"try_acquire", {&key, 1}, stream, mode, StopToken(), false});
+  if (leases.empty()) return std::nullopt;
+  return std::move(leases.front());
 }
 
 void Pager::synchronize() const { alive(residency_, "Pager").synchronize(); }
@@ -99,16 +119,18 @@ std::string to_string(const PagerOptions& options) {
   return concat("PagerOptions(device budget ",
                 options.device_budget ? concat(*options.device_budget) : "automatic",
                 ", host budget ", options.host_budget, ", spill directory ",
-                quote(options.spill_directory.string()), ')');
+                quote(options.spill_directory.string()), ", policy ", options.policy,
+                ", lease timeout ", options.lease_timeout.count(), " s)");
 }
 
 std::string to_string(const PagerStats& stats) {
-  return concat("PagerStats(", stats.hits, " hits, ", stats.misses, " misses, ",
-                stats.bytes_to_device, " bytes to the device and ", stats.bytes_from_device,
-                " back, stalled ", stats.stall_time.count(), " s, device ", stats.device_bytes,
-                " of ", stats.device_budget, " with a peak of ", stats.peak_device_bytes, ", host ",
-                stats.host_bytes, " of ", stats.host_budget, " with a peak of ",
-                stats.peak_host_bytes, ')');
+  return concat(
+      "PagerStats(", stats.hits, " hits, ", stats.misses, " misses, ", stats.bytes_to_device,
+      " bytes to the device and ", stats.bytes_from_device, " back, ", stats.stream_stalls,
+      " stalls of streams for ", stats.stream_stall_time.count(), " s, waited for room for ",
+      stats.room_wait_time.count(), " s, device ", stats.device_bytes, " of ", stats.device_budget,
+      " with a peak of ", stats.peak_device_bytes, ", host ", stats.host_bytes, " of ",
+      stats.host_budget, " with a peak of ", stats.peak_host_bytes, ')');
 }
 
 std::string to_string(LeaseMode mode) { return name_of(mode, {"read-write", "read-only"}); }

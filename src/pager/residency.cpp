@@ -20,10 +20,8 @@ namespace {
 constexpr std::chrono::milliseconds patience{100};
 /// With nothing changed for this long, it sets more memory aside instead of waiting for a gap.
 constexpr std::chrono::seconds longest_wait_for_gap{2};
-
-/// How many groups are weighed from each end of a list. What will not be used again is at the old
-/// end, and what is needed last in a cycle is at the new one.
-constexpr std::size_t candidates = 16;
+/// For this long it leaves the room that comes free to earlier calls, whose streams may be stuck.
+constexpr std::chrono::seconds longest_deference{1};
 
 constexpr std::size_t farthest_prefetch = 64;
 
@@ -33,12 +31,38 @@ bool is_free(const Group& group) {
   });
 }
 
-std::size_t unallocated_bytes(const Group& group) {
-  return group.bytes_where([](const Page& page) { return !page.memory; });
+std::size_t unallocated_bytes(const GroupSet& set) {
+  return set.bytes_where([](const Page& page) { return !page.memory; });
+}
+
+/// What a lease on a group or a set would add to the leased bytes.
+std::size_t unleased_bytes(const auto& groups) {
+  return groups.bytes_where([](const Page& page) { return page.leases == 0; });
 }
 
 bool is_allocated(const Group& group) {
   return std::ranges::all_of(group.pages, [](const auto& named) { return !!named.second->memory; });
+}
+
+Residency::Grant grant(Group& group, LeaseMode mode) {
+  Residency::Grant granted{group.shared_from_this()};
+  for (const auto& [name, page] : group.pages) {
+    granted.memory.push_back(page->memory);
+    const std::shared_ptr<Operation>& arrival = page->arrival;
+    if (arrival && (!arrival->is_complete() || arrival->failure()) &&
+        std::ranges::count(granted.arrivals, arrival) == 0) {
+      granted.arrivals.push_back(arrival);
+    }
+    std::erase_if(page->lease_ends, std::mem_fn(&Operation::is_complete));
+    page->lease_ends.reserve(page->lease_ends.size() + page->leases);
+    if (!page->is_block()) continue;
+    granted.earlier = page->lease_ends;
+    if (mode == LeaseMode::ReadOnly) continue;
+    if (page->write_back) granted.earlier.push_back(page->write_back);
+    page->dirty = true;
+    ++page->version;
+  }
+  return granted;
 }
 
 std::size_t default_budget(OpenDevice& device) {
@@ -58,7 +82,9 @@ Residency::Residency(OpenDevice& device, const PagerOptions& options)
             advance();
           })),
       budget_(ledger_->device.budget),
-      backing_(device, ledger_, options.spill_directory, stats_, mutex_) {}
+      backing_(device, ledger_, options.spill_directory, stats_, mutex_),
+      policy_(ResidencyPolicy::make(options.policy, budget_)),
+      lease_queue_(*ledger_, options.lease_timeout) {}
 
 Residency::~Residency() { ledger_->end_calls(); }
 
@@ -73,6 +99,7 @@ Residency::Lock Residency::lock() {
 
 void Residency::add(std::string_view key, Group::Pages pages) {
   const Lock held = lock();
+  lists_.reserve(groups_.size() + 1);
   for (const auto& [name, page] : groups_.add(key, std::move(pages), budget_).pages) {
     if (page->groups == 1) backing_.add(*page);
   }
@@ -82,7 +109,7 @@ void Residency::remove(std::string_view key) {
   const Lock held = lock();
   const std::shared_ptr<Group> group = groups_.find("Pager::remove", key);
   groups_.erase(*group);
-  predictor_.forget(*group);
+  policy_->forget(*group);
   group->removed = true;
   if (group->leases == 0) retire(*group);
   advance();
@@ -91,7 +118,7 @@ void Residency::remove(std::string_view key) {
 void Residency::retire(Group& group) noexcept {
   for (const auto& [name, page] : group.pages) page->dirty = false;
   if (group.is_admitted()) evict(group);
-  move_to(group, State::Away);
+  lists_.move(group, State::Away);
   for (const auto& [name, page] : group.pages) {
     if (!groups_.let_go(*page)) continue;
     page->memory.reset();
@@ -107,7 +134,9 @@ bool Residency::contains(std::string_view key) {
 PagerStats Residency::stats() {
   const Lock held = lock();
   PagerStats stats = stats_;
-  stats.stall_time = Clock::duration(ledger_->stalled);
+  stats.stream_stalls = ledger_->stream_stalls;
+  stats.stream_stall_time = Clock::duration(ledger_->stream_stall_time);
+  stats.stall_time = stats.room_wait_time + stats.stream_stall_time;
   stats.device_budget = budget_;
   stats.device_bytes = ledger_->device.used;
   stats.peak_device_bytes = ledger_->device.peak;
@@ -121,17 +150,6 @@ PagerStats Residency::stats() {
 
 // A group's states.
 
-void Residency::move_to(Group& group, State state) noexcept {
-  const auto list_for = [&](State of) -> Group::List& {
-    if (of == State::Idle) return idle_;
-    if (of == State::Expected) return expected_;
-    return of == State::Saving ? saving_ : group.own_node;
-  };
-  Group::List& to = list_for(state);
-  if (&to != &group.own_node || to.empty()) to.splice(to.end(), list_for(group.state), group.place);
-  group.state = state;
-}
-
 void Residency::admit(Group& group, State state) noexcept {
   for (const auto& [name, page] : group.pages) {
     if (!group.is_admitted() && page->admitted_groups++ == 0) {
@@ -143,7 +161,7 @@ void Residency::admit(Group& group, State state) noexcept {
       page->dirty = false;
     }
   }
-  move_to(group, state);
+  lists_.move(group, state);
 }
 
 void Residency::evict(Group& group) noexcept {
@@ -155,7 +173,7 @@ void Residency::evict(Group& group) noexcept {
     dirty = page->dirty;
     if (!dirty) page->evicted = std::exchange(page->memory, nullptr);
   }
-  move_to(group, dirty ? State::Saving : State::Away);
+  lists_.move(group, dirty ? State::Saving : State::Away);
 }
 
 void Residency::pin(Group& group) noexcept {
@@ -171,118 +189,46 @@ void Residency::unpin(Group& group) noexcept {
   for (const auto& [name, page] : group.pages) {
     if (--page->leases == 0) stats_.leased_bytes -= page->nbytes;
   }
+  if (!lease_queue_.empty()) ledger_->note_change();
   if (--group.leases > 0) return;
-  move_to(group, State::Idle);
   if (group.removed) {
     retire(group);
-  } else if (!is_allocated(group)) {
+  } else if (is_allocated(group)) {
+    lists_.move(group, State::Idle);
+  } else {
     evict(group);
   }
 }
 
 // What to evict.
 
-std::size_t Residency::distance(const Group& group) const noexcept {
-  return predictor_.now() < group.wanted_until ? 0 : predictor_.distance(group);
+bool Residency::is_requested(const Group& group) const noexcept {
+  return uses_ < group.wanted_until;
 }
 
-/// The one that is needed last, and of those that are not foreseen, the least recently used.
-Group* Residency::choose_victim(FunctionRef<bool(const Group&)> eligible) const noexcept {
+double Residency::distance(const Group& group) const noexcept {
+  return is_requested(group) ? 0 : policy_->distance(group);
+}
+
+bool Residency::evict_one(FunctionRef<bool(const Group&)> eligible, double nearest) noexcept {
   Group* victim = nullptr;
-  std::size_t farthest = 0;
-  const auto weigh = [&](auto group, const auto& end) {
-    for (std::size_t left = candidates; left > 0 && group != end; ++group) {
-      if (farthest == CyclePredictor::never) return;
-      if (!eligible(**group)) continue;
-      --left;
-      if (const std::size_t steps = distance(**group); !victim || steps > farthest) {
-        victim = *group;
-        farthest = steps;
-      }
+  double farthest = -1;
+  lists_.visit_candidates([&](Group& group) {
+    if (const double steps = distance(group); steps > farthest && eligible(group)) {
+      victim = &group;
+      farthest = steps;
     }
-  };
-  for (const Group::List* list : {&expected_, &idle_}) {
-    weigh(list->begin(), list->end());
-    weigh(list->rbegin(), list->rend());
-  }
-  return victim;
-}
-
-bool Residency::evict_one(FunctionRef<bool(const Group&)> eligible, std::size_t nearest) noexcept {
-  Group* victim = choose_victim(eligible);
-  if (victim == nullptr || distance(*victim) < nearest) return false;
-  if (is_allocated(*victim)) ++stats_.evictions;
-  evict(*victim);
+    return farthest < ResidencyPolicy::never;
+  });
+  if (victim == nullptr || farthest < nearest) return false;
+  evict_for_room(*victim);
   return true;
 }
 
-// Acquiring.
-
-Residency::Grant Residency::acquire(std::string_view key, LeaseMode mode, const StopToken& stop) {
-  Lock held = lock();
-  backing_.set_memory_aside(held);
-  const std::shared_ptr<Group> group = groups_.find("acquire", key);
-  const std::size_t more = group->bytes_where([](const Page& page) { return page.leases == 0; });
-  if (more > budget_ - stats_.leased_bytes) {
-    fail(ErrorCode::OutOfMemory, "acquire: group ", quote(key), " needs ", more,
-         " bytes but leases hold ", stats_.leased_bytes, " of the device's budget of ", budget_,
-         "; drop a lease or raise the budget");
-  }
-  predictor_.record(*group, group->nbytes, groups_.size());
-  backed_off_ = false;
-  continue_saves();
-  pin(*group);
-  ++(is_allocated(*group) ? stats_.hits : stats_.misses);
-
-  Grant granted;
-  ++waiting_;
-  const Failure failure = attempt([&] {
-    await_room(held, *group, stop);
-    granted = grant(*group, mode);
-  });
-  if (!held) held.lock();
-  --waiting_;
-  if (failure) unpin(*group);
-  advance();
-  if (failure) fail_again(*failure, "acquire: group ", quote(key), ": ", failure->what());
-  return granted;
-}
-
-void Residency::await_room(Lock& held, Group& group, const StopToken& stop) {
-  const Failure earlier_failure = save_failure_;
-  // A host that runs ahead of its stream finds the oldest memory free first, and taking that would
-  // miss every time. So on a known cycle it waits for what is needed last.
-  bool wait_for_best_victim = predictor_.period() > 0;
-  Clock::time_point last_change = Clock::now();
-  for (bool stalled = false;;) {
-    const Ledger::Epoch seen = ledger_->epoch();
-    make_room(wait_for_best_victim || is_allocated(group));
-    continue_saves();
-    const bool is_stuck = stalled && Clock::now() - last_change >= longest_wait_for_gap;
-    if (admitted_bytes_ <= budget_ && try_fetch(group, true, is_stuck)) return;
-    if (save_failure_ != earlier_failure) {
-      fail_again(*save_failure_, "cannot write a block back to make room, so it stays on the ",
-                 "device: ", save_failure_->what());
-    }
-
-    held.unlock();
-    const Clock::time_point start = Clock::now();
-    const bool changed = ledger_->await_change(seen, start + patience);
-    ledger_->stalled += (Clock::now() - start).count();
-    if (stop.stop_requested()) fail(ErrorCode::Cancelled, "cancelled by its stop token");
-    held.lock();
-    if (changed) {
-      last_change = Clock::now();
-      continue;
-    }
-    wait_for_best_victim = false;
-    if (std::exchange(stalled, true) && waits_for_calling_task()) {
-      if (admitted_bytes_ <= budget_ && try_fetch(group, true, true)) return;
-      fail(ErrorCode::OutOfMemory, "it needs ", unallocated_bytes(group), " bytes but ",
-           ledger_->device.used.load(), " of the device's budget of ", budget_,
-           " are held by leases, or by work that is ordered after the calling task");
-    }
-  }
+void Residency::evict_for_room(Group& group) noexcept {
+  if (is_allocated(group)) ++stats_.evictions;
+  group.wanted_until = 0;
+  evict(group);
 }
 
 /// Evicts until the admitted groups fit the budget. Unless it may `wait_for_best_victim`, it
@@ -295,6 +241,17 @@ void Residency::make_room(bool wait_for_best_victim) noexcept {
   }
 }
 
+/// For a call that would otherwise go on waiting, and so has the time to look at every group.
+void Residency::evict_any_free_groups() noexcept {
+  // Backwards, because evicting one moves the last into its place.
+  for (std::size_t i = lists_.evictable().size(); i-- > 0;) {
+    Group& group = *lists_.evictable()[i];
+    if (!is_free(group)) continue;
+    if (admitted_bytes_ + claimed_by_dropped_leases() <= budget_) return;
+    evict_for_room(group);
+  }
+}
+
 std::size_t Residency::claimed_by_dropped_leases() noexcept {
   std::ranges::sort(draining_);
   draining_.erase(std::unique(draining_.begin(), draining_.end()), draining_.end());
@@ -303,6 +260,148 @@ std::size_t Residency::claimed_by_dropped_leases() noexcept {
   std::size_t bytes = 0;
   for (const auto& page : draining_) bytes += page->nbytes;
   return bytes;
+}
+
+// Acquiring.
+
+Residency::Grants Residency::acquire(const LeaseRequest& request) {
+  Lock held = lock();
+  if (request.keys.empty()) return {};
+  if (request.may_fetch) backing_.set_memory_aside(held);
+  GroupSet set = find(request);
+  if (!request.may_fetch && !can_lease_at_once(set)) return {};
+  if (!lease_queue_.empty() || !fits_beside_leases(set)) await_turn(held, set, request);
+
+  for (const auto& group : set.groups()) policy_->record(*group, group->nbytes, groups_.size());
+  uses_ += set.groups().size();
+  backed_off_ = false;
+  continue_saves();
+  for (const auto& group : set.groups()) {
+    pin(*group);
+    ++(is_allocated(*group) ? stats_.hits : stats_.misses);
+  }
+
+  Grants grants;
+  const Failure failure = attempt([&] {
+    awaiting_room_.push_back(&set);
+    await_room(held, set, request);
+    grants = grant_all(set, request.mode);
+  });
+  if (std::erase(awaiting_room_, &set) > 0 && !awaiting_room_.empty()) ledger_->note_change();
+  if (failure) {
+    for (const auto& group : set.groups()) unpin(*group);
+  }
+  advance();
+  if (failure) fail_again(*failure, request.call, ": ", set.name(), ": ", failure->what());
+  return grants;
+}
+
+GroupSet Residency::find(const LeaseRequest& request) const {
+  GroupSet::Groups found;
+  for (const std::string_view key : request.keys) found.push_back(groups_.find(request.call, key));
+  return GroupSet(std::move(found));
+}
+
+bool Residency::fits_beside_leases(const GroupSet& set) const noexcept {
+  return unleased_bytes(set) <= budget_ - stats_.leased_bytes;
+}
+
+bool Residency::can_lease_at_once(const GroupSet& set) const noexcept {
+  const auto is_resident = [](const Page* page) {
+    return page->admitted_groups > 0 && page->has_arrived();
+  };
+  return lease_queue_.empty() && fits_beside_leases(set) &&
+         std::ranges::all_of(set.pages(), is_resident);
+}
+
+/// Waits, with nothing pinned, until the set fits beside the leases that are held. When its time is
+/// up, it goes out of turn if it can.
+void Residency::await_turn(Lock& held, GroupSet& set, const LeaseRequest& request) {
+  const std::size_t bytes = set.bytes_where([](const Page& /*page*/) { return true; });
+  if (bytes > budget_) {
+    fail(ErrorCode::OutOfMemory, request.call, ": ", set.name(), " takes ", bytes,
+         " bytes but the device's budget is ", budget_);
+  }
+  const Clock::time_point deadline = Clock::now() + lease_queue_.timeout();
+  for (const LeaseQueue::Place place(lease_queue_, bytes);;) {
+    const Ledger::Epoch seen = ledger_->epoch();
+    const Clock::duration left = deadline - Clock::now();
+    if (fits_beside_leases(set) && (left.count() <= 0 || place.has_turn())) return;
+    if (left.count() <= 0) break;
+    const Failure stopped = attempt(
+        [&] { await_change(held, seen, std::min<Clock::duration>(left, patience), request.stop); });
+    if (stopped) fail_again(*stopped, request.call, ": ", set.name(), ": ", stopped->what());
+    set = find(request);  // A group may have been removed meanwhile.
+  }
+  fail(ErrorCode::OutOfMemory, request.call, ": ", set.name(), " needs ", unleased_bytes(set),
+       " bytes but leases hold ", stats_.leased_bytes, " of the device's budget of ", budget_,
+       "; drop a lease, raise the budget, or wait for other threads with a longer lease_timeout");
+}
+
+/// Waits until the set, which is pinned, has memory.
+void Residency::await_room(Lock& held, const GroupSet& set, const LeaseRequest& request) {
+  const FetchReason needed{FetchReason::Kind::Needed, request.stream.index()};
+  const Failure earlier_failure = save_failure_;
+  // A host that runs ahead of its stream finds the oldest memory free first, and taking that would
+  // miss every time. So on a known cycle it waits for what is needed last.
+  bool wait_for_best_victim = policy_->forecast().is_cycle;
+  const Clock::time_point start = Clock::now();
+  Clock::time_point last_change = start;
+  for (bool stalled = false;;) {
+    const Ledger::Epoch seen = ledger_->epoch();
+    const bool has_memory = unallocated_bytes(set) == 0;
+    make_room(wait_for_best_victim || has_memory);
+    if (stalled && !has_memory) evict_any_free_groups();
+    continue_saves();
+    const bool is_stuck = stalled && Clock::now() - last_change >= longest_wait_for_gap;
+    const bool has_turn = has_memory || leaves_room_for_earlier_calls(set) ||
+                          Clock::now() - start >= longest_deference;
+    if (admitted_bytes_ <= budget_ && has_turn && try_fetch(set, needed, is_stuck)) return;
+    if (save_failure_ != earlier_failure) {
+      fail_again(*save_failure_, "cannot write a block back to make room, so it stays on the ",
+                 "device: ", save_failure_->what());
+    }
+
+    if (await_change(held, seen, patience, request.stop)) {
+      last_change = Clock::now();
+      continue;
+    }
+    wait_for_best_victim = false;
+    if (std::exchange(stalled, true) && waits_for_calling_task()) {
+      if (admitted_bytes_ <= budget_ && try_fetch(set, needed, true)) return;
+      fail(ErrorCode::OutOfMemory, "it needs ", unallocated_bytes(set), " bytes but ",
+           ledger_->device.used.load(), " of the device's budget of ", budget_,
+           " are held by leases, or by work that is ordered after the calling task");
+    }
+  }
+}
+
+/// Lets go of the lock until there has been a change since `seen`, and says so, or for `longest`.
+/// It has the lock again even if it throws.
+bool Residency::await_change(Lock& held, Ledger::Epoch seen, Clock::duration longest,
+                             const StopToken& stop) {
+  held.unlock();
+  const Clock::time_point start = Clock::now();
+  bool changed = false;
+  const Failure failure = attempt([&] {
+    changed = ledger_->await_change(seen, start + longest);
+    if (stop.stop_requested()) fail(ErrorCode::Cancelled, "cancelled by its stop token");
+  });
+  held.lock();
+  stats_.room_wait_time += Clock::now() - start;
+  throw_if(failure);
+  return changed;
+}
+
+/// Otherwise small fetches could take each bit of room as it comes free, and starve a large one.
+bool Residency::leaves_room_for_earlier_calls(const GroupSet& set) const noexcept {
+  if (awaiting_room_.front() == &set) return true;
+  std::size_t bytes = 0;
+  for (const GroupSet* waiting : awaiting_room_) {
+    bytes += unallocated_bytes(*waiting);
+    if (waiting == &set) break;
+  }
+  return ledger_->device.has_room(bytes);
 }
 
 /// Whether all the work that could give memory back is held up by the task that is waiting for it.
@@ -318,7 +417,7 @@ bool Residency::waits_for_calling_task() const {
     if (page.write_back) users.push_back(page.write_back);
   };
   for (const auto& page : draining_) add_users(*page);
-  for (const Group::List* list : {&idle_, &saving_}) {
+  for (const Group::List* list : {&lists_.idle(), &lists_.saving()}) {
     for (const Group* group : *list) {
       for (const auto& [name, page] : group->pages) add_users(*page);
     }
@@ -329,61 +428,57 @@ bool Residency::waits_for_calling_task() const {
   });
 }
 
-bool Residency::try_fetch(Group& group, bool urgent, bool is_stuck) {
-  if (!ledger_->device.has_room(unallocated_bytes(group))) return false;
+bool Residency::try_fetch(const GroupSet& set, FetchReason reason, bool is_stuck) {
+  if (!ledger_->device.has_room(unallocated_bytes(set))) return false;
   std::vector<Page*> missing;
-  for (const auto& [name, page] : group.pages) {
-    if (!page->memory) missing.push_back(page.get());
+  for (Page* page : set.pages()) {
+    if (!page->memory) missing.push_back(page);
   }
   if (missing.empty()) return true;
+  if (reason.kind == FetchReason::Kind::Requested && !backing_.admits_request(missing))
+    return false;
+  const bool is_needed = reason.kind == FetchReason::Kind::Needed;
 
   // The budget has room, but it may lie in gaps that are too small. More is evicted to join them.
-  while (!backing_.fetch(missing, urgent, false)) {
+  while (!backing_.fetch(missing, reason, false)) {
     if (backing_.is_growing()) return false;
     if (expects_memory_back()) {
       // What it waits for may itself be waiting for the caller.
-      return is_stuck && !attempt([&] { backing_.fetch(missing, urgent, true); });
+      return is_stuck && !attempt([&] { backing_.fetch(missing, reason, true); });
     }
     const auto holds_memory = [](const Group& other) { return is_allocated(other); };
-    if (!evict_one(holds_memory, urgent ? 0 : distance(group) + 1)) {
-      return urgent && backing_.fetch(missing, urgent, true);  // Only leases are in the way.
+    if (!evict_one(holds_memory, is_needed ? 0 : distance(*set.groups().front()) + 1)) {
+      return is_needed && backing_.fetch(missing, reason, true);  // Only leases are in the way.
     }
     const Failure earlier_failure = save_failure_;
     continue_saves();
     if (save_failure_ != earlier_failure) return false;
   }
-  if (!urgent) ++stats_.prefetches;
+  if (!is_needed) ++stats_.prefetches;
   return true;
 }
 
 /// Whether an evicted group still has memory, because work uses it or it is being written back.
 bool Residency::expects_memory_back() noexcept {
-  return !saving_.empty() || claimed_by_dropped_leases() > 0;
+  return !lists_.saving().empty() || claimed_by_dropped_leases() > 0;
 }
 
-Residency::Grant Residency::grant(Group& group, LeaseMode mode) {
-  Grant granted{group.shared_from_this()};
-  for (const auto& [name, page] : group.pages) {
-    granted.memory.push_back(page->memory);
-    const std::shared_ptr<Operation>& arrival = page->arrival;
-    if (arrival && (!arrival->is_complete() || arrival->failure()) &&
-        std::ranges::count(granted.arrivals, arrival) == 0) {
-      granted.arrivals.push_back(arrival);
-    }
-    std::erase_if(page->lease_ends, std::mem_fn(&Operation::is_complete));
-    page->lease_ends.reserve(page->lease_ends.size() + page->leases);
-    if (!page->is_block()) continue;
-    granted.earlier = page->lease_ends;
-    if (mode == LeaseMode::ReadOnly) continue;
-    if (page->write_back) granted.earlier.push_back(page->write_back);
-    page->dirty = true;
-    ++page->version;
+Residency::Grants Residency::grant_all(const GroupSet& set, LeaseMode mode) {
+  Grants grants;
+  std::size_t bytes = 0;
+  for (const auto& group : set.groups()) {
+    grants.push_back(grant(*group, mode));
+    bytes += group->nbytes;
   }
-  for (const auto& [name, page] : group.pages) ++page->claims;
-  return granted;
+  lease_queue_.note_taken(std::this_thread::get_id(), bytes);
+  for (const auto& group : set.groups()) {
+    for (const auto& [name, page] : group->pages) ++page->claims;
+  }
+  return grants;
 }
 
-void Residency::release(Group& group, const std::shared_ptr<Operation>& end) noexcept {
+void Residency::release(Group& group, std::thread::id taker,
+                        const std::shared_ptr<Operation>& end) noexcept {
   const Lock held(mutex_);
   if (end) {
     for (const auto& [name, page] : group.pages) {
@@ -391,6 +486,7 @@ void Residency::release(Group& group, const std::shared_ptr<Operation>& end) noe
       page->lease_ends.push_back(end);  // `grant` has reserved the room.
     }
   }
+  lease_queue_.note_dropped(taker, group.nbytes);
   unpin(group);
   advance();
 }
@@ -403,9 +499,19 @@ void Residency::prefetch(std::string_view key) {
   Group& group = *groups_.find("prefetch", key);
   if (!group.is_admitted()) prefetch_requests_.push_back(group.weak_from_this());
   // It lapses if the user goes on without it.
-  group.wanted_until = predictor_.now() + 2 * (prefetch_requests_.size() + expected_.size()) + 8;
+  group.wanted_until = uses_ + 2 * (prefetch_requests_.size() + lists_.expected().size()) + 8;
   backed_off_ = false;
   advance();
+}
+
+bool Residency::cancel_prefetch(std::string_view key) {
+  const Lock held = lock();
+  Group& group = *groups_.find("cancel_prefetch", key);
+  if (std::exchange(group.wanted_until, 0) == 0) return false;
+  const bool is_in_time = !is_allocated(group);
+  if (is_in_time && group.state == State::Expected) evict(group);
+  advance();
+  return is_in_time;
 }
 
 void Residency::synchronize() {
@@ -424,12 +530,17 @@ void Residency::advance() noexcept {
   const Ledger::Epoch seen = ledger_->epoch();
   claimed_by_dropped_leases();
   continue_saves();
-  if (waiting_ == 0 && !backed_off_) {
+  if (awaiting_room_.empty() && !backed_off_) {
     plan_ahead();
     continue_saves();
-    if (attempt([this] { fetch_ahead(); })) backed_off_ = true;
+    const Failure failure = attempt([this] {
+      fetch_ahead(requested_, FetchReason::Kind::Requested);
+      fetch_ahead(foreseen_, FetchReason::Kind::Foreseen);
+    });
+    if (failure) backed_off_ = true;
   }
-  if (!saving_.empty() || (!backed_off_ && waiting_ == 0 && !unfetched_.empty())) {
+  const bool has_unfetched = !requested_.empty() || !foreseen_.empty();
+  if (!lists_.saving().empty() || (has_unfetched && awaiting_room_.empty() && !backed_off_)) {
     ledger_->watch(seen);
   }
 }
@@ -437,20 +548,20 @@ void Residency::advance() noexcept {
 void Residency::continue_saves() noexcept {
   Failure failure = backing_.reap();
   auto progress = Backing::Progress::Saved;
-  for (auto next = saving_.begin();
-       !failure && progress != Backing::Progress::Congested && next != saving_.end();) {
+  for (auto next = lists_.saving().begin();
+       !failure && progress != Backing::Progress::Congested && next != lists_.saving().end();) {
     Group& group = **next++;
     Page& block = *group.pages.front().second;
     failure = attempt([&] { progress = backing_.save(block); });
     if (failure || progress != Backing::Progress::Saved) continue;
     block.evicted = std::exchange(block.memory, nullptr);
-    move_to(group, State::Away);
+    lists_.move(group, State::Away);
   }
   if (!failure) return;
   // The blocks stay, so what was to have their room does not come.
   save_failure_ = std::move(failure);
   backed_off_ = true;
-  while (!saving_.empty()) admit(*saving_.front(), State::Idle);
+  while (!lists_.saving().empty()) admit(*lists_.saving().front(), State::Idle);
   while (admitted_bytes_ > budget_ &&
          evict_one([](const Group& group) { return !is_allocated(group); })) {
   }
@@ -460,43 +571,42 @@ void Residency::continue_saves() noexcept {
 void Residency::plan_ahead() noexcept {
   for (; !prefetch_requests_.empty(); prefetch_requests_.pop_front()) {
     const std::shared_ptr<Group> group = prefetch_requests_.front().lock();
-    const bool stands = group && !group->removed && predictor_.now() < group->wanted_until;
-    if (stands && !try_admit(*group, 0)) return;
+    const bool stands = group && !group->removed && is_requested(*group);
+    if (stands && !try_admit(*group, requested_)) return;
   }
 
   // What is fetched early takes the room of something that would have been a hit. So it looks past
   // the next group only by a small share of the cycle, or of the group that is being worked on.
-  const std::size_t horizon = std::max(stats_.leased_bytes, predictor_.period_bytes() / 16) / 2;
+  const ResidencyPolicy::Forecast forecast = policy_->forecast();
+  const std::size_t horizon = std::max(stats_.leased_bytes, forecast.cycle_bytes / 16) / 2;
   std::size_t before = 0;
-  for (std::size_t step = 0; step < std::min(predictor_.period(), farthest_prefetch); ++step) {
-    auto* group = static_cast<Group*>(predictor_.ahead(step));
+  for (std::size_t step = 0; step < std::min(forecast.uses, farthest_prefetch); ++step) {
+    auto* group = static_cast<Group*>(policy_->upcoming(step));
     if (group == nullptr) continue;
-    before += group->bytes_where([](const Page& page) { return page.leases == 0; });
-    if (before > budget_ - stats_.leased_bytes || !try_admit(*group, step) || before >= horizon) {
-      return;
-    }
+    before += unleased_bytes(*group);
+    if (before > budget_ - stats_.leased_bytes) return;
+    if (!try_admit(*group, foreseen_) || before >= horizon) return;
   }
 }
 
-/// Admits a group, if that evicts only what is needed later.
-bool Residency::try_admit(Group& group, std::size_t its_distance) noexcept {
+/// Admits a group and adds it to `unfetched`, if that evicts only what is needed later.
+bool Residency::try_admit(Group& group, GroupQueue& unfetched) noexcept {
   if (group.is_admitted()) return true;
-  const std::size_t more = group.bytes_where([](const Page& page) { return page.leases == 0; });
-  if (more > budget_ - stats_.leased_bytes) return false;
+  if (unleased_bytes(group) > budget_ - stats_.leased_bytes) return false;
   admit(group, State::Expected);
   const auto is_another = [&](const Group& other) { return &other != &group; };
-  while (admitted_bytes_ > budget_ && evict_one(is_another, its_distance + 1)) {
+  while (admitted_bytes_ > budget_ && evict_one(is_another, distance(group) + 1)) {
   }
   const bool fits =
-      admitted_bytes_ <= budget_ && !attempt([&] { unfetched_.push_back(group.weak_from_this()); });
+      admitted_bytes_ <= budget_ && !attempt([&] { unfetched.push_back(group.weak_from_this()); });
   if (!fits) evict(group);
   return fits;
 }
 
-void Residency::fetch_ahead() {
-  for (; !unfetched_.empty(); unfetched_.pop_front()) {
-    const std::shared_ptr<Group> group = unfetched_.front().lock();
-    if (group && group->state == State::Expected && !try_fetch(*group, false)) return;
+void Residency::fetch_ahead(GroupQueue& unfetched, FetchReason::Kind kind) {
+  for (; !unfetched.empty(); unfetched.pop_front()) {
+    const std::shared_ptr<Group> group = unfetched.front().lock();
+    if (group && group->state == State::Expected && !try_fetch(GroupSet({group}), {kind})) return;
   }
 }
 

@@ -3,16 +3,32 @@
 #include <deque>
 #include <memory>
 #include <mutex>
+#include <span>
 #include <string>
 #include <string_view>
+#include <thread>
 #include <vector>
 
 #include <ferry/pager.hpp>
 
 #include "pager/backing.hpp"
+#include "pager/group_lists.hpp"
+#include "pager/group_set.hpp"
 #include "pager/group_table.hpp"
+#include "pager/lease_queue.hpp"
+#include "pager/policy.hpp"
 
 namespace ferry::detail {
+
+/// The arguments of a call that leases groups.
+struct LeaseRequest {
+  const char* call;  ///< Its name, for messages.
+  std::span<const std::string_view> keys;
+  const Stream& stream;
+  LeaseMode mode;
+  const StopToken& stop;
+  bool may_fetch = true;  ///< And wait.
+};
 
 /// The state behind a pager: which groups are on the device, and which should be next.
 ///
@@ -28,6 +44,7 @@ class Residency {
     std::vector<std::shared_ptr<Operation>> arrivals;  ///< That are not known to have succeeded.
     std::vector<std::shared_ptr<Operation>> earlier;   ///< Other users of a block's memory.
   };
+  using Grants = SmallVector<Grant, 1>;
 
   Residency(OpenDevice& device, const PagerOptions& options);
   Residency(const Residency&) = delete;
@@ -42,47 +59,57 @@ class Residency {
   void remove(std::string_view key);
   bool contains(std::string_view key);
   void prefetch(std::string_view key);
+  bool cancel_prefetch(std::string_view key);
   void synchronize();
   PagerStats stats();
 
-  /// Blocks until the group has memory. Each call that returns is matched by `release`, and adds a
-  /// claim to each page, which the caller takes off.
-  Grant acquire(std::string_view key, LeaseMode mode, const StopToken& stop);
-  /// `end` is null if nothing can have used the memory.
-  void release(Group& group, const std::shared_ptr<Operation>& end) noexcept;
+  /// Blocks until the groups have memory, and grants all of them, or none if it may not fetch and
+  /// would have to. Each grant is matched by `release`, and adds a claim to each page, which the
+  /// caller takes off.
+  Grants acquire(const LeaseRequest& request);
+  /// `taker` acquired it. `end` is null if nothing can have used the memory.
+  void release(Group& group, std::thread::id taker, const std::shared_ptr<Operation>& end) noexcept;
 
  private:
   using Lock = std::unique_lock<DeferringMutex>;
   using State = Group::State;
+  using GroupQueue = std::deque<std::weak_ptr<Group>>;
 
   Lock lock();
   void retire(Group& group) noexcept;
 
-  void move_to(Group& group, State state) noexcept;
   void admit(Group& group, State state) noexcept;
   void evict(Group& group) noexcept;
   void pin(Group& group) noexcept;
   void unpin(Group& group) noexcept;
 
-  [[nodiscard]] std::size_t distance(const Group& group) const noexcept;
-  [[nodiscard]] Group* choose_victim(FunctionRef<bool(const Group&)> eligible) const noexcept;
-  /// Evicts the eligible group needed last. False if there is none, or it is needed in under
-  /// `nearest` uses.
-  bool evict_one(FunctionRef<bool(const Group&)> eligible, std::size_t nearest = 0) noexcept;
-
-  void await_room(Lock& held, Group& group, const StopToken& stop);
+  [[nodiscard]] bool is_requested(const Group& group) const noexcept;
+  [[nodiscard]] double distance(const Group& group) const noexcept;
+  /// Of a bounded number of candidates, evicts the eligible group needed last. False if there is
+  /// none, or it is needed in under `nearest` uses.
+  bool evict_one(FunctionRef<bool(const Group&)> eligible, double nearest = 0) noexcept;
+  void evict_for_room(Group& group) noexcept;
   void make_room(bool wait_for_best_victim) noexcept;
+  void evict_any_free_groups() noexcept;
   std::size_t claimed_by_dropped_leases() noexcept;
+
+  [[nodiscard]] GroupSet find(const LeaseRequest& request) const;
+  [[nodiscard]] bool fits_beside_leases(const GroupSet& set) const noexcept;
+  [[nodiscard]] bool can_lease_at_once(const GroupSet& set) const noexcept;
+  void await_turn(Lock& held, GroupSet& set, const LeaseRequest& request);
+  void await_room(Lock& held, const GroupSet& set, const LeaseRequest& request);
+  bool await_change(Lock& held, Ledger::Epoch seen, Clock::duration longest, const StopToken& stop);
+  [[nodiscard]] bool leaves_room_for_earlier_calls(const GroupSet& set) const noexcept;
   [[nodiscard]] bool waits_for_calling_task() const;
-  bool try_fetch(Group& group, bool urgent, bool is_stuck = false);
+  bool try_fetch(const GroupSet& set, FetchReason reason, bool is_stuck = false);
   [[nodiscard]] bool expects_memory_back() noexcept;
-  static Grant grant(Group& group, LeaseMode mode);
+  Grants grant_all(const GroupSet& set, LeaseMode mode);
 
   void advance() noexcept;
   void continue_saves() noexcept;
   void plan_ahead() noexcept;
-  bool try_admit(Group& group, std::size_t its_distance) noexcept;
-  void fetch_ahead();
+  bool try_admit(Group& group, GroupQueue& unfetched) noexcept;
+  void fetch_ahead(GroupQueue& unfetched, FetchReason::Kind kind);
 
   OpenDevice& device_;
   const std::shared_ptr<Ledger> ledger_;
@@ -91,18 +118,20 @@ class Residency {
   DeferringMutex mutex_;  // Guards everything below. Work in flight never takes it.
   PagerStats stats_;
   Backing backing_;
-  CyclePredictor predictor_;
+  const std::unique_ptr<ResidencyPolicy> policy_;
+  std::uint64_t uses_ = 0;
   GroupTable groups_;
 
-  Group::List idle_;      // From the least recently used on.
-  Group::List expected_;  // From the first prefetched on.
-  Group::List saving_;
+  GroupLists lists_;
   std::size_t admitted_bytes_ = 0;
   std::vector<std::shared_ptr<Page>> draining_;  // Evicted while they had claims.
 
-  std::deque<std::weak_ptr<Group>> prefetch_requests_;  // Asked for, and not yet admitted.
-  std::deque<std::weak_ptr<Group>> unfetched_;          // Expected, and waiting for the ledger.
-  std::size_t waiting_ = 0;                             // Calls of `acquire`, which come first.
+  LeaseQueue lease_queue_;
+  std::vector<const GroupSet*> awaiting_room_;  // From the earliest on. Prefetches yield to them.
+
+  GroupQueue prefetch_requests_;  // Asked for, and not yet admitted.
+  GroupQueue requested_;          // Admitted for that reason, and not yet fetched.
+  GroupQueue foreseen_;           // Admitted on the policy's word, and not yet fetched.
   bool backed_off_ = false;  // From prefetching, after a failure and until the user's next call.
   Failure save_failure_;     // The latest.
 };

@@ -185,6 +185,36 @@ TEST_P(Paging, ALeaseOnAFailedStreamOutlastsTheUsersOwnCommands) {
   EXPECT_EQ(pager.stats().device_bytes, layer_size);
 }
 
+TEST_P(Paging, ASetMayMixEveryKindOfGroup) {
+  const Pager pager = layers(5, 1);
+  pager.add("given", staged(pattern(layer_size, 99)).freeze());
+  pager.add("block", {layer_size}, DType::U8);
+  pager.add("tied", checkpoint, {"1", "2"});
+  pager.add("part", checkpoint, {"3"},
+            {.slices = {{"3", Slice{0, 5, 15}}}, .read = ReadMode::Mapped});
+  for (std::uint8_t pass = 0; pass < 3; ++pass) {
+    {
+      const std::vector<Lease> leases =
+          pager.acquire_all({"block", "1", "given", "tied", "part", "1"}, stream);
+      EXPECT_EQ(pager.stats().leased_bytes, 4 * layer_size + 10);
+      EXPECT_EQ(read(leases[0].view()), Bytes(layer_size, pass));
+      EXPECT_EQ(read(leases[1].view()), pattern(layer_size, 1));
+      EXPECT_EQ(read(leases[2].view()), pattern(layer_size, 99));
+      EXPECT_EQ(read(leases[3].at("2")), pattern(layer_size, 2));
+      const Bytes whole = pattern(layer_size, 3);
+      EXPECT_EQ(read(leases[4].view()), Bytes(whole.begin() + 5, whole.begin() + 15));
+      fill(leases[0].view(), pass + 1, stream);
+    }
+    const std::vector<Lease> others = pager.acquire_all({"0", "4", "5", "6", "7"}, other);
+    EXPECT_EQ(read(others[4].view()), pattern(layer_size, 7));
+    EXPECT_FALSE(pager.try_acquire("block", stream));
+    EXPECT_TRUE(pager.try_acquire("7", stream));
+  }
+  pager.synchronize();
+  EXPECT_EQ(pager.stats().peak_device_bytes, 5 * layer_size);
+  EXPECT_LE(pager.stats().peak_host_bytes, layer_size);
+}
+
 TEST_P(Paging, AHostBufferIsAGroupToo) {
   const Pager pager = layers(1);
   pager.add("given", staged(pattern(layer_size, 99)).freeze());

@@ -4,6 +4,7 @@
 #include <future>
 #include <mutex>
 #include <random>
+#include <thread>
 
 #include "checkpoint/system_calls.hpp"
 #include "support/checkpoint_files.hpp"
@@ -16,6 +17,22 @@ using enum ErrorCode;
 constexpr std::size_t group_size = 4000;
 
 std::string key(std::size_t number) { return std::to_string(number); }
+
+/// Holds up the reads that begin before `end` in any file, until it is opened.
+class HeldReads {
+ public:
+  explicit HeldReads(std::size_t end = SIZE_MAX)
+      : hook_([end, opened = opened_.get_future().share()](SystemCall& call) {
+          if (call.name == "pread" && std::cmp_less(call.offset, end)) opened.wait();
+          return 0;
+        }) {}
+
+  void open() { opened_.set_value(); }
+
+ private:
+  std::promise<void> opened_;
+  SystemCallHook hook_;
+};
 
 class Pagers : public ::testing::Test {
  protected:
@@ -59,9 +76,32 @@ TEST_F(Pagers, AWaitForRoomCanBeStoppedAndCountsAsAStall) {
   EXPECT_EQ(pager.stats().stall_time.count(), 0);
   EXPECT_TRUE(throws(Cancelled, [&] { acquire("1"); }));
   EXPECT_GT(pager.stats().stall_time.count(), 0);
+  EXPECT_EQ(pager.stats().room_wait_time, pager.stats().stall_time);
   EXPECT_EQ(pager.stats().leased_bytes, 0);
   gate.open();
   EXPECT_EQ(contents(pager, 1), pattern(group_size, 1));
+}
+
+TEST_F(Pagers, OnlyAStreamWithNothingElseToDoIsStalledByAMiss) {
+  const Pager pager = layers(3, 3);
+  {
+    const Gate gate(stream);
+    pager.acquire("0", stream).release();
+    pager.acquire("1", stream).release();
+    pager.synchronize();
+  }
+  stream.synchronize();
+  EXPECT_EQ(pager.stats().misses, 2);
+  EXPECT_EQ(pager.stats().stream_stalls, 0);
+  EXPECT_EQ(pager.stats().stall_time.count(), 0);
+
+  HeldReads reads;
+  pager.acquire("2", Stream(cpu)).release();
+  EXPECT_EQ(pager.stats().stream_stalls, 1);
+  reads.open();
+  pager.synchronize();
+  while (pager.stats().stream_stall_time.count() == 0) std::this_thread::yield();
+  EXPECT_EQ(pager.stats().stream_stall_time, pager.stats().stall_time);
 }
 
 TEST_F(Pagers, ACycleMovesLittleMoreThanItMust) {
@@ -115,6 +155,106 @@ TEST_F(Pagers, APrefetchMakesAHitAndWaitsForRoomByItself) {
   EXPECT_EQ(pager.stats().hits, 1);
 }
 
+TEST_F(Pagers, ANeededReadPassesEveryPrefetch) {
+  const Pager pager = layers(12, 12);
+  HeldReads reads(9 * group_size);
+  pager.prefetch("0");
+  pager.prefetch("10");
+  for (unsigned number = 1; number < 8; ++number) pager.prefetch(key(number));
+  pager.prefetch("11");
+  // Of these, the first has been started, and the second is still behind reads that are held.
+  for (const unsigned number : {10U, 11U}) {
+    EXPECT_EQ(contents(pager, number), pattern(group_size, number));
+  }
+  // Nor does it wait for a read that another stream needs.
+  const Lease slow = pager.acquire("7", stream);
+  pager.add("zeros", {group_size}, DType::U8);
+  EXPECT_EQ(read(pager.acquire("zeros", Stream(cpu)).view()), Bytes(group_size, 0));
+  reads.open();
+  pager.synchronize();
+  EXPECT_EQ(pager.stats().bytes_from_disk, 10 * group_size);
+}
+
+TEST_F(Pagers, ACancelledPrefetchIsNotReadOrElseIsEvictedFirst) {
+  const Pager pager = layers(12, 8);
+  std::ignore = contents(pager, 11);
+  pager.synchronize();
+  {
+    HeldReads reads;
+    for (unsigned number = 0; number < 7; ++number) pager.prefetch(key(number));
+    EXPECT_FALSE(pager.cancel_prefetch("0"));
+    EXPECT_TRUE(pager.cancel_prefetch("6"));
+    EXPECT_FALSE(pager.cancel_prefetch("6"));
+    EXPECT_FALSE(pager.cancel_prefetch("7"));
+    reads.open();
+    pager.synchronize();
+  }
+  EXPECT_EQ(pager.stats().bytes_from_disk, 7 * group_size);
+  for (const unsigned number : {8U, 9U}) std::ignore = contents(pager, number);
+  EXPECT_FALSE(pager.try_acquire("0", stream));
+  EXPECT_TRUE(pager.try_acquire("1", stream));
+  EXPECT_TRUE(pager.try_acquire("11", stream));
+}
+
+TEST_F(Pagers, TryingToAcquireNeitherFetchesNorTakesWhatIsOnItsWay) {
+  const Pager pager = layers(2, 2);
+  EXPECT_FALSE(pager.try_acquire("0", stream));
+  EXPECT_EQ(pager.stats().device_bytes + pager.stats().misses, 0);
+  HeldReads reads;
+  pager.prefetch("0");
+  EXPECT_FALSE(pager.try_acquire("0", stream));
+  reads.open();
+  pager.synchronize();
+  const std::optional<Lease> lease = pager.try_acquire("0", stream);
+  EXPECT_TRUE(lease && lease->ready().is_complete() &&
+              read(lease->view()) == pattern(group_size, 0));
+  EXPECT_EQ(pager.stats().hits, 1);
+}
+
+TEST_F(Pagers, ASetIsLeasedWholeOrNotAtAll) {
+  const Pager pager = layers(4, 3);
+  const auto acquire = [&](List<std::string> keys) { return pager.acquire_all(keys, stream); };
+  EXPECT_TRUE(acquire({}).empty());
+  EXPECT_TRUE(throws(InvalidArgument, [&] { acquire({"0", "x"}); }, {"acquire_all", "\"x\""}));
+  EXPECT_TRUE(throws(OutOfMemory, [&] { acquire({"0", "1", "2", "3"}); }, {"16000", "12000"}));
+  const Lease held = pager.acquire("3", stream);
+  EXPECT_TRUE(throws(OutOfMemory, [&] { acquire({"0", "1", "2"}); }, {"\"0\" with 2 more"}));
+  EXPECT_EQ(pager.stats().leased_bytes, group_size);
+  EXPECT_EQ(pager.stats().bytes_from_disk, group_size);
+  EXPECT_EQ(acquire({"0", "3", "1", "0"}).size(), 4);
+  pager.synchronize();
+}
+
+TEST_F(Pagers, ASetsMissingGroupsAreOneReadThatIsTriedAgainIfItFails) {
+  const Pager pager = layers(4, 4);
+  std::ignore = contents(pager, 3);
+  pager.synchronize();
+  {
+    const SystemCallHook hook(
+        [](SystemCall& call) { return std::cmp_less(call.offset, group_size) ? EIO : 0; });
+    const std::vector<Lease> leases = pager.acquire_all({"2", "0", "3"}, Stream(cpu));
+    EXPECT_TRUE(fails(leases[0].ready(), Io, {"\"0\""}));
+    EXPECT_TRUE(fails(leases[1].ready(), Io));
+    EXPECT_TRUE(leases[2].ready().is_complete());
+    pager.synchronize();
+  }
+  const std::vector<Lease> leases = pager.acquire_all({"2", "0"}, stream);
+  EXPECT_EQ(read(leases[0].view()), pattern(group_size, 2));
+  EXPECT_EQ(read(leases[1].view()), pattern(group_size, 0));
+  pager.synchronize();
+}
+
+TEST_F(Pagers, FreeRoomIsFoundAmongManyGroupsThatAStuckStreamHolds) {
+  constexpr unsigned room = 3000;
+  const Pager pager(cpu, {.device_budget = room, .policy = PagerPolicy::Recency});
+  for (unsigned i = 0; i <= room; ++i) pager.add(key(i), {1}, DType::U8);
+  const Gate gate(stream);
+  for (unsigned i = 0; i < room; ++i) {
+    pager.acquire(key(i), i == room - 100 ? Stream(cpu) : stream, LeaseMode::ReadOnly).release();
+  }
+  EXPECT_EQ(contents(pager, room), Bytes{0});
+}
+
 TEST_F(Pagers, WhatCannotFitIsRefusedWithTheSizes) {
   const Pager pager = layers(3, 2);
   EXPECT_TRUE(throws(OutOfMemory, [&] { pager.add("big", {8001}, DType::U8); }, {"8001", "8000"}));
@@ -132,6 +272,14 @@ TEST_F(Pagers, MistakesAreNamed) {
   const Pager pager = layers(1, 1);
   EXPECT_TRUE(throws(InvalidArgument, [&] { pager.add("0", {1}, DType::U8); }, {"\"0\""}));
   EXPECT_TRUE(throws(InvalidArgument, [&] { pager.prefetch("x"); }, {"\"x\""}));
+  EXPECT_TRUE(throws(InvalidArgument, [&] { pager.cancel_prefetch("x"); }, {"\"x\""}));
+  EXPECT_TRUE(throws(InvalidArgument, [&] { std::ignore = pager.try_acquire("x", stream); }));
+  EXPECT_TRUE(
+      throws(InvalidArgument, [] { std::ignore = parse_pager_policy("lru"); }, {"recency"}));
+  for (const PagerOptions& wrong : {PagerOptions{.policy = PagerPolicy{9}},
+                                    PagerOptions{.lease_timeout = std::chrono::seconds(-1)}}) {
+    EXPECT_TRUE(throws(InvalidArgument, [&] { std::ignore = Pager(cpu, wrong); }));
+  }
   EXPECT_TRUE(throws(InvalidArgument, [&] { pager.remove("x"); }, {"\"x\""}));
   EXPECT_TRUE(throws(InvalidArgument, [&] { std::ignore = pager.acquire("0", stream).at("y"); }));
   EXPECT_TRUE(throws(Io, [&] { std::ignore = Pager(cpu, {1, 1, folder.path() / "no"}); }, {"/no"}));
@@ -258,16 +406,14 @@ TEST_F(Pagers, ASlowSpillOfOlderBytesDoesNotReplaceNewerOnes) {
       (call.name == "pread" ? may_read : may_write).wait();
       return 0;
     });
-    const Stream other(cpu);
     {
       // While block 0 is still arriving, its copy on the host is sent to the disk.
-      const Lease slow = pager.acquire("slow", other);
+      const Lease slow = pager.acquire("slow", stream);
       const Lease lease = pager.acquire("0", stream);
       pager.prefetch("4");
       reads.set_value();
       fill(lease.view(), 2, stream).synchronize();
     }
-    other.synchronize();
     stream.synchronize();
     pager.remove("1");
     pager.remove("2");

@@ -94,6 +94,13 @@ void page_blocks(const Place& place) {
     }
     require(found == Ints{block + 1});
   }
+  // Nor does a fault leave part of a set leased.
+  try {
+    require(values_of<int>(pager.acquire_all({"0", "1"}, stream).back().view()) == Ints{2});
+  } catch (const std::exception&) {
+    require(pager.stats().leased_bytes == 0);
+    throw;
+  }
 }
 
 struct Work {

@@ -1,0 +1,155 @@
+#include "pager/policy.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/error.hpp"
+
+namespace ferry::detail {
+namespace {
+
+double as_distance(std::size_t steps) noexcept {
+  return steps == CyclePredictor::never ? ResidencyPolicy::never : static_cast<double>(steps);
+}
+
+class RecencyPolicy final : public ResidencyPolicy {
+ public:
+  void record(Subject& /*subject*/, std::size_t /*bytes*/, std::size_t /*subjects*/) override {}
+  [[nodiscard]] double distance(const Subject& /*subject*/) const noexcept override {
+    return never;
+  }
+};
+
+class FrequencyPolicy final : public ResidencyPolicy {
+ public:
+  explicit FrequencyPolicy(std::size_t budget) noexcept : budget_(static_cast<double>(budget)) {}
+
+  /// Time is counted in budgets' worth of uses, so a larger cache has a longer memory.
+  void record(Subject& subject, std::size_t bytes, std::size_t subjects) override {
+    rates_.record(subject.rate, bytes == 0 ? 0 : static_cast<double>(bytes) / budget_, subjects);
+  }
+  [[nodiscard]] double distance(const Subject& subject) const noexcept override {
+    return std::max(1.0, 1 / rates_.share(subject.rate));
+  }
+
+ private:
+  const double budget_;
+  UseRates rates_;
+};
+
+class SequencePolicy final : public ResidencyPolicy {
+ public:
+  void record(Subject& subject, std::size_t bytes, std::size_t subjects) override {
+    predictor_.record(subject, bytes, subjects);
+  }
+  void forget(Subject& subject) noexcept override { predictor_.forget(subject); }
+
+  [[nodiscard]] double distance(const Subject& subject) const noexcept override {
+    return as_distance(predictor_.distance(subject));
+  }
+  [[nodiscard]] Forecast forecast() const noexcept override {
+    return {predictor_.period(), predictor_.period_bytes(), predictor_.period() > 0};
+  }
+  [[nodiscard]] Subject* upcoming(std::size_t steps) const noexcept override {
+    return static_cast<Subject*>(predictor_.ahead(steps));
+  }
+
+  [[nodiscard]] const CyclePredictor& predictor() const noexcept { return predictor_; }
+
+ private:
+  CyclePredictor predictor_;
+};
+
+/// Follows the sequence while that foresees nearly every use. Otherwise it goes by frequency,
+/// except for the groups whose own uses are foreseen, as those of the layers between experts are.
+class AutoPolicy final : public ResidencyPolicy {
+ public:
+  explicit AutoPolicy(std::size_t budget) noexcept : frequency_(budget) {}
+
+  void record(Subject& subject, std::size_t bytes, std::size_t subjects) override {
+    // A first use cannot be foreseen, however strict the order is.
+    if (std::exchange(subject.was_used, true) && guessed_uses() > 0) {
+      score(sequence_.upcoming(0), subject);
+    }
+    sequence_.record(subject, bytes, subjects);
+    frequency_.record(subject, bytes, subjects);
+    uses_since_regular_ = is_regular(subject) ? 0 : uses_since_regular_ + 1;
+  }
+  void forget(Subject& subject) noexcept override { sequence_.forget(subject); }
+
+  [[nodiscard]] double distance(const Subject& subject) const noexcept override {
+    if (follows_sequence()) return sequence_.distance(subject);
+    if (!is_regular(subject) || guessed_uses() == 0) return frequency_.distance(subject);
+    return as_distance(sequence_.predictor().guessed_distance(subject));
+  }
+
+  [[nodiscard]] Forecast forecast() const noexcept override {
+    if (follows_sequence()) return sequence_.forecast();
+    if (uses_since_regular_ > longest_irregular_run) return {};
+    return {.uses = guessed_uses(), .is_cycle = sequence_.forecast().is_cycle};
+  }
+  [[nodiscard]] Subject* upcoming(std::size_t steps) const noexcept override {
+    Subject* subject = sequence_.upcoming(steps);
+    return follows_sequence() || (subject != nullptr && is_regular(*subject)) ? subject : nullptr;
+  }
+
+ private:
+  // The sequence is given up once more than one guess in 33 has been wrong for a while.
+  static constexpr int doubt_per_error = 32;
+  static constexpr int tolerated_doubt = 4 * doubt_per_error;
+  static constexpr int most_doubt = 2 * tolerated_doubt;
+
+  // A group is regular after three right guesses, and one that has long been so may have a wrong
+  // one. Errors are remembered, since experts too come as guessed while a token repeats.
+  static constexpr int regular_credit = 3;
+  static constexpr int credit_per_error = 16;
+  static constexpr int least_credit = -2 * credit_per_error;
+  static constexpr int most_credit = regular_credit + credit_per_error;
+
+  /// After this many other uses, no time is spent on looking ahead for regular groups.
+  static constexpr std::size_t longest_irregular_run = 256;
+
+  static bool is_regular(const Subject& subject) noexcept {
+    return subject.credit >= regular_credit;
+  }
+  [[nodiscard]] bool follows_sequence() const noexcept { return doubt_ < tolerated_doubt; }
+  [[nodiscard]] std::size_t guessed_uses() const noexcept {
+    return sequence_.predictor().guessed_uses();
+  }
+
+  void score(Subject* guessed, Subject& used) noexcept {
+    if (guessed == &used) {
+      doubt_ = std::max(doubt_ - 1, 0);
+      used.credit = std::min(used.credit + 1, most_credit);
+      return;
+    }
+    doubt_ = std::min(doubt_ + doubt_per_error, most_doubt);
+    for (Subject* wrong : {guessed, &used}) {
+      if (wrong != nullptr)
+        wrong->credit = std::max(wrong->credit - credit_per_error, least_credit);
+    }
+  }
+
+  SequencePolicy sequence_;
+  FrequencyPolicy frequency_;
+  int doubt_ = 0;
+  std::size_t uses_since_regular_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<ResidencyPolicy> ResidencyPolicy::make(PagerPolicy policy, std::size_t budget) {
+  switch (policy) {
+    case PagerPolicy::Auto:
+      return std::make_unique<AutoPolicy>(budget);
+    case PagerPolicy::Sequence:
+      return std::make_unique<SequencePolicy>();
+    case PagerPolicy::Frequency:
+      return std::make_unique<FrequencyPolicy>(budget);
+    case PagerPolicy::Recency:
+      return std::make_unique<RecencyPolicy>();
+  }
+  fail(ErrorCode::InvalidArgument, "Pager: ", static_cast<int>(policy), " is not a policy");
+}
+
+}  // namespace ferry::detail
