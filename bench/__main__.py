@@ -11,10 +11,10 @@ from pathlib import Path
 
 import torch
 
-from bench import chart, loads, native, rows
+from bench import chart, loads, native, routing, rows
 from bench.measure import Result, Row, WrongBytesError
 from bench.series import Series, SeriesResult, all_series
-from bench.table import SeriesTable, Table, case_line
+from bench.table import RoutingTable, SeriesTable, Table, case_line
 
 DOCS = Path(__file__).parent.parent / "docs"
 RESULTS_IN_DOCS = re.compile(r"(?<=<!-- results -->\n).*(?=<!-- /results -->)", re.DOTALL)
@@ -26,7 +26,7 @@ def _parser() -> argparse.ArgumentParser:
     choice.add_argument(
         "--rows",
         metavar="REGEX",
-        help="only rows whose name or group (such as targets, series or sweep) matches",
+        help="only rows whose name or group (such as targets, series or routing) matches",
     )
     choice.add_argument(
         "--load", metavar="FILE", type=Path, help="only the load of this safetensors file"
@@ -47,7 +47,7 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _choose(options: argparse.Namespace) -> tuple[list[Row], list[Series]]:
+def _choose(options: argparse.Namespace) -> tuple[list[Row], list[Series], list[routing.Trace]]:
     """Raises `ValueError` or `re.error` for options that make no sense."""
     if options.turns < 2:
         raise ValueError("a spread needs at least 2 turns")
@@ -55,7 +55,7 @@ def _choose(options: argparse.Namespace) -> tuple[list[Row], list[Series]]:
         if not options.load.is_file():
             raise ValueError(f"{options.load} is not a file")
         load = partial(loads.load_file, options.load)
-        return [Row("file", f"Load {options.load.name}, cached", 1, load)], []
+        return [Row("file", f"Load {options.load.name}, cached", 1, load)], [], []
     pattern = re.compile(options.rows or "", re.IGNORECASE)
 
     def is_wanted(name: str, group: str) -> bool:
@@ -63,9 +63,10 @@ def _choose(options: argparse.Namespace) -> tuple[list[Row], list[Series]]:
 
     chosen_rows = [row for row in rows.all_rows() if is_wanted(row.name, row.group)]
     chosen_series = [series for series in all_series() if is_wanted(series.name, "series")]
-    if not chosen_rows and not chosen_series:
+    traces = [trace for trace in routing.all_traces() if is_wanted(trace.name, "routing")]
+    if not chosen_rows and not chosen_series and not traces:
         raise ValueError(f"no row matches {options.rows!r}")
-    return chosen_rows, chosen_series
+    return chosen_rows, chosen_series, traces
 
 
 class _Report:
@@ -109,12 +110,18 @@ class _Report:
             self.say(table.line(self.series[-1]))
         self.say(f"\nThe cases were drawn with `--seed {options.seed}`.")
 
+    def measure_routing(self, traces: list[routing.Trace]) -> None:
+        table = RoutingTable(traces)
+        self.say(f"\n{table.head()}")
+        for trace in traces:
+            self.say(table.line(trace, routing.fetched_bytes(trace)))
+
 
 def main() -> None:
     parser = _parser()
     options = parser.parse_args()
     try:
-        chosen_rows, chosen_series = _choose(options)
+        chosen_rows, chosen_series, traces = _choose(options)
     except (ValueError, re.error) as error:
         parser.error(str(error))
 
@@ -128,6 +135,8 @@ def main() -> None:
         report.measure_series(chosen_series, options)
     for _, group in itertools.groupby(chosen_rows, key=lambda row: row.group):
         report.measure_group(list(group), options)
+    if traces:
+        report.measure_routing(traces)
 
     if options.update_docs:
         page = DOCS / "performance.md"

@@ -28,6 +28,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "count_threads": (c_size_t,),
     "describe_machine": (c_char_p,),
     "describe_webgpu": (c_char_p,),
+    "time_acquisitions": (c_double, c_int64, c_size_t),
     "time_allocation": (c_double, c_int64, c_size_t),
     "time_at_scale": (c_double, c_int64, c_char_p, c_size_t),
     "time_copy": (c_double, c_int64, _TENSOR, _TENSOR),

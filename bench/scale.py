@@ -75,6 +75,17 @@ def _paging(layer_size: int, turns: int) -> Outcome:
     return outcome
 
 
+def _acquiring(turns: int) -> Outcome:
+    repeats = 50_000
+    counts = {OURS: 100_000, "100 groups": 100}
+    timings = {name: Timing(name, []) for name in counts}
+    for _ in range(turns):
+        for name, groups in counts.items():
+            seconds = native.side("ferry").time_acquisitions(repeats, groups)
+            timings[name].samples.append(seconds / repeats)
+    return Outcome.of(timings)
+
+
 def rows() -> list[Row]:
     def tenfold(name: str, run: Callable[[int], Outcome]) -> Row:
         return Row("scale", name, 10 / 12, run)
@@ -85,5 +96,6 @@ def rows() -> list[Row]:
         tenfold("10,000 streams", partial(_work, b"streams", 10_000)),
         tenfold("A tensor of 5 GiB", partial(_work, b"tensor", 5120 * MIB)),
         tenfold("Open 100,000 tensors", partial(_opening, 100_000)),
+        Row("scale", "Acquire one of 100,000 groups", 10 / 12, _acquiring),
         Row("scale", "Page 512 MiB through half that", 1 / 1.05, partial(_paging, 16 * MIB)),
     ]

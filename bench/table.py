@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from bench.measure import Outcome, Result, Row, Timing
+from bench.routing import PEERS, POLICIES, Trace
 from bench.series import Series, SeriesResult
 
 HEADINGS = {
@@ -92,6 +93,17 @@ class SeriesTable(_Grid):
         counts = [len(ratios), sum(ratio < 1 for ratio in ratios), sum(r < 0.9 for r in ratios)]
         cells = [*map(str, counts), times(min(ratios)), times(result.mean)]
         return self._join([result.series.name, *cells])
+
+
+class RoutingTable(_Grid):
+    def __init__(self, traces: Sequence[Trace]) -> None:
+        names = [*map(str.capitalize, POLICIES), *PEERS]
+        columns = {name: max(len(name), 6) for name in names}
+        heading = "Bytes that a pager fetches, as a share of LRU's"
+        super().__init__(heading, [trace.name for trace in traces], columns)
+
+    def line(self, trace: Trace, fetched: Mapping[str, int]) -> str:
+        return self._join([trace.name, *(f"{n / fetched['LRU']:.1%}" for n in fetched.values())])
 
 
 def case_line(name: str, outcome: Outcome) -> str:

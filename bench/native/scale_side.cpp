@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <random>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -99,6 +100,22 @@ double time_at_scale(std::int64_t repeats, const char* work, std::size_t size) {
 double time_open(std::int64_t repeats, const char* path, std::size_t tensors) {
   return bench::time_calls(
       repeats, [&] { require(ferry::Checkpoint::open(path).tensors().size() == tensors); });
+}
+
+/// Times acquisitions at random among `groups` small blocks, half of which fit, in a warm pager.
+double time_acquisitions(std::int64_t repeats, std::size_t groups) {
+  constexpr std::size_t size = 64;
+  const ferry::Stream stream(ferry::Device::cpu());
+  const ferry::Pager pager(stream.device(), {.device_budget = groups / 2 * size});
+  for (std::size_t i = 0; i < groups; ++i) pager.add(std::to_string(i), {size}, ferry::DType::U8);
+  std::mt19937_64 random(groups);
+  const auto acquire = [&] {
+    const std::string key = std::to_string(random() % groups);
+    const ferry::Lease lease = pager.acquire(key, stream, ferry::LeaseMode::ReadOnly);
+    require(lease.view().as_bytes().back() == std::byte{0});
+  };
+  bench::time_calls(static_cast<std::int64_t>(groups), acquire);
+  return bench::time_calls(repeats, acquire);
 }
 
 /// Times passes over a checkpoint's tensors, through a pager if there is a `budget`, once the order
