@@ -1,7 +1,6 @@
 #include "base/thread_pool.hpp"
 
 #include <algorithm>
-#include <limits>
 #include <memory>
 #include <thread>
 #include <utility>
@@ -14,6 +13,10 @@
 
 namespace ferry::detail {
 namespace {
+
+/// How long the queue must stand still before its threads count as blocked. A thread that waits for
+/// a core, or for Python's lock, usually has it sooner.
+constexpr std::chrono::milliseconds stall_time(10);
 
 thread_local const Job* current_job = nullptr;
 
@@ -75,7 +78,7 @@ ThreadPool& ThreadPool::workers() {
 
 ThreadPool& ThreadPool::blocking() {
   static constinit ProcessLocal<ThreadPool> pool;
-  return pool.get("ferry-task", std::numeric_limits<std::size_t>::max(), worker_count() + 2);
+  return pool.get("ferry-task", most_blocking_threads, worker_count() + 2, 2 * worker_count() + 16);
 }
 
 void ThreadPool::start() {
@@ -103,12 +106,15 @@ void ThreadPool::post(Job& job) noexcept {
 void ThreadPool::parallel_for(std::size_t count, std::size_t width,
                               FunctionRef<void(std::size_t)> body) noexcept {
   std::shared_ptr<Loop> loop;
-  if (width > 1 && count > 1) {
+  const std::size_t helpers = std::max<std::size_t>(std::min(width, count), 1) - 1;
+  const bool may_exceed_step = helpers > 0 && step_ < most_threads_;
+  if (may_exceed_step) helpers_ += helpers;
+  if (helpers > 0) {
     // Short of memory or threads, the loop still runs, with less help.
     attempt([&] {
       start();
       loop = std::make_shared<Loop>(count, body);
-      for (std::size_t i = 1; i < std::min(width, count); ++i) {
+      for (std::size_t i = 0; i < helpers; ++i) {
         Job& helper = *std::make_unique<Helper>(loop).release();
         helper.serves_ = current_job;
         post(helper);
@@ -121,6 +127,7 @@ void ThreadPool::parallel_for(std::size_t count, std::size_t width,
   } else {
     for (std::size_t i = 0; i < count; ++i) body(i);
   }
+  if (may_exceed_step) helpers_ -= helpers;
 }
 
 bool ThreadPool::assist_until(const Job& job, FunctionRef<bool()> done) noexcept {
@@ -148,6 +155,7 @@ bool ThreadPool::assist_until(const Job& job, FunctionRef<bool()> done) noexcept
 /// The caller has the lock, and the queue is not empty.
 Job* ThreadPool::pop() noexcept {
   queued_.store(queued_ - 1, std::memory_order_relaxed);
+  ++taken_;
   return std::exchange(head_, head_->next_);
 }
 
@@ -164,12 +172,37 @@ void ThreadPool::recruit(std::unique_lock<SpinLock> lock) noexcept {
       ++wakeups_;
     }
     wake_.notify_one();
-  } else if (searching_ == 0 && threads_ < most_threads_) {
+    return;
+  }
+  if (searching_ > 0 || threads_ >= most_threads_) return;
+  // If the system refuses a thread, the job waits for one that is now busy.
+  if (threads_ < allowed_ + helpers_) {
     ++threads_;
     ++searching_;
     lock.unlock();
-    spawn();  // If refused, the job waits for a thread that is now busy.
+    spawn();
+  } else if (!std::exchange(is_watched_, true)) {
+    lock.unlock();
+    if (!attempt([this] { std::thread(&ThreadPool::watch, this).detach(); })) return;
+    lock.lock();
+    is_watched_ = false;
   }
+}
+
+/// Runs while jobs are queued and no more threads are allowed. Allows more if no job is taken.
+void ThreadPool::watch() noexcept {
+  name_this_thread(name_);
+  std::unique_lock lock(lock_);
+  for (bool stalled = false; head_ != nullptr && !stalled;) {
+    const std::size_t before = taken_;
+    lock.unlock();
+    std::this_thread::sleep_for(stall_time);
+    lock.lock();
+    stalled = taken_ == before;
+  }
+  if (head_ != nullptr) allowed_ = threads_ + step_;
+  is_watched_ = false;
+  recruit(std::move(lock));
 }
 
 /// Starts a thread that has been counted already, or takes it out of the counts again.
@@ -209,6 +242,7 @@ Job* ThreadPool::next_job() noexcept {
     --searching_;
     if (asleep_ >= most_asleep_) {
       --threads_;
+      allowed_ = step_;
       return nullptr;
     }
     ++asleep_;

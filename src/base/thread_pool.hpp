@@ -1,8 +1,10 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <condition_variable>
 #include <cstddef>
+#include <cstdint>
 #include <mutex>
 
 #include "base/function_ref.hpp"
@@ -34,11 +36,19 @@ class ThreadPool {
   /// One thread for each core, for work that only computes.
   static ThreadPool& workers();
 
-  /// As many threads as there are jobs at once, for work that may block.
+  /// For work that may block. It grows while its jobs hold up others, to `most_blocking_threads`.
   static ThreadPool& blocking();
 
-  ThreadPool(const char* name, std::size_t most_threads, std::size_t most_asleep) noexcept
-      : name_(name), most_threads_(most_threads), most_asleep_(most_asleep) {}
+  static constexpr std::size_t most_blocking_threads = 1024;
+
+  /// It starts `step` threads as soon as jobs need them, and as many more each time that its queue
+  /// has stood still for a while. A `parallel_for` gets its threads at once.
+  ThreadPool(const char* name, std::size_t most_threads, std::size_t most_asleep,
+             std::size_t step = SIZE_MAX) noexcept
+      : name_(name),
+        most_threads_(most_threads),
+        most_asleep_(most_asleep),
+        step_(std::min(step, most_threads)) {}
 
   /// Starts the first thread, which stays for good, so that `post` cannot fail. Throws
   /// `OutOfMemory` if the system has none to give.
@@ -60,6 +70,7 @@ class ThreadPool {
   Job* pop() noexcept;
   void recruit(std::unique_lock<SpinLock> lock) noexcept;
   bool spawn() noexcept;
+  void watch() noexcept;
   void work() noexcept;
   Job* next_job() noexcept;
   void sleep() noexcept;
@@ -67,15 +78,20 @@ class ThreadPool {
   const char* const name_;
   const std::size_t most_threads_;
   const std::size_t most_asleep_;
+  const std::size_t step_;
   std::atomic<bool> started_ = false;
+  std::atomic<std::size_t> helpers_ = 0;  // That the loops in progress have asked for.
 
-  alignas(64) SpinLock lock_;  // Guards the queue and the three counts of threads.
+  alignas(64) SpinLock lock_;  // Guards the queue, and the rest of this group.
   Job* head_ = nullptr;
   Job* tail_ = nullptr;
   std::atomic<std::size_t> queued_ = 0;  // Also polled without the lock.
   std::size_t threads_ = 0;
   std::size_t searching_ = 0;  // Threads that will look at the queue without being asked.
   std::size_t asleep_ = 0;
+  std::size_t allowed_ = step_;  // Threads that may start at once, besides `helpers_`.
+  std::size_t taken_ = 0;        // Jobs, ever.
+  bool is_watched_ = false;      // Whether a thread is in `watch`.
 
   alignas(64) std::mutex sleep_mutex_;  // Guards `wakeups_`, and starting the first thread.
   std::condition_variable wake_;

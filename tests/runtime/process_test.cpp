@@ -1,5 +1,6 @@
 // Threads, fork and exit.
 
+#include <atomic>
 #include <chrono>
 #include <cstdlib>
 #include <filesystem>
@@ -69,6 +70,31 @@ TEST(Threads, IdleOnesSleepAndAreNotWoken) {
     return before.find("sleeping") != std::string::npos &&
            before.find("running") == std::string::npos && before == library_threads();
   }));
+}
+
+TEST(Threads, BlockedTasksGetOneEachUpToALimit) {
+  if (is_sanitized()) GTEST_SKIP() << "skipped: a sanitizer's threads are too large";
+  constexpr int limit = 1024;
+  std::atomic<int> running = 0;
+  std::atomic<bool> released = false;
+  std::vector<Event> events;
+  events.reserve(limit + 50);
+  const auto start = std::chrono::steady_clock::now();
+  for (int i = 0; i < limit + 50; ++i) {
+    events.push_back(Stream(Device::cpu()).submit([&] {
+      ++running;
+      released.wait(false);
+    }));
+  }
+  EXPECT_TRUE(eventually([&] { return running >= limit; }));
+  // Each step of growth has waited for the tasks to stand still. A slow machine only waits longer.
+  const std::size_t steps = limit / (2 * worker_threads() + 16);
+  EXPECT_GE(std::chrono::steady_clock::now() - start, steps / 2 * std::chrono::milliseconds(10));
+  EXPECT_TRUE(stays_pending(events.back()));
+  EXPECT_EQ(running, limit);
+  released = true;
+  released.notify_all();
+  for (const Event& event : events) event.synchronize();
 }
 
 TEST(Threads, TenThousandStreamsLeaveNothingBehind) {
