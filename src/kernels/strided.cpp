@@ -42,6 +42,8 @@ class Walk {
       copy_rows();
     } else if (copier_.takes_runs() && layout_.axes.size() == 1 && rows_.size() == 1) {
       copy_one_run();
+    } else if (streams_long_runs()) {
+      copy_plain_runs();
     } else if (fits_tile && effort_.exceeds_cache() && elements_ * widest() > short_row) {
       copy_long_rows();
     } else if (fits_tile) {
@@ -93,6 +95,35 @@ class Walk {
                       run.src_stride};
       const Offsets start{begin * run.dst_stride, begin * run.src_stride};
       copier_.copy(dst_at(rows_[0], start), src_at(rows_[0], start), {&part, 1});
+    });
+  }
+
+  /// Whether it streams runs that need no change, and are long enough for a plain copy to get up to
+  /// speed on each, but short enough to share out whole.
+  bool streams_long_runs() const noexcept {
+    const Axis& run = layout_.axes[0];
+    const std::size_t bytes = as_size(run.extent * cast_.dst_size());
+    return effort_.store() == Store::Streaming && !cast_.changes_bits() &&
+           run.dst_stride == cast_.dst_size() && run.src_stride == cast_.src_size() &&
+           bytes >= 32 * detail::KiB && bytes <= 256 * detail::KiB;
+  }
+
+  void copy_plain_runs() const noexcept {
+    const Axis& run = layout_.axes[0];
+    const std::size_t runs_in_row = elements_ / as_size(run.extent);
+    effort_.share(rows_.size() * runs_in_row, [&](std::size_t first, std::size_t last) {
+      for (std::size_t i = first; i < last; ++i) {
+        Offsets start{};
+        std::int64_t rest = as_signed(i % runs_in_row);
+        for (const Axis& axis : std::span<const Axis>(layout_.axes).subspan(1)) {
+          start.dst_offset += rest % axis.extent * axis.dst_stride;
+          start.src_offset += rest % axis.extent * axis.src_stride;
+          rest /= axis.extent;
+        }
+        const Row& row = rows_[i / runs_in_row];
+        machine_.kernels->copy(dst_at(row, start), src_at(row, start),
+                               as_size(run.extent * run.dst_stride), Store::Streaming);
+      }
     });
   }
 

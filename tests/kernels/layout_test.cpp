@@ -46,6 +46,16 @@ TEST_P(Layouts, TransposeAroundEveryVectorSize) {
   }
 }
 
+TEST_P(Layouts, LongRunsAlongSeveralAxesAndRows) {
+  constexpr std::int64_t run = 33'002;
+  check({BF16,
+         BF16,
+         {{run / 2, 2, 2}, {2, run + 6, -3 * run}, {2, 3 * run, run + 2}},
+         {{0, 6 * run}, {6 * run, 0}},
+         6,
+         2});
+}
+
 TEST_P(Layouts, TransposeAcrossManyTiles) {
   check(transposed(U8, U8, 263, 1031));
   check(transposed(BF16, F32, 521, 263));
