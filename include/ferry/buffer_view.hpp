@@ -74,9 +74,9 @@ class BufferView {
   /// `Unsupported` on a device that has no addresses.
   [[nodiscard]] void* device_ptr() const;
 
-  /// The bytes from `offset()` to `end_offset()`. Blocks until pending writes to them are complete,
-  /// and throws the error of work that failed to write them. Throws `UsageViolation` unless the
-  /// memory is host-visible and has `MapRead`.
+  /// The bytes from `offset()` to `end_offset()`. Blocks until pending writes to its elements are
+  /// complete, and throws the error of work that failed to write them. Other work may be using the
+  /// gaps of a strided view. Throws `UsageViolation` unless it is host-visible and has `MapRead`.
   [[nodiscard]] std::span<const std::byte> as_bytes() const;
   /// The same, but waits for pending reads too, and needs `MapWrite`.
   [[nodiscard]] std::span<std::byte> as_writable_bytes() const;

@@ -42,6 +42,17 @@ Event gather(const BufferView& dst, const BufferView& src, List<std::int64_t> in
 Event scatter(const BufferView& dst, const BufferView& src, List<std::int64_t> indices,
               const Stream& stream);
 
+/// The same four along any axis, as in `dst[:, i] = src[:, indices[i]]`. A negative axis counts
+/// from the end.
+Event gather(const BufferView& dst, const BufferView& src, const BufferView& indices,
+             const Stream& stream, std::int64_t axis);
+Event scatter(const BufferView& dst, const BufferView& src, const BufferView& indices,
+              const Stream& stream, std::int64_t axis);
+Event gather(const BufferView& dst, const BufferView& src, List<std::int64_t> indices,
+             const Stream& stream, std::int64_t axis);
+Event scatter(const BufferView& dst, const BufferView& src, List<std::int64_t> indices,
+              const Stream& stream, std::int64_t axis);
+
 /// A destination and its source.
 using CopyPair = std::pair<BufferView, BufferView>;
 

@@ -14,26 +14,18 @@
 namespace ferry::python {
 namespace {
 
+std::vector<Event> in_the_way_of(const BufferView& view, bool writes) {
+  return writes ? pending_accesses(view) : pending_writes(view);
+}
+
 /// Calls `submit` with the stream, or else with a private one and waits. The first `written` of the
 /// views are written and the rest are read.
 template <class Submit>
 Event run(const std::optional<Stream>& stream, List<BufferView> views, std::size_t written,
           Submit submit) {
   if (stream) return without_gil([&] { return submit(*stream); });
-
-  // So Ctrl-C finds the work either not submitted, or on the CPU, sure to end soon.
-  for (std::size_t i = 0; i < views.size(); ++i) {
-    wait_out(i < written ? pending_accesses(views[i]) : pending_writes(views[i]));
-  }
-  const Device device = device_for(views);
-  const Event event = without_gil([&] {
-    if (device != Device::cpu()) return submit(Stream(device));
-    Event submitted = submit(Stream::synchronous());
-    submitted.synchronize();
-    return submitted;
-  });
-  wait(event);
-  return event;
+  for (std::size_t i = 0; i < views.size(); ++i) wait_out(in_the_way_of(views[i], i < written));
+  return run_to_end(device_for(views), submit);
 }
 
 nb::object copy_objects(const TensorLike& dst, const TensorLike& src,
@@ -64,38 +56,59 @@ Event fill_object(const TensorLike& dst, const Like<Scalar>& value,
   return fill_view(to, to.dtype() ? value.get() : as_byte(value.get()), stream);
 }
 
-using MoveRows = Event (*)(const BufferView&, const BufferView&, const BufferView&, const Stream&);
-
-/// A list of integers is kept by the view, so the caller may change it at once.
-BufferView import_indices(const TensorLike& indices, const Stream* stream) {
+/// Empty unless they are a list, a tuple or a range, which are read before the call returns.
+std::optional<std::vector<std::int64_t>> listed_indices(const TensorLike& indices) {
   PyObject* object = indices.object.ptr();
-  if (!PyList_Check(object) && !PyTuple_Check(object) && !PyRange_Check(object)) {
-    return import_view(indices, stream);
-  }
-  const auto values = std::make_shared<std::vector<std::int64_t>>();
-  if (!nb::try_cast(indices.object, *values)) {
+  if (!PyList_Check(object) && !PyTuple_Check(object) && !PyRange_Check(object)) return {};
+  std::vector<std::int64_t> values;
+  if (!nb::try_cast(indices.object, values)) {
     throw nb::type_error("the indices must be 64-bit integers");
   }
-  return BufferView::wrap(std::span(*values), values);
+  return values;
 }
 
-void bind_rows(nb::module_& module, const char* name, MoveRows move, const char* doc) {
+/// The values of a tensor of indices. None if it is not one, which the call itself will say.
+std::vector<std::int64_t> read_indices(const BufferView& indices) {
+  const std::optional<Shape> shape = indices.shape();
+  if (!indices.dtype() || !shape || shape->rank() != 1) return {};
+  std::vector<std::int64_t> values(shape->elements());
+  copy_views(BufferView::wrap(std::span(values)), indices, std::nullopt);
+  return values;
+}
+
+/// `move` is `gather` or `scatter`, with either kind of indices.
+template <class MoveRows>
+void bind_rows(nb::module_& module, const char* name, MoveRows move, bool scatters,
+               const char* doc) {
   const std::string signature =
       std::string("def ") + name +
       "(dst: tensorferry._types.TensorLike, src: tensorferry._types.TensorLike, indices: "
       "tensorferry._types.TensorLike | collections.abc.Sequence[int], stream: Stream | None = "
-      "None) -> Event";
+      "None, *, axis: int = 0) -> Event";
   module.def(
       name,
-      [move](const TensorLike& dst, const TensorLike& src, const TensorLike& indices,
-             const std::optional<Stream>& stream) {
-        const std::array views{import_destination(dst, pointer_to(stream)),
-                               import_view(src, pointer_to(stream)),
-                               import_indices(indices, pointer_to(stream))};
-        return run(stream, views, 1,
-                   [&](const Stream& on) { return move(views[0], views[1], views[2], on); });
+      [move, scatters](const TensorLike& dst, const TensorLike& src, const TensorLike& indices,
+                       const std::optional<Stream>& stream, std::int64_t axis) {
+        std::vector views{import_destination(dst, pointer_to(stream)),
+                          import_view(src, pointer_to(stream))};
+        const auto listed = listed_indices(indices);
+        if (!listed) views.push_back(import_view(indices, pointer_to(stream)));
+        const auto submit = [&](const Stream& on) {
+          return listed ? move(views[0], views[1], *listed, on, axis)
+                        : move(views[0], views[1], views[2], on, axis);
+        };
+        if (stream) return without_gil([&] { return submit(*stream); });
+
+        const BufferView& table = views[scatters ? 0 : 1];
+        if (!listed) wait_out(pending_writes(views[2]));
+        wait_out(in_the_way_of(views[scatters ? 1 : 0], !scatters));
+        if (!in_the_way_of(table, scatters).empty()) {
+          wait_out_rows(table, axis, listed ? *listed : read_indices(views[2]), scatters);
+        }
+        return run_to_end(device_for(views), submit);
       },
-      "dst"_a, "src"_a, "indices"_a, "stream"_a = nb::none(), nb::sig(signature.c_str()), doc);
+      "dst"_a, "src"_a, "indices"_a, "stream"_a = nb::none(), nb::kw_only(), "axis"_a = 0,
+      nb::sig(signature.c_str()), doc);
 }
 
 Event copy_pairs(const std::vector<std::pair<TensorLike, TensorLike>>& objects,
@@ -122,6 +135,18 @@ PinToken pin_object(const TensorLike& tensor, const Like<Device>& device) {
 }
 
 }  // namespace
+
+void wait_out_rows(const BufferView& table, std::int64_t axis, List<std::int64_t> rows,
+                   bool writes) {
+  if (in_the_way_of(table, writes).empty()) return;
+  try {
+    for (const std::int64_t row : rows) {
+      wait_out(in_the_way_of(table.sliced(axis, row, std::nullopt).sliced(axis, 0, 1), writes));
+    }
+  } catch (const Error&) {
+    wait_out(in_the_way_of(table, writes));  // Its rows cannot be viewed one by one.
+  }
+}
 
 Event copy_views(const BufferView& dst, const BufferView& src,
                  const std::optional<Stream>& stream) {
@@ -162,9 +187,12 @@ void bind_transfers(nb::module_& module) {
       "keeps both alive.");
   module.def("fill", &fill_object, "dst"_a, "value"_a, "stream"_a = nb::none(),
              "Sets every element to `value`, cast to the tensor's dtype.");
-  bind_rows(module, "gather", &gather, "`dst[i] = src[indices[i]]`, casting as `copy` does.");
-  bind_rows(module, "scatter", &scatter,
-            "`dst[indices[i]] = src[i]`. Of duplicate indices, the last one wins.");
+  bind_rows(
+      module, "gather", [](const auto&... all) { return gather(all...); }, false,
+      "`dst[i] = src[indices[i]]` along `axis`, casting as `copy` does.");
+  bind_rows(
+      module, "scatter", [](const auto&... all) { return scatter(all...); }, true,
+      "`dst[indices[i]] = src[i]` along `axis`. Of duplicate indices, the last one wins.");
   module.def("copy_batch", &copy_pairs, "pairs"_a, "stream"_a = nb::none(),
              "Copies many (dst, src) pairs as one operation. They succeed or fail together.");
 

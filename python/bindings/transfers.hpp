@@ -5,9 +5,28 @@
 #include <ferry/event.hpp>
 
 #include "arguments.hpp"
+#include "wait.hpp"
 
 /// Transfers as Python has them: with no stream, each has finished when it returns.
 namespace ferry::python {
+
+/// Calls `submit` with a private stream, and waits. The caller has waited out what is in its way,
+/// so Ctrl-C finds the work either not submitted, or on the CPU, sure to end soon.
+template <class Submit>
+Event run_to_end(const Device& device, Submit submit) {
+  const Event event = without_gil([&] {
+    if (device != Device::cpu()) return submit(Stream(device));
+    Event submitted = submit(Stream::synchronous());
+    submitted.synchronize();
+    return submitted;
+  });
+  wait(event);
+  return event;
+}
+
+/// As `wait_out`, for the work in the way of reading or writing some of a table's rows.
+void wait_out_rows(const BufferView& table, std::int64_t axis, List<std::int64_t> rows,
+                   bool writes);
 
 Event copy_views(const BufferView& dst, const BufferView& src, const std::optional<Stream>& stream);
 

@@ -1,6 +1,7 @@
 target_sources(ferry PRIVATE
   backend.cpp
   buffer_handle.cpp
+  byte_set.cpp
   descriptor.cpp
   dtype.cpp
   environment.cpp

@@ -23,6 +23,10 @@ struct Range {
   [[nodiscard]] Range operator&(Range other) const noexcept {
     return {std::max(begin, other.begin), std::min(end, other.end)};
   }
+  /// The smallest that contains both, neither of which is empty.
+  [[nodiscard]] Range operator|(Range other) const noexcept {
+    return {std::min(begin, other.begin), std::max(end, other.end)};
+  }
   friend bool operator==(Range, Range) = default;
 };
 

@@ -22,8 +22,8 @@ AddressMap& address_map() {
 
 /// A tracker that takes itself off the map.
 struct ListableTracker final : Tracker {
-  ListableTracker(AddressSpace its_space, Range extent) noexcept
-      : Tracker(extent), space(its_space) {}
+  ListableTracker(AddressSpace its_space, Range its_extent, bool is_pooled) noexcept
+      : space(its_space), may_grow(!is_pooled), extent(its_extent) {}
   ListableTracker(const ListableTracker&) = delete;
   ListableTracker& operator=(const ListableTracker&) = delete;
 
@@ -33,11 +33,13 @@ struct ListableTracker final : Tracker {
     const std::lock_guard lock(map.mutex);
     const auto entries = map.spaces.find(space);
     if (entries == map.spaces.end()) return;
-    entries->second.erase_if(extent(), [](const auto& entry) { return entry.expired(); });
+    entries->second.erase_if(extent, [](const auto& entry) { return entry.expired(); });
     if (entries->second.empty()) map.spaces.erase(entries);
   }
 
   const AddressSpace space;
+  const bool may_grow;                                 // Beside a pool's block are other blocks.
+  Range extent;                                        // Guarded by the map's mutex.
   std::atomic<const AddressMap*> listed_in = nullptr;  // A forked child has a map of its own.
 };
 
@@ -46,16 +48,16 @@ ListableTracker& listable(const std::shared_ptr<Tracker>& tracker) noexcept {
 }
 
 void collect(const RangeMap<std::weak_ptr<Tracker>>& entries, Range range, Trackers& trackers) {
-  entries.for_each(range, [&](Range /*extent*/, const std::weak_ptr<Tracker>& entry) {
+  entries.for_each(range, [&](Range extent, const std::weak_ptr<Tracker>& entry) {
     trackers.reserve(trackers.size() + 1);
-    if (auto tracker = entry.lock()) trackers.push_back(std::move(tracker));
+    if (auto tracker = entry.lock()) trackers.push_back({extent & range, std::move(tracker)});
   });
 }
 
 }  // namespace
 
-std::shared_ptr<Tracker> make_tracker(AddressSpace space, Range extent) {
-  return std::make_shared<ListableTracker>(space, extent);
+TrackedRange make_tracker(AddressSpace space, Range extent) {
+  return {extent, std::make_shared<ListableTracker>(space, extent, true)};
 }
 
 void publish(const std::shared_ptr<Tracker>& tracker) {
@@ -63,8 +65,8 @@ void publish(const std::shared_ptr<Tracker>& tracker) {
   if (listable(tracker).listed_in == &map) return;
   const std::lock_guard lock(map.mutex);
   auto& entries = map.spaces[listable(tracker).space];
-  entries.erase_if(tracker->extent(), [](const auto& /*entry*/) { return true; });
-  entries.assign(tracker->extent(), tracker);
+  entries.erase_if(listable(tracker).extent, [](const auto& /*entry*/) { return true; });
+  entries.assign(listable(tracker).extent, tracker);
   listable(tracker).listed_in = &map;
 }
 
@@ -84,21 +86,28 @@ Trackers trackers_for(AddressSpace space, Range range) {
   auto& entries = map.spaces[space];
   collect(entries, range, trackers);
 
-  std::uint64_t at = range.begin;
-  const auto fill_gap = [&](std::uint64_t end) {
-    if (at >= end) return;
-    trackers.push_back(make_tracker(space, {at, end}));
-    entries.assign({at, end}, trackers.back());
-    listable(trackers.back()).listed_in = &map;
+  const std::size_t found = trackers.size();  // Filling a gap may add to them.
+  const auto try_to_grow = [&](TrackedRange& neighbour, Range gap) {
+    ListableTracker& tracker = listable(neighbour.tracker);
+    if (!tracker.may_grow) return false;
+    entries.assign(tracker.extent | gap, neighbour.tracker);
+    tracker.extent = tracker.extent | gap;
+    neighbour.addresses = neighbour.addresses | gap;
+    return true;
   };
-  const std::size_t found = trackers.size();  // Filling a gap adds to them.
-  for (std::size_t i = 0; i < found; ++i) {
-    fill_gap(trackers[i]->extent().begin);
-    at = trackers[i]->extent().end;
+  for (std::size_t next = 0; next <= found; ++next) {
+    const Range gap{next > 0 ? trackers[next - 1].addresses.end : range.begin,
+                    next < found ? trackers[next].addresses.begin : range.end};
+    if (gap.empty() || (next > 0 && try_to_grow(trackers[next - 1], gap)) ||
+        (next < found && try_to_grow(trackers[next], gap))) {
+      continue;
+    }
+    trackers.push_back({gap, std::make_shared<ListableTracker>(space, gap, false)});
+    entries.assign(gap, trackers.back().tracker);
+    listable(trackers.back().tracker).listed_in = &map;
   }
-  fill_gap(range.end);
 
-  std::ranges::sort(trackers, {}, [](const auto& tracker) { return tracker->extent().begin; });
+  std::ranges::sort(trackers, {}, [](const TrackedRange& part) { return part.addresses.begin; });
   return trackers;
 }
 

@@ -16,21 +16,28 @@ namespace ferry::detail {
 using AddressSpace = std::uint64_t;
 inline constexpr AddressSpace host_space = 0;
 
+/// A tracker, and the addresses for which it is to be asked.
+struct TrackedRange {
+  Range addresses;
+  std::shared_ptr<Tracker> tracker;
+};
+
 /// In address order, and disjoint.
-using Trackers = SmallVector<std::shared_ptr<Tracker>, 1>;
+using Trackers = SmallVector<TrackedRange, 1>;
 
 /// A tracker for memory fresh from a pool. Nobody else can know the address yet, so it is not
 /// listed until `publish`.
-std::shared_ptr<Tracker> make_tracker(AddressSpace space, Range extent);
+TrackedRange make_tracker(AddressSpace space, Range extent);
 
 /// Lists a tracker from `make_tracker`. Any that it overlaps are left from an earlier use of the
 /// addresses, and are forgotten.
 void publish(const std::shared_ptr<Tracker>& tracker);
 
-/// The listed trackers that overlap `range`.
+/// The listed trackers' parts of `range`.
 Trackers listed_trackers(AddressSpace space, Range range);
 
-/// The same, and new ones for the gaps between them.
+/// The same, with no gaps. A tracker from an earlier call grows over a gap beside it, so that
+/// overlapping views of one array share one tracker, in whatever order they are made.
 Trackers trackers_for(AddressSpace space, Range range);
 
 }  // namespace ferry::detail

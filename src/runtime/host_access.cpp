@@ -6,46 +6,62 @@
 #include "runtime/operation.hpp"
 
 namespace ferry::detail {
+namespace {
 
-std::vector<std::shared_ptr<Operation>> find_pending(const Storage& storage, Range range,
-                                                     bool writes) {
-  std::vector<std::shared_ptr<Operation>> pending;
-  storage.for_each_tracker(range, [&](Tracker& tracker, Range addresses) {
-    tracker.find_pending(addresses, writes, pending);
-  });
-  return pending;
-}
-
-bool declared_by_current_task(const Storage& storage, Range range, bool writes) noexcept {
-  const Operation* task = Operation::current();
-  if (task == nullptr) return false;
-  // Several declarations may cover the range between them.
-  for (Range left = storage.addresses(range); !left.empty();) {
-    const auto next = std::ranges::find_if(task->accesses(), [&](const Access& access) {
-      return access.storage->space() == storage.space() && (access.writes || !writes) &&
-             access.storage->addresses(access.range).contains({left.begin, left.begin + 1});
-    });
-    if (next == task->accesses().end()) return false;
-    left.begin = next->storage->addresses(next->range).end;
+/// Whether a task's accesses cover a range of addresses between them. With `by_bounds`, one that
+/// has the range's first byte counts as if it had no gaps.
+bool declares(const Operation& task, AddressSpace space, Range rest, bool writes, bool by_bounds) {
+  const auto advance = [&](const Access& access) {
+    if (access.storage->space() != space || (writes && !access.writes)) return false;
+    const ByteSet declared = access.storage->addresses(access.bytes, rest);
+    const Range run = declared.first_run_in(rest);
+    if (run.empty() || run.begin != rest.begin) return false;
+    rest.begin = by_bounds ? declared.bounds().end : run.end;
+    return true;
+  };
+  while (!rest.empty()) {
+    if (std::ranges::none_of(task.accesses(), advance)) return false;
   }
   return true;
 }
 
-bool take_declared_access(const Storage& storage, Range range, bool writes) {
-  if (!declared_by_current_task(storage, range, writes)) return false;
+}  // namespace
+
+std::vector<std::shared_ptr<Operation>> find_pending(const Storage& storage, const ByteSet& bytes,
+                                                     bool writes) {
+  std::vector<std::shared_ptr<Operation>> pending;
+  storage.for_each_tracker(bytes.bounds(), [&](Tracker& tracker, Range addresses) {
+    tracker.find_pending(storage.addresses(bytes, addresses), writes, pending);
+  });
+  return pending;
+}
+
+bool declared_by_current_task(const Storage& storage, const ByteSet& bytes, bool writes) {
+  const Operation* task = Operation::current();
+  if (task == nullptr) return false;
+  bool declared = true;
+  bytes.for_each_run([&](Range run) {
+    declared = declared &&
+               declares(*task, storage.space(), storage.addresses(run), writes, !bytes.is_exact());
+  });
+  return declared;
+}
+
+bool take_declared_access(const Storage& storage, const ByteSet& bytes, bool writes) {
+  if (!declared_by_current_task(storage, bytes, writes)) return false;
   Operation::current()->await_queue();
   return true;
 }
 
-void await_host_access(const Storage& storage, Range range, bool writes) {
-  if (take_declared_access(storage, range, writes)) return;
-  for (const auto& operation : find_pending(storage, range, writes)) operation->wait();
-  throw_if(storage.failure_in(range));
+void await_host_access(const Storage& storage, const ByteSet& bytes, bool writes) {
+  if (take_declared_access(storage, bytes, writes)) return;
+  for (const auto& operation : find_pending(storage, bytes, writes)) operation->wait();
+  throw_if(storage.failure_in(bytes));
 }
 
-bool is_readable_now(const Storage& storage, Range range) {
-  return storage.host_visible() && find_pending(storage, range, false).empty() &&
-         !storage.failure_in(range);
+bool is_readable_now(const Storage& storage, const ByteSet& bytes) {
+  return storage.host_visible() && find_pending(storage, bytes, false).empty() &&
+         !storage.failure_in(bytes);
 }
 
 }  // namespace ferry::detail

@@ -38,6 +38,18 @@ std::shared_ptr<TraceSpan> span_for(const OpenDevice* device, std::uint64_t stre
   return span;
 }
 
+/// Marks what a failed write may have missed, or clears what a good one has certainly written.
+void update_marks(const Access& write, const Failure& failure) noexcept {
+  const Storage& storage = *write.storage;
+  if (!failure && !(write.bytes.is_exact() && storage.failure_in(write.bytes.bounds()))) return;
+  const auto update = [&](Range run) {
+    storage.for_each_tracker(run, [&](Tracker& tracker, Range addresses) {
+      failure ? tracker.mark(addresses, failure) : tracker.clear_marks(addresses);
+    });
+  };
+  if (attempt([&] { write.bytes.for_each_run(update); }) && failure) update(write.bytes.bounds());
+}
+
 }  // namespace
 
 Operation::Operation(OpenDevice* device, Lane lane) noexcept
@@ -75,7 +87,7 @@ void Operation::declare(Access access) {
   access.storage->device().check_not_inherited();
   if (const LeaseGuard* guard = access.storage->lease_guard())
     access.storage = guard->retain(access.storage);
-  if (!access.range.empty()) accesses_.push_back(std::move(access));
+  if (!access.bytes.bounds().empty()) accesses_.push_back(std::move(access));
 }
 
 void Operation::undeclare(FunctionRef<bool(const Access&)> covered) {
@@ -128,9 +140,9 @@ void Operation::order(const std::shared_ptr<Operation>& self) noexcept {
   const Failure failure = attempt([&] {
     SmallVector<Tracker*, 4> trackers;
     for (const Access& access : self->accesses_) {
-      access.storage->for_each_tracker(access.range, [&](Tracker& tracker, Range /*addresses*/) {
-        trackers.push_back(&tracker);
-      });
+      access.storage->for_each_tracker(
+          access.bytes.bounds(),
+          [&](Tracker& tracker, Range /*addresses*/) { trackers.push_back(&tracker); });
     }
     std::ranges::sort(trackers);
     trackers.truncate(std::unique(trackers.begin(), trackers.end()));
@@ -138,16 +150,17 @@ void Operation::order(const std::shared_ptr<Operation>& self) noexcept {
     for (Tracker* tracker : trackers) locks.push_back(std::unique_lock(*tracker));
 
     for (const Access& access : self->accesses_) {
-      access.storage->for_each_tracker(access.range, [&](Tracker& tracker, Range addresses) {
-        tracker.order(self, addresses, access.writes);
-      });
+      access.storage->for_each_tracker(
+          access.bytes.bounds(), [&](Tracker& tracker, Range addresses) {
+            tracker.order(self, access.storage->addresses(access.bytes, addresses), access.writes);
+          });
     }
   });
   if (!failure) return;
   self->skip(failure);
   // Later readers may not know to wait for it, so they must find its bytes unwritten already.
   for (const Access& access : self->accesses_) {
-    if (access.writes) self->update_marks(access, failure);
+    if (access.writes) update_marks(access, failure);
   }
 }
 
@@ -219,36 +232,9 @@ Failure Operation::reason_to_skip() noexcept {
   for (const Access& access : accesses_) {
     const Storage& storage = *access.storage;
     if (Failure loss = storage.host_resident() ? nullptr : storage.device().loss()) return loss;
-    if (Failure mark = access.writes ? nullptr : mark_under(access)) return mark;
+    if (Failure mark = access.writes ? nullptr : storage.failure_in(access.bytes)) return mark;
   }
   return nullptr;
-}
-
-Failure Operation::mark_under(const Access& access) const noexcept {
-  Failure in_range = access.storage->failure_in(access.range);
-  if (!in_range || access.dense) return in_range;
-  Failure touched;
-  bool listed = false;
-  attempt([&] {
-    listed = list_bytes(access, [&](Range bytes) {
-      if (!touched) touched = access.storage->failure_in(bytes);
-    });
-  });
-  return listed ? touched : in_range;
-}
-
-/// Marks what a failed write may have missed, or clears what a good one has certainly written.
-void Operation::update_marks(const Access& access, const Failure& failure) const noexcept {
-  const Storage& storage = *access.storage;
-  if (!failure && !storage.failure_in(access.range)) return;
-  const auto update = [&](Range bytes) {
-    storage.for_each_tracker(bytes, [&](Tracker& tracker, Range addresses) {
-      failure ? tracker.mark(addresses, failure) : tracker.clear_marks(addresses);
-    });
-  };
-  bool listed = false;
-  if (!access.dense) attempt([&] { listed = list_bytes(access, update); });
-  if (!listed && (failure || access.dense)) update(access.range);
 }
 
 void Operation::enqueue() noexcept {

@@ -10,10 +10,10 @@
 #include <ferry/detail/fwd.hpp>
 #include <ferry/detail/small_vector.hpp>
 
+#include "base/byte_set.hpp"
 #include "base/error.hpp"
 #include "base/parking.hpp"
 #include "base/process.hpp"
-#include "base/range_map.hpp"
 #include "base/thread_pool.hpp"
 #include "runtime/trace_span.hpp"
 
@@ -24,9 +24,8 @@ class OpenDevice;
 /// Bytes that an operation uses, and keeps alive.
 struct Access {
   std::shared_ptr<Storage> storage;
-  Range range;
+  ByteSet bytes;
   bool writes;
-  bool dense = true;  ///< Whether it touches every byte of the range.
 };
 
 /// Why one operation follows another.
@@ -134,12 +133,6 @@ class Operation : private Job {
   /// Lets go of what the work needed, whether it ran, failed or was skipped.
   virtual void release(const Failure& /*failure*/) noexcept {}
 
-  /// Visits the very bytes of an access that is not dense, and says so, if it knows them. Asked
-  /// only where there are failure marks to set, heed or clear.
-  virtual bool list_bytes(const Access& /*access*/, FunctionRef<void(Range)> /*visit*/) const {
-    return false;
-  }
-
   /// Its name in a trace, which also gets its `details`. Asked before `release`.
   virtual const char* describe(trace::Arguments& /*details*/) const { return "barrier"; }
 
@@ -184,8 +177,6 @@ class Operation : private Job {
   void inherit(const Failure& failure, Link link) noexcept;
   bool queue_behind(const Operation& issued) noexcept;
   Failure reason_to_skip() noexcept;
-  Failure mark_under(const Access& access) const noexcept;
-  void update_marks(const Access& access, const Failure& failure) const noexcept;
   void enqueue() noexcept;
   void announce_issue() noexcept;
   void retire() noexcept;

@@ -115,6 +115,14 @@ std::shared_ptr<Storage> Storage::lend(const Storage& lender,
   return storage;
 }
 
+std::shared_ptr<Storage> Storage::stand_in(std::size_t size) {
+  auto storage = std::make_shared<Storage>(host_device(), BufferDescriptor(size, any_usage), 0);
+  storage->foreign_.location = MemoryLocation::Host;
+  storage->space_ = reinterpret_cast<std::uintptr_t>(storage.get());
+  storage->trackers_.push_back(make_tracker(storage->space_, {0, size}));
+  return storage;
+}
+
 void Storage::check_not_recalled() const {
   if (lease_guard_) lease_guard_->check();
 }
@@ -153,15 +161,20 @@ BufferHandle Storage::handle() const {
 void Storage::expose() const {
   check_not_recalled();
   // Foreign memory was listed when it was adopted.
-  if (lease_guard_ ? size() > 0 : allocation_ != &foreign_) publish(trackers_[0]);
+  if (lease_guard_ ? size() > 0 : allocation_ != &foreign_) publish(trackers_[0].tracker);
 }
 
-Failure Storage::failure_in(Range range) const noexcept {
+Failure Storage::failure_in(const ByteSet& bytes) const noexcept {
   Failure first;
-  for_each_tracker(range, [&](Tracker& tracker, Range addresses) {
-    if (!first) first = tracker.failure_in(addresses);
-  });
-  return first;
+  const auto search = [&](Range range) {
+    for_each_tracker(range, [&](Tracker& tracker, Range addresses) {
+      if (!first) first = tracker.failure_in(addresses);
+    });
+  };
+  search(bytes.bounds());
+  if (!first || !bytes.has_gaps()) return first;
+  const Failure in_bounds = std::exchange(first, nullptr);
+  return attempt([&] { bytes.for_each_run(search); }) ? in_bounds : first;
 }
 
 std::vector<Tracker::Mark> Storage::marks() const {

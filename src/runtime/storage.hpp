@@ -59,6 +59,10 @@ class Storage {
   static std::shared_ptr<Storage> lend(const Storage& lender,
                                        std::shared_ptr<const LeaseGuard> guard);
 
+  /// Has no memory. It stands for bytes elsewhere, such as a file's, so that work on them is
+  /// ordered.
+  static std::shared_ptr<Storage> stand_in(std::size_t size);
+
   /// For the functions above.
   Storage(OpenDevice& device, const BufferDescriptor& descriptor, std::uint64_t id);
 
@@ -113,21 +117,25 @@ class Storage {
   [[nodiscard]] Range addresses(Range range) const noexcept {
     return {base_ + range.begin, base_ + range.end};
   }
+  /// The addresses of `bytes` that lie in `window`.
+  [[nodiscard]] ByteSet addresses(const ByteSet& bytes, Range window) const noexcept {
+    return bytes.shifted(base_).clipped(window);
+  }
 
   /// Calls `visit(tracker, addresses)` for each tracker's share of `range`.
   template <class Visit>
   void for_each_tracker(Range range, Visit visit) const {
     if (range.empty()) return;
     const Range wanted = addresses(range);
-    const auto* tracker = std::ranges::upper_bound(trackers_, wanted.begin, {},
-                                                   [](const auto& t) { return t->extent().end; });
-    for (; tracker != trackers_.end() && (*tracker)->extent().begin < wanted.end; ++tracker) {
-      visit(**tracker, wanted & (*tracker)->extent());
+    const auto* part = std::ranges::upper_bound(trackers_, wanted.begin, {},
+                                                [](const auto& t) { return t.addresses.end; });
+    for (; part != trackers_.end() && part->addresses.begin < wanted.end; ++part) {
+      visit(*part->tracker, wanted & part->addresses);
     }
   }
 
-  /// Why the bytes of `range` cannot be trusted, if they cannot.
-  [[nodiscard]] Failure failure_in(Range range) const noexcept;
+  /// Why some of the bytes cannot be trusted, if they cannot.
+  [[nodiscard]] Failure failure_in(const ByteSet& bytes) const noexcept;
   /// All the bytes that cannot be.
   [[nodiscard]] std::vector<Tracker::Mark> marks() const;
 

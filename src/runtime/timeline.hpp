@@ -38,6 +38,9 @@ class Timeline {
     return is_queued() ? Lane::Queue : Lane::Instant;
   }
 
+  /// Such an operation, which has yet to be accepted.
+  [[nodiscard]] std::shared_ptr<Operation> make_barrier() const;
+
   /// Whether the user may have put work of their own on the queue.
   [[nodiscard]] bool is_shared() const noexcept { return shared_; }
 
@@ -80,7 +83,6 @@ class Timeline {
 
   std::shared_ptr<Operation> append(const std::shared_ptr<Operation>& operation,
                                     std::span<const std::shared_ptr<Operation>> awaited, Link link);
-  std::shared_ptr<Operation> make_barrier() const;
   void check_not_inherited() const;
 
   OpenDevice& device_;

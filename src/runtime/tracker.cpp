@@ -13,8 +13,26 @@ namespace {
 /// amount for each operation and spares retiring work from taking the lock.
 constexpr std::size_t next_cleanup(std::size_t live) { return 2 * live + 8; }
 
+/// What an entry in the map costs, against one comparison of runs.
+constexpr std::size_t comparisons_per_entry = 8;
+
+/// A read is wide if it meets this many entries. Every write looks at all the wide reads.
+constexpr std::size_t entries_in_wide_read = 16;
+constexpr std::size_t most_wide_reads = 8;
+
+constexpr Range all_addresses{0, UINT64_MAX};
+
 bool is_complete(const std::shared_ptr<Operation>& operation) noexcept {
   return !operation || operation->is_complete();
+}
+
+/// `later` is null for the host.
+bool is_on_stream_of(const Operation* later, const Operation& earlier) noexcept {
+  return later != nullptr && later->shares_stream_with(earlier);
+}
+
+bool may_hold_up(const Operation* later, const std::shared_ptr<Operation>& earlier) noexcept {
+  return !is_complete(earlier) && !is_on_stream_of(later, *earlier);
 }
 
 }  // namespace
@@ -37,25 +55,68 @@ bool Tracker::Users::finished() const noexcept {
 }
 
 template <class Visit>
-void Tracker::for_each_conflict(Range range, bool writes, Visit visit) {
-  std::size_t pieces = 0;
-  users_.for_each(range, [&](Range /*piece*/, const Users& users) {
-    ++pieces;
-    if (users.writer) visit(users.writer);
-    if (writes) std::ranges::for_each(users.readers, visit);
-  });
-  // The next access to these bytes need not walk over the finished ones again.
-  if (pieces > 2) users_.erase_if(range, std::mem_fn(&Users::finished));
+std::size_t Tracker::for_each_conflict(const ByteSet& bytes, bool writes, const Operation* later,
+                                       Visit visit) {
+  if (!list_.empty()) shorten_list();
+  for (const Listed& earlier : list_) {
+    ++comparisons_;
+    if (!(writes || earlier.writes) || (bytes.bounds() & earlier.bytes.bounds()).empty() ||
+        !may_hold_up(later, earlier.operation)) {
+      continue;
+    }
+    comparisons_ += std::min(bytes.run_count(), earlier.bytes.run_count());
+    if (bytes.intersects(earlier.bytes)) visit(earlier.operation);
+  }
+
+  for (const WideRead& read : wide_reads_) {
+    if (writes && may_hold_up(later, read.reader) && bytes.intersects(read.range))
+      visit(read.reader);
+  }
+
+  if (!bytes.has_gaps() || users_.size() <= bytes.run_count()) {
+    return search_map(bytes, writes, later, visit);
+  }
+  std::size_t entries = 0;
+  bytes.for_each_run([&](Range run) { entries += search_map(run, writes, later, visit); });
+  return entries;
 }
 
-void Tracker::order(const std::shared_ptr<Operation>& operation, Range range, bool writes) {
-  if (users_.size() >= sweep_at_) {
-    users_.erase_if(extent_, std::mem_fn(&Users::finished));
-    sweep_at_ = next_cleanup(users_.size());
-  }
-  for_each_conflict(range, writes, [&](const std::shared_ptr<Operation>& earlier) {
-    if (!operation->shares_stream_with(*earlier)) operation->follow(*earlier, Link::Order);
+template <class Visit>
+std::size_t Tracker::search_map(const ByteSet& bytes, bool writes, const Operation* later,
+                                Visit visit) {
+  std::size_t entries = 0;
+  users_.for_each(bytes.bounds(), [&](Range piece, const Users& users) {
+    ++entries;
+    const auto consider = [&](const std::shared_ptr<Operation>& earlier) {
+      if (may_hold_up(later, earlier) && (!bytes.has_gaps() || bytes.intersects(piece)))
+        visit(earlier);
+    };
+    // A reader has followed the writer.
+    if (users.readers.empty() || !is_on_stream_of(later, *users.readers.back()))
+      consider(users.writer);
+    if (writes) std::ranges::for_each(users.readers, consider);
   });
+  // The next access to these bytes need not walk over the finished ones again. One that is about
+  // to be recorded can reuse a few of their entries.
+  if (entries > (later != nullptr ? 2U : 0U))
+    users_.erase_if(bytes.bounds(), std::mem_fn(&Users::finished));
+  return entries;
+}
+
+void Tracker::shorten_list() {
+  std::erase_if(list_, [](const Listed& listed) { return listed.operation->is_complete(); });
+  std::size_t runs = 0;
+  for (const Listed& listed : list_) runs += listed.bytes.run_count();
+  if (comparisons_ < comparisons_per_entry * runs) return;
+  // If this throws the list stays, and adding part of it a second time does no harm.
+  for (const Listed& listed : list_) {
+    listed.bytes.for_each_run([&](Range run) { add_to_map(listed.operation, run, listed.writes); });
+  }
+  list_.clear();
+  comparisons_ = 0;
+}
+
+void Tracker::add_to_map(const std::shared_ptr<Operation>& operation, Range range, bool writes) {
   if (writes) {
     users_.assign(range, {operation});
   } else {
@@ -63,26 +124,72 @@ void Tracker::order(const std::shared_ptr<Operation>& operation, Range range, bo
   }
 }
 
+std::size_t Tracker::follow_conflicts(Operation& operation, const ByteSet& bytes, bool writes) {
+  return for_each_conflict(
+      bytes, writes, &operation,
+      [&](const std::shared_ptr<Operation>& earlier) { operation.follow(*earlier, Link::Order); });
+}
+
+bool Tracker::repeat_wide_read(const std::shared_ptr<Operation>& reader, Range range) {
+  for (WideRead& earlier : wide_reads_) {
+    if (earlier.range != range || !reader->shares_stream_with(*earlier.reader)) continue;
+    for (const ByteSet& written : earlier.written_since) follow_conflicts(*reader, written, false);
+    earlier = {reader, range, {}};
+    return true;
+  }
+  return false;
+}
+
+void Tracker::order(const std::shared_ptr<Operation>& operation, const ByteSet& bytes,
+                    bool writes) {
+  if (users_.size() >= sweep_at_) {
+    users_.erase_if(all_addresses, std::mem_fn(&Users::finished));
+    sweep_at_ = next_cleanup(users_.size());
+  }
+  const bool may_be_wide = !writes && !bytes.has_gaps();
+  if (!wide_reads_.empty()) {
+    std::erase_if(wide_reads_, [](const WideRead& read) { return read.reader->is_complete(); });
+    if (may_be_wide && repeat_wide_read(operation, bytes.bounds())) return;
+    for (WideRead& read : wide_reads_) {
+      if (!writes || (bytes.bounds() & read.range).empty()) continue;
+      read.written_since.push_back(bytes.clipped(read.range));
+    }
+  }
+
+  const std::size_t entries = follow_conflicts(*operation, bytes, writes);
+  if (may_be_wide && entries >= entries_in_wide_read && wide_reads_.size() < most_wide_reads) {
+    wide_reads_.push_back({operation, bytes.bounds(), {}});
+  } else if (bytes.has_gaps() || !list_.empty()) {
+    list_.push_back({operation, bytes, writes});
+  } else {
+    add_to_map(operation, bytes.bounds(), writes);
+  }
+}
+
 bool Tracker::is_clear(Range range, bool writes) noexcept {
   bool clear = !marked_.load(std::memory_order_relaxed);
-  for_each_conflict(range, writes, [&](const std::shared_ptr<Operation>& earlier) {
-    clear = clear && earlier->is_complete();
-  });
+  if (has_no_records()) return clear;
+  try {
+    for_each_conflict(range, writes, nullptr, [&](const auto& /*earlier*/) { clear = false; });
+  } catch (const std::bad_alloc&) {
+    return false;
+  }
   return clear;
 }
 
-void Tracker::find_pending(Range range, bool writes,
+void Tracker::find_pending(const ByteSet& bytes, bool writes,
                            std::vector<std::shared_ptr<Operation>>& pending) {
   const std::lock_guard lock(lock_);
-  for_each_conflict(range, writes, [&](const std::shared_ptr<Operation>& earlier) {
-    if (!earlier->is_complete()) pending.push_back(earlier);
+  if (has_no_records()) return;
+  for_each_conflict(bytes, writes, nullptr, [&](const std::shared_ptr<Operation>& earlier) {
+    if (pending.empty() || pending.back() != earlier) pending.push_back(earlier);
   });
 }
 
 Failure Tracker::failure_in(Range range) noexcept {
   if (!marked_.load(std::memory_order_acquire)) return nullptr;
   const std::lock_guard lock(lock_);
-  Failure first = unrecorded_mark_;
+  Failure first = (range & unrecorded_.range).empty() ? nullptr : unrecorded_.failure;
   marks_.for_each(range, [&](Range /*piece*/, const Failure& failure) {
     if (!first) first = failure;
   });
@@ -92,7 +199,9 @@ Failure Tracker::failure_in(Range range) noexcept {
 void Tracker::find_marks(Range range, std::vector<Mark>& found) {
   if (!marked_.load(std::memory_order_acquire)) return;
   const std::lock_guard lock(lock_);
-  if (unrecorded_mark_) return found.push_back({range, unrecorded_mark_});
+  if (const Range part = range & unrecorded_.range; !part.empty()) {
+    found.push_back({part, unrecorded_.failure});
+  }
   marks_.for_each(range, [&](Range piece, const Failure& failure) {
     found.push_back({piece & range, failure});
   });
@@ -100,7 +209,9 @@ void Tracker::find_marks(Range range, std::vector<Mark>& found) {
 
 void Tracker::mark(Range range, const Failure& failure) noexcept {
   const std::lock_guard lock(lock_);
-  if (attempt([&] { marks_.assign(range, failure); })) unrecorded_mark_ = failure;
+  if (attempt([&] { marks_.assign(range, failure); })) {
+    unrecorded_ = {unrecorded_.failure ? unrecorded_.range | range : range, failure};
+  }
   marked_.store(true, std::memory_order_release);
 }
 
@@ -108,8 +219,8 @@ void Tracker::clear_marks(Range range) noexcept {
   if (!marked_.load(std::memory_order_acquire)) return;
   const std::lock_guard lock(lock_);
   attempt([&] { marks_.erase(range); });  // Marks that stay give an error, never wrong bytes.
-  if (range.contains(extent_)) unrecorded_mark_ = nullptr;
-  marked_.store(!marks_.empty() || unrecorded_mark_, std::memory_order_release);
+  if (range.contains(unrecorded_.range)) unrecorded_ = {};
+  marked_.store(!marks_.empty() || unrecorded_.failure, std::memory_order_release);
 }
 
 }  // namespace ferry::detail

@@ -22,6 +22,7 @@ target_sources(ferry PRIVATE
   plan.cpp
   progress_tracker.cpp
   route.cpp
+  rows.cpp
   scalar.cpp
   staging.cpp
   task.cpp

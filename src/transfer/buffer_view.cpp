@@ -18,9 +18,10 @@ namespace {
 std::span<std::byte> host_bytes(const char* operation, const BufferView& view, bool writes) {
   const Storage& storage = *Internal::storage(view);
   const BufferUsage flag = writes ? BufferUsage::MapWrite : BufferUsage::MapRead;
+  const ByteSet bytes = touched_bytes(view);
   // A task keeps a write that it declared, even if the memory has been frozen since.
   if (!storage.descriptor().usage.contains(flag) ||
-      !declared_by_current_task(storage, range_of(view), writes)) {
+      !declared_by_current_task(storage, bytes, writes)) {
     check_usage(operation, "buffer", view, flag);
   }
   if (!storage.host_visible()) {
@@ -28,7 +29,7 @@ std::span<std::byte> host_bytes(const char* operation, const BufferView& view, b
          " memory on ", storage.device().device(), "; copy it to host memory first");
   }
   storage.device().check_not_inherited();
-  await_host_access(storage, range_of(view), writes);
+  await_host_access(storage, bytes, writes);
   storage.expose();
   return {storage.host() + view.offset(), view.size()};
 }

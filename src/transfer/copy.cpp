@@ -67,7 +67,7 @@ void run_now(Timeline& timeline, const std::shared_ptr<Operation>& operation,
              std::span<const std::shared_ptr<Operation>> awaited) {
   // What the calling task has declared is its own already, and ordering it again would deadlock.
   operation->undeclare([](const Access& access) {
-    return take_declared_access(*access.storage, access.range, access.writes);
+    return take_declared_access(*access.storage, access.bytes, access.writes);
   });
   operation->allow_eager();
   timeline.accept(operation, awaited);

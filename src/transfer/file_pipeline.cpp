@@ -166,4 +166,11 @@ void write_tensors(const Sink& sink, std::span<const FileMove> moves, ProgressTr
   throw_if(failure.get());
 }
 
+void write_tensors(const Sink& sink, std::span<const FileMove> moves) {
+  const ProgressCallback no_progress;
+  const StopToken no_stop;
+  ProgressTracker progress(no_progress, no_stop, 0);
+  write_tensors(sink, moves, progress);
+}
+
 }  // namespace ferry::detail

@@ -56,5 +56,6 @@ void read_tensors(std::span<const FileRead> reads, const ReadSettings& settings)
 
 /// Blocks until all are written, or throws the first error.
 void write_tensors(const Sink& sink, std::span<const FileMove> moves, ProgressTracker& progress);
+void write_tensors(const Sink& sink, std::span<const FileMove> moves);
 
 }  // namespace ferry::detail

@@ -1,19 +1,20 @@
 // Gather and scatter.
 
 #include <algorithm>
-#include <unordered_set>
 #include <vector>
 
 #include <ferry/copy.hpp>
 
 #include "base/checked.hpp"
 #include "base/dtype.hpp"
+#include "base/layout.hpp"
 #include "runtime/host_access.hpp"
 #include "runtime/internal.hpp"
 #include "runtime/registry.hpp"
 #include "runtime/timeline.hpp"
 #include "transfer/operand.hpp"
 #include "transfer/plan.hpp"
+#include "transfer/rows.hpp"
 
 namespace ferry {
 
@@ -21,19 +22,20 @@ using namespace detail;
 
 namespace {
 
-/// A typed view as rows along its first axis. Rows of a packed dtype become rows of bytes.
-BufferView as_rows(const char* operation, const BufferView& view) {
-  Layout layout = layout_of(operation, view);
-  if (!is_packed(*view.dtype())) return Internal::with_layout(operation, view, std::move(layout));
-  const std::size_t row = byte_size(layout.shape.extents().subspan(1), *view.dtype());
-  return view.typed(DType::U8).shaped({layout.shape[0], as_signed(row)});
+/// Whether two shapes have one rank, and differ along no other axis than this.
+bool differ_only_along(const Shape& a, const Shape& b, std::size_t axis) {
+  if (a.rank() != b.rank()) return false;
+  for (std::size_t other = 0; other < a.rank(); ++other) {
+    if (other != axis && a[other] != b[other]) return false;
+  }
+  return true;
 }
 
 /// A gather or scatter, checked apart from the values of its indices.
 class IndexedCopy {
  public:
   IndexedCopy(Side indexed, const BufferView& dst, const BufferView& src, std::size_t count,
-              const Timeline& timeline)
+              std::int64_t given_axis, const Timeline& timeline)
       : indexed_(indexed),
         name_(indexed == Side::Src ? "gather" : "scatter"),
         read_(read_access(name_, "source", src)),
@@ -41,39 +43,38 @@ class IndexedCopy {
     check_stream(name_, dst, src, timeline);
     const Shape to = layout_of(name_, dst).shape;
     const Shape from = layout_of(name_, src).shape;
-    if (to.rank() == 0 || from.rank() == 0 ||
-        !std::ranges::equal(to.extents().subspan(1), from.extents().subspan(1)) ||
-        (indexed == Side::Src ? to : from)[0] != as_signed(count)) {
+    const Shape& table = indexed == Side::Src ? from : to;
+    const std::size_t axis = table.rank() > 0 ? resolve_axis(name_, table, given_axis) : 0;
+    if (table.rank() == 0 || !differ_only_along(to, from, axis) ||
+        (indexed == Side::Src ? to : from)[axis] != as_signed(count)) {
       fail(ErrorCode::InvalidArgument, name_, ": source is ", describe_contents(src),
-           " and destination is ", describe_contents(dst), ", but their rows must match and the ",
-           indexed == Side::Src ? "destination" : "source", " have one for each of the ", count,
-           " indices");
+           " and destination is ", describe_contents(dst), ", but their rows along axis ", axis,
+           " must match and the ", indexed == Side::Src ? "destination" : "source",
+           " have one for each of the ", count, " indices");
     }
     check_cast(name_, *src.dtype(), *dst.dtype());
-    available_ = (indexed == Side::Src ? from : to)[0];
-    (indexed == Side::Src ? read_ : write_).dense = false;
+    available_ = table[axis];
     if (to.elements() == 0 || from.elements() == 0) return;
 
-    const BufferView dst_rows = as_rows(name_, dst);
-    const BufferView src_rows = as_rows(name_, src);
+    BufferView dst_rows = rows_along(name_, dst, axis);
+    BufferView src_rows = rows_along(name_, src, axis);
     row_ = move_between(dst_rows, src_rows, 1);
     pitch_ = {row_pitch(dst_rows), row_pitch(src_rows)};
+    table_ = std::move(indexed == Side::Src ? src_rows : dst_rows);
   }
 
-  void declare_on(Operation& operation) const {
-    operation.declare(read_);
-    operation.declare(write_);
+  /// With no `indices`, they may turn out to be any.
+  void declare_on(Operation& operation, std::optional<Indices> indices) const {
+    if (!table_) return;
+    Access table = indexed_ == Side::Src ? read_ : write_;
+    table.bytes = indices ? touched_bytes(*table_, *indices) : ByteSet::within(range_of(*table_));
+    operation.declare(std::move(table));
+    operation.declare(indexed_ == Side::Src ? write_ : read_);
   }
 
-  void check(std::span<const std::int64_t> indices) const {
-    for (const std::int64_t& index : indices) {
-      if (index >= 0 && index < available_) continue;
-      fail(ErrorCode::OutOfRange, name_, ": index ", index, " at position ",
-           &index - indices.data(), " is not one of the ", available_, " rows");
-    }
-  }
+  void check(Indices indices) const { check_indices(name_, indices, available_, "rows"); }
 
-  [[nodiscard]] Plan plan(std::span<const std::int64_t> indices, const OpenDevice& device) const {
+  [[nodiscard]] Plan plan(Indices indices, const OpenDevice& device) const {
     check(indices);
     Plan plan(device);
     if (!row_) return plan;
@@ -84,17 +85,11 @@ class IndexedCopy {
   }
 
  private:
-  static std::int64_t row_pitch(const BufferView& rows) {
-    const Layout& layout = *Internal::layout(rows);
-    return layout.shape[0] > 1 ? layout.strides[0] * as_signed(element_size(*rows.dtype())) : 0;
-  }
-
   [[nodiscard]] backend::Row row(std::int64_t dst, std::int64_t src) const noexcept {
     return {dst * pitch_.dst_offset, src * pitch_.src_offset};
   }
 
-  [[nodiscard]] std::vector<backend::Row> gathered_rows(
-      std::span<const std::int64_t> indices) const {
+  [[nodiscard]] std::vector<backend::Row> gathered_rows(Indices indices) const {
     std::vector<backend::Row> rows;
     rows.reserve(indices.size());
     for (const std::int64_t index : indices) rows.push_back(row(as_signed(rows.size()), index));
@@ -102,24 +97,13 @@ class IndexedCopy {
   }
 
   /// Only the last of duplicates is kept, so that the rows can be copied in any order.
-  [[nodiscard]] std::vector<backend::Row> scattered_rows(
-      std::span<const std::int64_t> indices) const {
-    // A bit for each row is quickest, unless there are far more rows than indices.
-    const bool sparse = as_size(available_) / 1024 > indices.size();
-    std::vector<bool> seen_bits(sparse ? 0 : as_size(available_));
-    std::unordered_set<std::int64_t> seen_set;
-    const auto first_sight = [&](std::int64_t index) {
-      if (sparse) return seen_set.insert(index).second;
-      const bool seen = seen_bits[as_size(index)];
-      seen_bits[as_size(index)] = true;
-      return !seen;
-    };
+  [[nodiscard]] std::vector<backend::Row> scattered_rows(Indices indices) const {
+    const std::vector<bool> is_last = last_occurrences(indices, available_);
     std::vector<backend::Row> rows;
     rows.reserve(indices.size());
-    for (std::size_t i = indices.size(); i-- > 0;) {
-      if (first_sight(indices[i])) rows.push_back(row(indices[i], as_signed(i)));
+    for (std::size_t i = 0; i < indices.size(); ++i) {
+      if (is_last[i]) rows.push_back(row(indices[i], as_signed(i)));
     }
-    std::ranges::reverse(rows);
     return rows;
   }
 
@@ -127,8 +111,11 @@ class IndexedCopy {
   const char* name_;
   Access read_;
   Access write_;
-  std::int64_t available_;   // The rows that an index can name.
-  std::optional<Move> row_;  // Of the first row of each side. Empty if rows have no elements.
+  std::int64_t available_;  // The rows that an index can name.
+
+  // Empty if there is nothing to move.
+  std::optional<BufferView> table_;  // The side that the indices refer to, as rows.
+  std::optional<Move> row_;          // Of the first row of each side.
   backend::Row pitch_{};
 };
 
@@ -143,7 +130,7 @@ class HostIndices {
   }
 
   /// The caller has seen to it that nothing is writing the indices.
-  std::span<const std::int64_t> read(Queues& queues) const {
+  Indices read(Queues& queues) const {
     plan_.run(queues);
     return {reinterpret_cast<const std::int64_t*>(storage_->host()),
             storage_->size() / sizeof(std::int64_t)};
@@ -160,7 +147,7 @@ class LateIndexedCopy final : public Operation {
   LateIndexedCopy(const Timeline& timeline, IndexedCopy copy, HostIndices indices)
       : Operation(timeline, Lane::Blocking),
         work_({std::move(copy), std::move(indices), Queues(timeline)}) {
-    work_->copy.declare_on(*this);
+    work_->copy.declare_on(*this, std::nullopt);
   }
 
  private:
@@ -180,20 +167,20 @@ class LateIndexedCopy final : public Operation {
   std::optional<Work> work_;
 };
 
-Event submit(const IndexedCopy& copy, std::span<const std::int64_t> indices, Timeline& timeline) {
+Event submit(const IndexedCopy& copy, Indices indices, Timeline& timeline) {
   auto transfer = make_transfer(timeline, copy.plan(indices, timeline.device()));
-  copy.declare_on(*transfer);
+  copy.declare_on(*transfer, indices);
   return timeline.submit(std::move(transfer));
 }
 
-Event submit(Side indexed, const BufferView& dst, const BufferView& src,
-             std::span<const std::int64_t> indices, const Stream& stream) {
+Event submit(Side indexed, const BufferView& dst, const BufferView& src, Indices indices,
+             const Stream& stream, std::int64_t axis) {
   Timeline& timeline = Internal::timeline(stream);
-  return submit(IndexedCopy(indexed, dst, src, indices.size(), timeline), indices, timeline);
+  return submit(IndexedCopy(indexed, dst, src, indices.size(), axis, timeline), indices, timeline);
 }
 
 Event submit(Side indexed, const BufferView& dst, const BufferView& src, const BufferView& indices,
-             const Stream& stream) {
+             const Stream& stream, std::int64_t axis) {
   const char* name = indexed == Side::Src ? "gather" : "scatter";
   Timeline& timeline = Internal::timeline(stream);
   Access read = read_access(name, "view of the indices", indices);
@@ -203,14 +190,14 @@ Event submit(Side indexed, const BufferView& dst, const BufferView& src, const B
          " but must be a vector of integers");
   }
   const std::size_t count = layout_of(name, indices).shape.elements();
-  IndexedCopy copy(indexed, dst, src, count, timeline);
+  IndexedCopy copy(indexed, dst, src, count, axis, timeline);
   HostIndices on_host(indices, count);
 
   // Earlier work on the stream might change the indices without having declared it.
   const bool settled = timeline.is_idle();
-  if (is_readable_now(*read.storage, read.range)) {
+  if (is_readable_now(*read.storage, read.bytes)) {
     Queues queues;
-    const std::span<const std::int64_t> values = on_host.read(queues);
+    const Indices values = on_host.read(queues);
     if (settled) return submit(copy, values, timeline);
     // A kernel of the user's may have yet to write them.
     if (!timeline.is_shared()) copy.check(values);
@@ -224,22 +211,42 @@ Event submit(Side indexed, const BufferView& dst, const BufferView& src, const B
 
 Event gather(const BufferView& dst, const BufferView& src, const BufferView& indices,
              const Stream& stream) {
-  return submit(Side::Src, dst, src, indices, stream);
+  return submit(Side::Src, dst, src, indices, stream, 0);
 }
 
 Event scatter(const BufferView& dst, const BufferView& src, const BufferView& indices,
               const Stream& stream) {
-  return submit(Side::Dst, dst, src, indices, stream);
+  return submit(Side::Dst, dst, src, indices, stream, 0);
 }
 
 Event gather(const BufferView& dst, const BufferView& src, List<std::int64_t> indices,
              const Stream& stream) {
-  return submit(Side::Src, dst, src, indices, stream);
+  return submit(Side::Src, dst, src, indices, stream, 0);
 }
 
 Event scatter(const BufferView& dst, const BufferView& src, List<std::int64_t> indices,
               const Stream& stream) {
-  return submit(Side::Dst, dst, src, indices, stream);
+  return submit(Side::Dst, dst, src, indices, stream, 0);
+}
+
+Event gather(const BufferView& dst, const BufferView& src, const BufferView& indices,
+             const Stream& stream, std::int64_t axis) {
+  return submit(Side::Src, dst, src, indices, stream, axis);
+}
+
+Event scatter(const BufferView& dst, const BufferView& src, const BufferView& indices,
+              const Stream& stream, std::int64_t axis) {
+  return submit(Side::Dst, dst, src, indices, stream, axis);
+}
+
+Event gather(const BufferView& dst, const BufferView& src, List<std::int64_t> indices,
+             const Stream& stream, std::int64_t axis) {
+  return submit(Side::Src, dst, src, indices, stream, axis);
+}
+
+Event scatter(const BufferView& dst, const BufferView& src, List<std::int64_t> indices,
+              const Stream& stream, std::int64_t axis) {
+  return submit(Side::Dst, dst, src, indices, stream, axis);
 }
 
 }  // namespace ferry

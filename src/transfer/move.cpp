@@ -82,6 +82,12 @@ std::size_t Move::widest_bytes() const noexcept {
   return elements() * std::max(element_size(dst.dtype), element_size(src.dtype));
 }
 
+void Move::swap_sides() noexcept {
+  std::swap(dst, src);
+  for (Axis& axis : axes) std::swap(axis.dst_stride, axis.src_stride);
+  for (Row& row : rows) std::swap(row.dst_offset, row.src_offset);
+}
+
 void Move::simplify() {
   fold_even_rows(*this);
   kernels::Axes merged;
@@ -156,10 +162,7 @@ void Move::for_each_chunk(FunctionRef<bool(const Move&)> fits, bool keep_dst, bo
 SplitMove split_move(const Move& move, Side side, const Storage& buffer, DType dtype) {
   // Written for the source. For the destination, the two sides are swapped before and after.
   const auto orient = [side](Move& turned) {
-    if (side == Side::Src) return;
-    std::swap(turned.dst, turned.src);
-    for (Axis& axis : turned.axes) std::swap(axis.dst_stride, axis.src_stride);
-    for (Row& row : turned.rows) std::swap(row.dst_offset, row.src_offset);
+    if (side == Side::Dst) turned.swap_sides();
   };
   Move far = move;
   orient(far);

@@ -46,6 +46,9 @@ struct Move {
   /// The size of the elements on the wider side.
   [[nodiscard]] std::size_t widest_bytes() const noexcept;
 
+  /// Makes it go the other way. It is no fill.
+  void swap_sides() noexcept;
+
   /// Drops axes of one element, turns evenly spaced rows into an axis, orders the axes as the
   /// destination lies in memory, and merges neighbours. What follows needs this done.
   void simplify();

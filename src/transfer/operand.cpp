@@ -34,15 +34,17 @@ Place first_element(const BufferView& view, DType dtype) {
   return {Internal::storage(view).get(), view.offset() + origin, dtype};
 }
 
-/// Whether every byte in the view's range belongs to one of its elements.
-bool is_dense(const BufferView& view) {
-  const Layout* layout = tensor_layout(view);
-  return !layout || is_row_major(*layout) ||
-         (layout->shape.elements() * element_size(*view.dtype()) == view.size() &&
-          !overlaps_itself(*layout));
+Range bounding_addresses(const Access& access) noexcept {
+  return access.storage->addresses(access.bytes.bounds());
 }
 
 }  // namespace
+
+ByteSet touched_bytes(const BufferView& view) {
+  const Layout* layout = tensor_layout(view);
+  if (layout == nullptr || is_row_major(*layout)) return range_of(view);
+  return ByteSet::of(*layout, element_size(*view.dtype()), view.offset());
+}
 
 BufferView view_of(std::shared_ptr<Storage> storage, DType dtype, const Shape& shape) {
   const std::size_t size = storage->size();
@@ -74,7 +76,7 @@ void check_usage(const char* operation, const char* role, const BufferView& view
 
 Access read_access(const char* operation, const char* role, const BufferView& view) {
   check_usage(operation, role, view, source_usage);
-  return {Internal::storage(view), range_of(view), false, view.is_contiguous()};
+  return {Internal::storage(view), touched_bytes(view), false};
 }
 
 Access write_access(const char* operation, const BufferView& view) {
@@ -87,19 +89,19 @@ Access write_access(const char* operation, const BufferView& view) {
 }
 
 Access overwrite_access(const BufferView& view) {
-  return {Internal::storage(view), range_of(view), true, is_dense(view)};
+  return {Internal::storage(view), touched_bytes(view), true};
 }
 
 bool overlap(const Access& a, const Access& b) noexcept {
   return a.storage->space() == b.storage->space() &&
-         !(a.storage->addresses(a.range) & b.storage->addresses(b.range)).empty();
+         !(bounding_addresses(a) & bounding_addresses(b)).empty();
 }
 
 bool are_independent(const std::vector<Access>& accesses) {
   std::vector<std::tuple<AddressSpace, std::uint64_t, std::uint64_t, bool>> sorted;
   sorted.reserve(accesses.size());
   for (const Access& access : accesses) {
-    const Range range = access.storage->addresses(access.range);
+    const Range range = bounding_addresses(access);
     sorted.emplace_back(access.storage->space(), range.begin, range.end, access.writes);
   }
   std::ranges::sort(sorted);
@@ -120,24 +122,25 @@ std::vector<Access> without_reads_of_own_writes(const std::vector<Access>& acces
   std::vector<Access> kept;
   for (const Access& access : accesses) {
     const AddressSpace space = access.storage->space();
-    Range rest = access.storage->addresses(access.range);
-    const std::uint64_t base = rest.begin - access.range.begin;
+    Range rest = bounding_addresses(access);
+    const std::uint64_t base = rest.begin - access.bytes.bounds().begin;
     auto next = written.lower_bound({space, rest.begin});
     const auto touches_rest = [&] {
       return next != written.end() && next->first.first == space && next->second <= rest.end;
     };
     if (access.writes) {
       kept.push_back(access);
-      if (!access.dense) continue;
+      if (access.bytes.has_gaps() || !access.bytes.is_exact()) continue;
       for (; touches_rest(); next = written.erase(next)) {
-        rest = {std::min(rest.begin, next->second), std::max(rest.end, next->first.second)};
+        rest = rest | Range{next->second, next->first.second};
       }
       written.emplace(Address{space, rest.end}, rest.begin);
       continue;
     }
     const auto keep_until = [&](std::uint64_t end) {
       if (rest.begin >= end) return;
-      kept.push_back({access.storage, {rest.begin - base, end - base}, false, access.dense});
+      kept.push_back(
+          {access.storage, access.bytes.clipped({rest.begin - base, end - base}), false});
     };
     for (; touches_rest(); ++next) {
       keep_until(next->second);
@@ -150,8 +153,7 @@ std::vector<Access> without_reads_of_own_writes(const std::vector<Access>& acces
 
 std::vector<std::size_t> rounds_for(const std::vector<Access>& writes) {
   const auto start_of = [&](std::size_t i) {
-    return std::pair(writes[i].storage->space(),
-                     writes[i].storage->addresses(writes[i].range).begin);
+    return std::pair(writes[i].storage->space(), bounding_addresses(writes[i]).begin);
   };
   std::vector<std::size_t> by_address(writes.size());
   std::iota(by_address.begin(), by_address.end(), 0);
@@ -163,7 +165,7 @@ std::vector<std::size_t> rounds_for(const std::vector<Access>& writes) {
     auto end = start_of(*first);
     auto last = first;
     do {
-      end.second = std::max(end.second, start_of(*last).second + writes[*last].range.size());
+      end.second = std::max(end.second, bounding_addresses(writes[*last]).end);
     } while (++last != by_address.end() && start_of(*last) < end);
     std::sort(first, last);
     for (std::size_t round = 0; first != last; ++first) rounds[*first] = round++;

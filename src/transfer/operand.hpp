@@ -22,6 +22,9 @@ BufferView view_of(std::shared_ptr<Storage> storage, DType dtype, const Shape& s
 
 inline Range range_of(const BufferView& view) { return {view.offset(), view.end_offset()}; }
 
+/// The bytes of its elements.
+ByteSet touched_bytes(const BufferView& view);
+
 /// "f32[4, 8] (128 bytes)", or "128 bytes" if it has no dtype.
 std::string describe_contents(const BufferView& view);
 
@@ -36,6 +39,8 @@ Access read_access(const char* operation, const char* role, const BufferView& vi
 Access write_access(const char* operation, const BufferView& view);
 /// A write of every element of a view, unchecked.
 Access overwrite_access(const BufferView& view);
+
+// These four go by the bounds of each access, which errs on the safe side.
 
 /// Whether the two have any address in common.
 bool overlap(const Access& a, const Access& b) noexcept;

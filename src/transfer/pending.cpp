@@ -22,18 +22,19 @@ namespace {
 
 std::vector<Event> conflicts(const BufferView& view, bool writes) {
   const Storage& storage = *Internal::storage(view);
+  const ByteSet bytes = touched_bytes(view);
   std::vector<Event> events;
-  if (declared_by_current_task(storage, range_of(view), writes)) return events;
-  for (auto& operation : find_pending(storage, range_of(view), writes)) {
+  if (declared_by_current_task(storage, bytes, writes)) return events;
+  for (auto& operation : find_pending(storage, bytes, writes)) {
     events.push_back(Internal::make<Event>(std::move(operation)));
   }
   return events;
 }
 
 bool are_settled(Range addresses) {
-  return std::ranges::all_of(listed_trackers(host_space, addresses), [&](const auto& tracker) {
-    const std::lock_guard lock(*tracker);
-    return tracker->is_clear(addresses & tracker->extent(), true);
+  return std::ranges::all_of(listed_trackers(host_space, addresses), [](const TrackedRange& part) {
+    const std::lock_guard lock(*part.tracker);
+    return part.tracker->is_clear(part.addresses, true);
   });
 }
 

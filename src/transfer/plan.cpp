@@ -4,7 +4,9 @@
 #include <set>
 
 #include "base/dtype.hpp"
+#include "kernels/kernels.hpp"
 #include "runtime/open_device.hpp"
+#include "runtime/registry.hpp"
 #include "runtime/storage.hpp"
 #include "runtime/timeline.hpp"
 #include "transfer/staging.hpp"
@@ -17,36 +19,11 @@ using backend::Execution;
 constexpr std::size_t largest_tiny_plan = 64 * KiB;
 constexpr std::size_t plain_speedup = 4;  // Of a plain copy over other moves.
 
-class Transfer final : public Operation {
- public:
-  Transfer(const Timeline& timeline, Plan&& plan)
-      : Operation(timeline, plan.lane()), work_(std::in_place, std::move(plan), timeline) {
-    const bool runs_in_call =
-        lane() == Lane::Compute && (timeline.is_synchronous() || work_->plan.is_tiny());
-    if (runs_in_call || lane() == Lane::Queue) allow_eager();
-  }
-
- private:
-  struct Work {
-    Work(Plan&& its_plan, const Timeline& timeline) : plan(std::move(its_plan)), queues(timeline) {}
-
-    Plan plan;
-    Queues queues;
-  };
-
-  void execute() override {
-    lane() == Lane::Queue ? work_->plan.enqueue(queue()) : work_->plan.run(work_->queues);
-  }
-  bool list_bytes(const Access& access, FunctionRef<void(Range)> visit) const override {
-    return work_->plan.list_bytes(access, visit);
-  }
-  const char* describe(trace::Arguments& details) const override {
-    return work_->plan.describe(details);
-  }
-  void release(const Failure& /*failure*/) noexcept override { work_.reset(); }
-
-  std::optional<Work> work_;
-};
+/// Whether the host's own kernels copy it, and it is long enough to write past the cache.
+bool is_large_on_host(const Move& move, const Route& route) {
+  return route.device == &host_device() && route.method == Route::Method::Strided &&
+         move.widest_bytes() >= 256 * KiB;
+}
 
 }  // namespace
 
@@ -90,28 +67,6 @@ bool Plan::is_tiny() const noexcept {
   return bytes <= largest_tiny_plan;
 }
 
-bool Plan::list_bytes(const Access& access, FunctionRef<void(Range)> visit) const {
-  constexpr std::size_t most_steps = 64;
-  constexpr std::size_t most_runs = 65536;
-  if (steps_.size() > most_steps) return false;
-  const Side side = access.writes ? Side::Dst : Side::Src;
-  std::vector<Move> footprints;
-  std::size_t runs = 0;
-  for (const Step& step : steps_) {
-    if (step.move.place(side).storage != access.storage.get()) continue;
-    const Move& footprint = footprints.emplace_back(step.move.footprint(side));
-    runs += footprint.elements() / footprint.run_length();
-  }
-  if (runs > most_runs) return false;
-  for (const Move& footprint : footprints) {
-    footprint.for_each_run([&](const backend::Run& run) {
-      const std::size_t begin = footprint.dst.offset + as_size(run.dst_offset);
-      visit(Range{begin, begin + run.size} & access.range);
-    });
-  }
-  return true;
-}
-
 const char* Plan::describe(trace::Arguments& details) const {
   const auto name = [](const Place& place) {
     if (place.storage == nullptr) return to_string(place.dtype);
@@ -139,9 +94,35 @@ void Plan::enqueue(backend::Queue& queue) const {
 }
 
 void Plan::run(Queues& queues) const {
-  for (const auto& [move, route] : steps_) {
-    route ? detail::run(move, *route, queues) : stage(move, queues);
+  // Steps that would each fit the processor's cache may overflow it together. What is copied aside
+  // is read again at once, though, and is better left there.
+  const bool is_batch = steps_.size() > 1 && scratch_.empty();
+  std::size_t batch_bytes = 0;
+  if (is_batch) {
+    for (const Step& step : steps_) batch_bytes += step.move.widest_bytes();
   }
+  for (const auto& [move, route] : steps_) {
+    if (!route) {
+      stage(move, queues);
+    } else if (is_batch && is_large_on_host(move, *route)) {
+      kernels::copy_strided_part(move.dst.storage->host() + move.dst.offset,
+                                 move.src.storage->host() + move.src.offset, move.geometry(),
+                                 batch_bytes);
+    } else {
+      detail::run(move, *route, queues);
+    }
+  }
+}
+
+Transfer::Transfer(const Timeline& timeline, Plan&& plan)
+    : Operation(timeline, plan.lane()), work_(std::in_place, std::move(plan), timeline) {
+  const bool runs_in_call =
+      lane() == Lane::Compute && (timeline.is_synchronous() || work_->plan.is_tiny());
+  if (runs_in_call || lane() == Lane::Queue) allow_eager();
+}
+
+void Transfer::execute() {
+  lane() == Lane::Queue ? work_->plan.enqueue(queue()) : work_->plan.run(work_->queues);
 }
 
 std::shared_ptr<Operation> make_transfer(const Timeline& timeline, Plan plan) {

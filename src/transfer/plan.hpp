@@ -23,10 +23,6 @@ class Plan {
   /// Whether handing it to another thread would cost more than doing it.
   [[nodiscard]] bool is_tiny() const noexcept;
 
-  /// Visits the runs of bytes that it touches within an access, and says so, unless they are too
-  /// many to keep track of one by one.
-  bool list_bytes(const Access& access, FunctionRef<void(Range)> visit) const;
-
   /// As `Operation::describe`.
   const char* describe(trace::Arguments& details) const;
 
@@ -48,7 +44,30 @@ class Plan {
   std::vector<std::shared_ptr<Storage>> scratch_;
 };
 
-/// An operation that carries out `plan`. The caller declares its accesses.
+/// An operation that carries out a plan. Whoever makes one declares its accesses.
+class Transfer : public Operation {
+ public:
+  Transfer(const Timeline& timeline, Plan&& plan);
+
+ protected:
+  void release(const Failure& /*failure*/) noexcept override { work_.reset(); }
+
+ private:
+  struct Work {
+    Work(Plan&& its_plan, const Timeline& timeline) : plan(std::move(its_plan)), queues(timeline) {}
+
+    Plan plan;
+    Queues queues;
+  };
+
+  void execute() override;
+  const char* describe(trace::Arguments& details) const override {
+    return work_->plan.describe(details);
+  }
+
+  std::optional<Work> work_;
+};
+
 std::shared_ptr<Operation> make_transfer(const Timeline& timeline, Plan plan);
 
 }  // namespace ferry::detail

@@ -23,7 +23,7 @@ class Blocking : public Operation {
   void release(const Failure& /*failure*/) noexcept override { task_.reset(); }
   const char* describe(trace::Arguments& details) const override {
     std::size_t bytes = 0;
-    for (const Access& access : accesses()) bytes += access.range.size();
+    for (const Access& access : accesses()) bytes += access.bytes.bounds().size();
     details.add("bytes", bytes);
     return name_;
   }
@@ -71,7 +71,7 @@ std::shared_ptr<Operation> make(const char* name, List<BufferView> reads, List<B
   auto operation =
       std::allocate_shared<Kind>(RecyclingAllocator<Kind>(), timeline, std::move(function));
   for (const BufferView& view : reads) {
-    operation->declare({Internal::storage(view), range_of(view), false});
+    operation->declare({Internal::storage(view), touched_bytes(view), false});
   }
   for (const BufferView& view : writes) {
     check_usage(name, "view to write", view, Storage::writing_usage);

@@ -27,6 +27,26 @@ TEST_P(Indexed, RowsMayChangeLayoutAndDtype) {
   EXPECT_EQ(values_of<int>(columns), (std::vector{11, 7, 3, 1, 5, 9, 9, 5, 1, 8, 4, 0}));
 }
 
+TEST_P(Indexed, RowsMayLieAlongAnyAxis) {
+  const BufferView pool = tensor(iota<int>(12), Shape{2, 3, 2});
+  const BufferView blocks = tensor_of(cpu, std::vector(8, 0), Shape{2, 2, 2});
+  gather(blocks, pool, {2, 0}, stream, 1);
+  EXPECT_EQ(values_of<int>(blocks), (std::vector{4, 5, 0, 1, 10, 11, 6, 7}));
+  scatter(pool, blocks, tensor(Indices{1, 2}), stream, -2);
+  EXPECT_EQ(values_of<int>(pool), (std::vector{0, 1, 4, 5, 0, 1, 6, 7, 10, 11, 6, 7}));
+  gather(blocks, blocks, {1, 1}, stream, 2);
+  EXPECT_EQ(values_of<int>(blocks), (std::vector{5, 5, 1, 1, 11, 11, 7, 7}));
+
+  const BufferView packed = BufferView(buffer_of({1, 2, 3, 4})).typed(DType::F4).shaped({2, 2, 2});
+  scatter(packed, packed, {1, 0}, stream, 1);
+  EXPECT_EQ(read(packed), (Bytes{2, 1, 4, 3}));
+
+  EXPECT_TRUE(throws(OutOfRange, [&] { gather(blocks, pool, {0, 1}, stream, 3); }, {"no axis 3"}));
+  EXPECT_TRUE(throws(OutOfRange, [&] { gather(blocks, pool, {0, 3}, stream, 1); }, {"3 rows"}));
+  EXPECT_TRUE(
+      throws(InvalidArgument, [&] { gather(blocks, pool, {0, 1}, stream, 2); }, {"axis 2"}));
+}
+
 TEST_P(Indexed, TheLastOfDuplicateScatterIndicesWins) {
   for (const std::size_t rows : {5U, 100000U}) {
     const BufferView target = tensor(std::vector(rows, 0));

@@ -23,11 +23,47 @@ TEST_P(Order, AStreamRunsItsWorkInOrder) {
 
 TEST_P(Order, BlockedTasksHoldUpNoOtherStream) {
   std::vector<Gate> gates;
-  while (gates.size() < 2 * worker_threads() + 8) gates.emplace_back(Stream(device));
+  while (gates.size() < 2 * worker_threads() + 24) gates.emplace_back(Stream(device));
   for (const Gate& gate : gates) gate.await_entry();
   const Bytes bytes = pattern(9 * MiB);
   EXPECT_TRUE(same_bytes(read(buffer_of(bytes)), bytes));
   stream.submit([] {}).synchronize();
+}
+
+TEST_P(Order, BlocksOfOnePoolNeitherWaitForEachOtherNorShareFailures) {
+  const BufferView pool = tensor(iota<int>(std::size_t{2} * 64), Shape{2, 64});
+  const auto block = [&](int index) { return pool.sliced(1, index, index + 1); };
+  const BufferView picked = tensor(std::vector(6, 0), Shape{2, 3});
+  const Gate gate(stream);
+  const Event failed = fail_on(stream, {block(10)});
+
+  copy(block(41), block(40), other);
+  gather(picked, pool, {3, 60, 41}, other, 1);
+  scatter(pool, picked, {9, 11, 63}, other, 1).synchronize();
+  EXPECT_EQ(values_of<int>(block(63)), (std::vector{40, 104}));
+  const Event overlapping = gather(picked, pool, {3, 10, 60}, other, 1);
+  EXPECT_TRUE(stays_pending(overlapping));
+
+  gate.open();
+  EXPECT_TRUE(fails(overlapping, TaskFailed));
+  EXPECT_EQ(values_of<int>(block(11)), (std::vector{60, 124}));
+  other.recover();
+  other.submit({}, {block(10)}, [] {});  // It is taken to mend what it declared.
+  EXPECT_NO_THROW(read(pool));
+}
+
+TEST_P(Order, ATaskOwnsTheElementsThatItDeclaredButNotTheGaps) {
+  const BufferView pool = tensor_of(cpu, iota<int>(8), Shape{2, 4});
+  const BufferView mine = pool.sliced(1, 0, 2);
+  const BufferView theirs = pool.sliced(1, 2, 3);
+  const Gate gate(other, {}, {theirs});
+  const auto task = [&] {
+    EXPECT_EQ(mine.as_writable_bytes().size(), 6 * sizeof(int));
+    EXPECT_TRUE(pending_accesses(mine.sliced(1, 1, 2)).empty());
+    EXPECT_EQ(pending_writes(theirs.sliced(0, 0, 1)).size(), 1);
+  };
+  stream.submit({}, {mine}, task).synchronize();
+  EXPECT_NO_THROW(std::ignore = mine.as_bytes());
 }
 
 TEST_P(Order, AStalledTransferStarvesNoOther) {

@@ -136,6 +136,24 @@ def test_gather_and_scatter_move_rows(wrap):
         ferry.gather(rows, table, wrap([0, 5]))
 
 
+@pytest.mark.parametrize("wrap", [list, np.array])
+def test_blocks_along_an_axis_wait_for_no_other_block(wrap, stream, gate):
+    pool, picked = numbers(2, 64, 3), np.zeros((2, 3, 3), np.float32)
+    gate(stream, writes=[pool[:, 10]])
+    ferry.copy(pool[:, 41], pool[:, 40])
+    ferry.gather(picked, pool, wrap([3, 60, 41]), axis=1)
+    ferry.scatter(pool, picked, wrap([9, 11, 63]), axis=-2)
+    assert np.array_equal(pool[:, [9, 11, 63]], numbers(2, 64, 3)[:, [3, 60, 40]])
+
+
+def test_a_list_of_indices_is_known_at_the_call_even_on_a_busy_stream(stream, gate):
+    table, rows = numbers(8, 3), np.zeros((2, 3), np.float32)
+    gate(stream)
+    ferry.gather(rows, table, [0, 5], stream=stream)
+    ferry.fill(table[3], 0, stream=ferry.Stream("cpu")).synchronize()
+    assert not ferry.fill(table[5], 0, stream=ferry.Stream("cpu")).wait_for(0.02)
+
+
 def test_a_batch_is_its_copies_in_order():
     first, second = np.zeros(3), torch.zeros(3)
     ferry.copy_batch([(first, numbers(3)), (second, first)])
