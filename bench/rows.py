@@ -3,6 +3,7 @@
 from functools import partial
 
 from bench import (
+    blocks,
     formats,
     libraries,
     loads,
@@ -47,6 +48,11 @@ def _targets() -> list[Row]:
         row("Cast 64 Mi, f32 to f16", 1.5, Copy([64 * MIB], "f32", "f16")),
         row("Cast 64 Mi, e4m3 to bf16", 25, Copy([64 * MIB], "f8e4m3", "bf16")),
         row("Gather 4,096 rows of 16 KiB", 1.4, partial(transfers.gather, 4096, 16 * KIB)),
+        row(
+            "Store and load 256 KV blocks of 32 layers",
+            1.5,
+            partial(blocks.store_and_load, 256, 32),
+        ),
         row("Load 2 GiB in 300 tensors, cached", 1.5, partial(model, loads.load_file)),
         row("The same, mapped; peers on huge pages", 1.4, partial(model, loads.load_mapped)),
         row("The same, not cached", 0.95, partial(model, loads.load_uncached)),

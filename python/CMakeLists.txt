@@ -8,6 +8,7 @@ set(bindings
   bindings/allocator.cpp
   bindings/arguments.cpp
   bindings/arrays.cpp
+  bindings/block_cache.cpp
   bindings/buffers.cpp
   bindings/checkpoints.cpp
   bindings/conversions.cpp

@@ -61,6 +61,7 @@ ferry_add_test(unit_tests
   checkpoint/zero_copy_test.cpp
   memory/allocator_test.cpp
   memory/pool_test.cpp
+  pager/block_cache_test.cpp
   pager/cycle_predictor_test.cpp
   pager/deferring_mutex_test.cpp
   pager/pager_test.cpp
@@ -70,16 +71,15 @@ ferry_add_test(unit_tests
   runtime/operation_test.cpp
   runtime/process_test.cpp
   runtime/scale_test.cpp
+  runtime/tracker_test.cpp
   transfer/pending_test.cpp
   transfer/staging_test.cpp
   transfer/view_test.cpp)
 target_link_libraries(unit_tests PRIVATE ferry_test_support ferry_test_device)
 ferry_compile_quickly(unit_tests)
 
-foreach(example paged_kv_cache stream_layers)
-  add_executable(${example} ${PROJECT_SOURCE_DIR}/examples/${example}.cpp)
-  target_link_libraries(${example} PRIVATE ferry::ferry)
-  target_compile_options(${example} PRIVATE -O0)
-  ferry_enable_warnings(${example})
-  add_test(NAME Examples.${example} COMMAND ${example})
-endforeach()
+add_executable(stream_layers ${PROJECT_SOURCE_DIR}/examples/stream_layers.cpp)
+target_link_libraries(stream_layers PRIVATE ferry::ferry)
+ferry_compile_quickly(stream_layers)
+ferry_enable_warnings(stream_layers)
+add_test(NAME Examples.stream_layers COMMAND stream_layers)

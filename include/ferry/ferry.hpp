@@ -5,6 +5,7 @@
 #include <algorithm>  // Spans are there to be filled and copied.
 
 #include <ferry/array.hpp>
+#include <ferry/block_cache.hpp>
 #include <ferry/buffer.hpp>
 #include <ferry/buffer_descriptor.hpp>
 #include <ferry/buffer_handle.hpp>

@@ -13,10 +13,11 @@ NB_MODULE(_core, module) {
   watch_interpreter();
 
   module.doc() = "The compiled part of tensorferry, which exports all of it.";
-  for (const auto bind : {bind_errors, bind_enums, bind_devices, bind_memory, bind_streams,
-                          bind_viewable, bind_buffers, bind_views, bind_transfers,
-                          bind_typed_buffer, bind_arrays, bind_host_transfers, bind_checkpoints,
-                          bind_mapped_file, bind_saves, bind_conversions, bind_pager}) {
+  for (const auto bind :
+       {bind_errors, bind_enums, bind_devices, bind_memory, bind_streams, bind_viewable,
+        bind_buffers, bind_views, bind_transfers, bind_typed_buffer, bind_arrays,
+        bind_host_transfers, bind_checkpoints, bind_mapped_file, bind_saves, bind_conversions,
+        bind_pager, bind_block_cache}) {
     bind(module);
   }
 

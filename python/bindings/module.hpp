@@ -34,6 +34,7 @@ void bind_mapped_file(nb::module_& module);
 void bind_saves(nb::module_& module);
 void bind_conversions(nb::module_& module);
 void bind_pager(nb::module_& module);
+void bind_block_cache(nb::module_& module);
 
 /// Binds a class that prints as its `to_string` does.
 template <class T>

@@ -1,6 +1,12 @@
 """The compiled part of tensorferry, which exports all of it."""
 
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import (
+    Callable,
+    Generator,
+    Iterable,
+    Mapping,
+    Sequence
+)
 import enum
 import os
 import pathlib
@@ -881,11 +887,13 @@ def copy(dst: tensorferry._types.TensorLike, src: tensorferry._types.TensorLike,
 def fill(dst: tensorferry._types.TensorLike, value: complex, stream: Stream | None = None) -> Event:
     """Sets every element to `value`, cast to the tensor's dtype."""
 
-def gather(dst: tensorferry._types.TensorLike, src: tensorferry._types.TensorLike, indices: tensorferry._types.TensorLike | Sequence[int], stream: Stream | None = None) -> Event:
-    """`dst[i] = src[indices[i]]`, casting as `copy` does."""
+def gather(dst: tensorferry._types.TensorLike, src: tensorferry._types.TensorLike, indices: tensorferry._types.TensorLike | Sequence[int], stream: Stream | None = None, *, axis: int = 0) -> Event:
+    """`dst[i] = src[indices[i]]` along `axis`, casting as `copy` does."""
 
-def scatter(dst: tensorferry._types.TensorLike, src: tensorferry._types.TensorLike, indices: tensorferry._types.TensorLike | Sequence[int], stream: Stream | None = None) -> Event:
-    """`dst[indices[i]] = src[i]`. Of duplicate indices, the last one wins."""
+def scatter(dst: tensorferry._types.TensorLike, src: tensorferry._types.TensorLike, indices: tensorferry._types.TensorLike | Sequence[int], stream: Stream | None = None, *, axis: int = 0) -> Event:
+    """
+    `dst[indices[i]] = src[i]` along `axis`. Of duplicate indices, the last one wins.
+    """
 
 def copy_batch(pairs: Sequence[tuple[tensorferry._types.TensorLike, tensorferry._types.TensorLike]], stream: Stream | None = None) -> Event:
     """
@@ -1638,6 +1646,108 @@ class Pager:
     def device(self) -> Device: ...
 
     def stats(self) -> PagerStats:
+        """Its counters and levels, as they are now."""
+
+class BlockCacheStats:
+    """What a block cache has done, and holds."""
+
+    def __repr__(self) -> str: ...
+
+    def __eq__(self, other: object, /) -> bool: ...
+
+    @property
+    def host_hits(self) -> int:
+        """Blocks that `load` took from the host."""
+
+    @property
+    def disk_hits(self) -> int: ...
+
+    @property
+    def misses(self) -> int:
+        """Keys that `match` was given and did not count."""
+
+    @property
+    def host_evictions(self) -> int: ...
+
+    @property
+    def disk_evictions(self) -> int: ...
+
+    @property
+    def losses(self) -> int:
+        """Blocks that went because a read or a write failed."""
+
+    @property
+    def bytes_to_host(self) -> int: ...
+
+    @property
+    def bytes_from_host(self) -> int: ...
+
+    @property
+    def bytes_to_disk(self) -> int: ...
+
+    @property
+    def bytes_from_disk(self) -> int: ...
+
+    @property
+    def host_budget(self) -> int: ...
+
+    @property
+    def host_bytes(self) -> int: ...
+
+    @property
+    def disk_budget(self) -> int: ...
+
+    @property
+    def disk_bytes(self) -> int: ...
+
+class BlockHold:
+    """Keeps keys of a block cache from being evicted."""
+
+    def __repr__(self) -> str: ...
+
+    def release(self) -> None:
+        """Ends it."""
+
+    def __enter__(self) -> BlockHold: ...
+
+    def __exit__(self, *exception: object) -> None: ...
+
+class BlockCache:
+    """
+    Keeps copies of an engine's KV blocks by key, in host memory and then on disk. A block is one index of every layer, and a key is an integer of up to 256 bits.
+    """
+
+    def __init__(self, layers: Sequence[tensorferry._types.TensorLike], host_budget: int | str = 0, disk_budget: int | str = 0, directory: str | os.PathLike | None = None, *, block_axis: int = 0) -> None:
+        """
+        `layers` are the engine's own tensors. The host's budget is allocated at once.
+        """
+
+    def __repr__(self) -> str: ...
+
+    def store(self, keys: Iterable[int], block_ids: Iterable[int], stream: Stream | None = None) -> Event:
+        """
+        Copies each block under its key. Later work on `stream` may overwrite the blocks.
+        """
+
+    def match(self, keys: Iterable[int]) -> int:
+        """How many of the leading keys it has."""
+
+    def load(self, keys: Iterable[int], block_ids: Iterable[int], stream: Stream | None = None) -> Event:
+        """
+        Copies what each key has into its block. If a key has gone, it raises and writes nothing.
+        """
+
+    def hold(self, keys: Iterable[int]) -> BlockHold:
+        """Keeps the keys from being evicted, or raises if one has gone."""
+
+    @property
+    def block_bytes(self) -> int:
+        """The size of one block, over all layers."""
+
+    @property
+    def device(self) -> Device: ...
+
+    def stats(self) -> BlockCacheStats:
         """Its counters and levels, as they are now."""
 
 def version() -> str:

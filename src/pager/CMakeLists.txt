@@ -1,5 +1,9 @@
 target_sources(ferry PRIVATE
   backing.cpp
+  block_cache.cpp
+  block_index.cpp
+  block_layers.cpp
+  block_store.cpp
   cycle_predictor.cpp
   fetch_queues.cpp
   group_lists.cpp

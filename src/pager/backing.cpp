@@ -285,12 +285,7 @@ void Backing::save_to_host(Page& page) {
 
 std::shared_ptr<Operation> Backing::save_to_disk(Page& page,
                                                  const std::shared_ptr<Storage>& source) {
-  if (!spill_) {
-    std::error_code error;
-    const std::filesystem::path folder = std::filesystem::temp_directory_path(error);
-    if (error) fail(ErrorCode::Io, "there is no temporary folder to spill to: ", error.message());
-    spill_ = std::make_shared<SpillFile>(folder);
-  }
+  if (!spill_) spill_ = std::make_shared<SpillFile>(SpillFile::default_folder());
   // Writes to the file keep their order, so only a read can still need the bytes of an old block.
   std::erase_if(forgotten_, [this](const Forgotten& block) {
     const bool unused = !block.reader || block.reader->is_complete();
@@ -300,12 +295,8 @@ std::shared_ptr<Operation> Backing::save_to_disk(Page& page,
   if (!page.spill_offset) page.spill_offset = spill_->allocate(page.nbytes);
   const FileMove move = *FileMove::to_file("Pager", stored_view(DType::U8, {page.nbytes}),
                                            *page.spill_offset, bytes_of(source));
-  auto write = make_blocking("spill", to_disk_, [spill = spill_, move, source] {
-    const ProgressCallback no_progress;
-    const StopToken no_stop;
-    ProgressTracker progress(no_progress, no_stop, 0);
-    write_tensors(*spill, {&move, 1}, progress);
-  });
+  auto write = make_blocking("spill", to_disk_,
+                             [spill = spill_, move, source] { write_tensors(*spill, {&move, 1}); });
   disk_saves_.push_back({page.shared_from_this(), page.version, nullptr, write});
   try {
     submit(to_disk_, write, page.nbytes);

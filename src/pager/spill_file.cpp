@@ -5,6 +5,13 @@
 
 namespace ferry::detail {
 
+std::filesystem::path SpillFile::default_folder() {
+  std::error_code error;
+  std::filesystem::path folder = std::filesystem::temp_directory_path(error);
+  if (error) fail(ErrorCode::Io, "there is no temporary folder to spill to: ", error.message());
+  return folder;
+}
+
 SpillFile::SpillFile(const std::filesystem::path& folder)
     : descriptor_(std::make_shared<Descriptor>(Descriptor::nameless(folder))),
       file_(folder, std::make_shared<LocalSource>(descriptor_, folder)) {}

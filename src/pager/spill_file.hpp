@@ -14,6 +14,9 @@ namespace ferry::detail {
 /// A file with no name, divided among blocks. Only the pager's lock guards the division.
 class SpillFile final : public Sink {
  public:
+  /// The system's temporary folder. Throws `Io` if there is none.
+  static std::filesystem::path default_folder();
+
   /// Throws `Io`.
   explicit SpillFile(const std::filesystem::path& folder);
 

@@ -1,6 +1,7 @@
 # The suite, for any program that defines ferry::conformance::subjects().
 add_library(ferry_conformance OBJECT
   array_test.cpp
+  block_cache_test.cpp
   buffer_test.cpp
   copy_test.cpp
   decode_test.cpp

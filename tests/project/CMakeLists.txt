@@ -2,6 +2,7 @@ add_executable(public_names
   public_names.cpp
   public_names_allocators.cpp
   public_names_backend.cpp
+  public_names_blocks.cpp
   public_names_conversions.cpp
   public_names_encodings.cpp
   public_names_files.cpp

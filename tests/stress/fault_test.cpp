@@ -103,6 +103,25 @@ void page_blocks(const Place& place) {
   }
 }
 
+/// Whatever the fault loses, a key that is left has its own block.
+void cache_blocks(const Place& place) {
+  const BufferView layer = tensor_of(place.device, Ints{0, 1, 2, 3, 4, 5, 6, 7}, Shape{2, 4});
+  const BlockCache cache({layer}, {8, 16, place.folder, 1});
+  std::exception_ptr fault;
+  try {
+    cache.store({0, 1}, {0, 1}, Stream(place.device)).synchronize();
+    cache.store({2, 3}, {2, 3}, Stream(place.device)).synchronize();
+  } catch (const std::exception&) {
+    fault = std::current_exception();
+  }
+  for (int key = 0; key < 4; ++key) {
+    if (cache.match({key}) == 0) continue;
+    cache.load({key}, {3}, Stream(place.device)).synchronize();
+    require(values_of<int>(layer.sliced(1, 3, 4)) == Ints{key, key + 4});
+  }
+  if (fault) std::rethrow_exception(fault);
+}
+
 struct Work {
   const char* name;
   void (*run)(const Place&);
@@ -185,7 +204,7 @@ TEST_P(Faults, OfEachCallToTheFileSystem) {
     }
     const bool uses_files = GetParam().run == save_and_load ||
                             GetParam().run == save_in_background_and_map ||
-                            GetParam().run == page_blocks;
+                            GetParam().run == page_blocks || GetParam().run == cache_blocks;
     EXPECT_EQ(spared > 0, uses_files);
   }
 }
@@ -195,7 +214,8 @@ INSTANTIATE_TEST_SUITE_P(, Faults,
                                            Work{"Arrays", evaluate_arrays},
                                            Work{"Checkpoints", save_and_load},
                                            Work{"BackgroundSaves", save_in_background_and_map},
-                                           Work{"Paging", page_blocks}),
+                                           Work{"Paging", page_blocks},
+                                           Work{"BlockCache", cache_blocks}),
                          ::testing::PrintToStringParamName());
 
 }  // namespace

@@ -4,6 +4,7 @@
 namespace ferry::detail {
 
 class ArrayNode;
+class BlockStore;
 class DriverEntry;
 class Interval;
 class Operation;
