@@ -55,7 +55,8 @@ class Engine:
         for layer, computed in zip(self.pool, past.layers, strict=True):
             states = torch.cat([computed.keys[:, :, new], computed.values[:, :, new]])
             layer.flatten(1, 2)[:, new] = states.transpose(1, 2)
-        self.cache.store(keys[found:], range(found, len(keys)))
+        with self.cache.hold(keys[:found]):  # So the prefix's start is the last to be evicted.
+            self.cache.store(keys[found:], range(found, len(keys)))
         return answer
 
 

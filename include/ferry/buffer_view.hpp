@@ -74,9 +74,10 @@ class BufferView {
   /// `Unsupported` on a device that has no addresses.
   [[nodiscard]] void* device_ptr() const;
 
-  /// The bytes from `offset()` to `end_offset()`. Blocks until pending writes to its elements are
-  /// complete, and throws the error of work that failed to write them. Other work may be using the
-  /// gaps of a strided view. Throws `UsageViolation` unless it is host-visible and has `MapRead`.
+  /// The bytes from `offset()` to `end_offset()`. Blocks until pending writes to them are complete,
+  /// and throws the error of work that failed to write them. A task that declared a strided view
+  /// does not wait, and must leave its gaps alone. Throws `UsageViolation` unless the memory is
+  /// host-visible and has `MapRead`.
   [[nodiscard]] std::span<const std::byte> as_bytes() const;
   /// The same, but waits for pending reads too, and needs `MapWrite`.
   [[nodiscard]] std::span<std::byte> as_writable_bytes() const;

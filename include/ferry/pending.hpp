@@ -15,10 +15,10 @@
 /// submit more at any moment.
 namespace ferry {
 
-/// The work that `view.as_bytes()` would wait for.
+/// The work that `view.as_bytes()` would wait for, apart from that in the gaps of a strided view.
 [[nodiscard]] std::vector<Event> pending_writes(const BufferView& view);
 
-/// The work that `view.as_writable_bytes()` would wait for.
+/// The same for `view.as_writable_bytes()`.
 [[nodiscard]] std::vector<Event> pending_accesses(const BufferView& view);
 
 /// Whether the caller may read and write its own host memory at once: no work uses it, and none has

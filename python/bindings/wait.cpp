@@ -58,7 +58,9 @@ void wait_out(std::span<const Event> events) {
 }
 
 std::span<std::byte> wait_for_bytes(const BufferView& view, bool writes) {
-  wait_out(writes ? pending_accesses(view) : pending_writes(view));
+  // Outside a task, the call below waits for the gaps of a strided view too.
+  const BufferView awaited = Callback::is_running() ? view : BufferView(view, 0, view.size());
+  wait_out(writes ? pending_accesses(awaited) : pending_writes(awaited));
   const WithoutGil released;
   if (writes) return view.as_writable_bytes();
   const std::span<const std::byte> bytes = view.as_bytes();

@@ -50,11 +50,14 @@ void for_each_read_mode(std::span<Page*> pages, FunctionRef<void(std::span<Page*
 struct PageReads {
   std::vector<FileRead> reads;
   std::vector<std::shared_ptr<const void>> files;  // What keeps them open.
+  std::shared_ptr<const SpillFile> spill_file;     // If any read is from there.
 };
 
 std::shared_ptr<Operation> make_page_in(const Timeline& timeline, ReadMode mode, PageReads work) {
-  return make_blocking("page in", timeline,
-                       [mode, work = std::move(work)] { read_tensors(work.reads, {mode}); });
+  return make_blocking("page in", timeline, [mode, work = std::move(work)] {
+    read_tensors(work.reads, {mode});
+    if (work.spill_file) work.spill_file->check_written();
+  });
 }
 
 /// Has the bytes fail again for their readers, once they have arrived.
@@ -190,7 +193,7 @@ void Backing::start_read(std::span<Page* const> pages, Timeline& timeline) {
       work.reads.push_back(
           {&spill_->file(), "in the spill file",
            FileMove::from_file("Pager", bytes_of(target), spilled, *page->spill_offset)});
-      work.files.push_back(spill_);
+      work.spill_file = spill_;
     }
     targets.push_back(std::move(target));
     bytes += page->nbytes;

@@ -50,7 +50,6 @@ void BlockIndex::release(std::span<const BlockKey> keys) noexcept {
 }
 
 std::optional<CachedBlock> BlockIndex::place(const BlockKey& key, std::vector<BlockSpill>& spills) {
-  erase(key);
   const BlockTier which = tier(BlockTier::Host).can_take_one() ? BlockTier::Host : BlockTier::Disk;
   Tier& home = tier(which);
   if (!home.can_take_one()) return std::nullopt;
@@ -78,8 +77,9 @@ void BlockIndex::erase(const BlockKey& key) noexcept {
   (holds_.contains(key) ? home.held : home.evictable).erase(block);
 }
 
+/// One that was never used comes first, since work in flight may still be using a freed one.
 std::size_t BlockIndex::Tier::take_slot() {
-  if (free_slots.empty()) {
+  if (slots_ever_used < slots) {
     free_slots.reserve(slots_ever_used + 1);
     return slots_ever_used++;
   }

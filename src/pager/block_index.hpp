@@ -53,8 +53,9 @@ class BlockIndex {
   /// blocks are of no use without its earlier ones.
   void release(std::span<const BlockKey> keys) noexcept;
 
-  /// Gives a held key a slot for a new version, on the host if it can. Empty if all are held. At
-  /// most one block makes way by going to the disk, and is added to `spills`, which has room.
+  /// Gives a held key that has no slot one for a new version, on the host if it can. Empty if all
+  /// are held. At most one block makes way by going to the disk, and is added to `spills`, which
+  /// has room.
   std::optional<CachedBlock> place(const BlockKey& key, std::vector<BlockSpill>& spills);
   /// Frees a key's slot, if it has one.
   void erase(const BlockKey& key) noexcept;

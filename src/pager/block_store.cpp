@@ -136,6 +136,7 @@ Event BlockStore::store(Keys keys, Indices blocks, Timeline& timeline) {
 BlockStore::Batch BlockStore::place(Keys keys, Indices blocks, std::vector<BlockSpill>& spills) {
   std::unordered_map<BlockKey, std::int64_t, BlockKeyHash> unplaced(keys.size());
   for (std::size_t i = 0; i < keys.size(); ++i) unplaced.insert_or_assign(keys[i], blocks[i]);
+  for (const BlockKey& key : keys) index_.erase(key);  // Or a later one would keep its old room.
   Batch batch;
   for (const BlockKey& key : keys) {
     const auto entry = unplaced.extract(key);
@@ -255,14 +256,19 @@ std::shared_ptr<Operation> BlockStore::make_load(const Batch& batch,
       [from_host = std::move(from_host), queues = Queues(timeline), reads = std::move(reads),
        pairs = batch.on_disk, layers = layers_.count(), file = file_, lost = lost_]() mutable {
         from_host.run(queues);
-        read_tensors(reads, {}, [&](std::size_t read, const Failure& failure) {
-          if (!failure) return;
-          // With no memory to say so, the key stays, and its next load tries again.
+        // With no memory to say so, the key stays, and its next load tries again.
+        const auto lose = [&](const Pair& pair) {
           attempt([&] {
-            std::list unread{pairs[read / layers].copy};
+            std::list unread{pair.copy};
             lost->add(unread);
           });
+        };
+        read_tensors(reads, {}, [&](std::size_t read, const Failure& failure) {
+          if (failure) lose(pairs[read / layers]);
         });
+        const Failure unwritten = attempt([&] { file->check_written(); });
+        if (unwritten) std::ranges::for_each(pairs, lose);
+        throw_if(unwritten);
       });
 }
 

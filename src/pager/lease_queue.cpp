@@ -32,6 +32,7 @@ LeaseQueue::Place::~Place() {
 }
 
 bool LeaseQueue::Place::has_turn() const noexcept {
+  if (!queue_.held_bytes_.contains(waiter_->thread)) return waiter_ == queue_.waiters_.begin();
   std::size_t held_by_waiters = 0;
   for (const Waiter& waiter : queue_.waiters_) {
     const auto held = queue_.held_bytes_.find(waiter.thread);

@@ -29,8 +29,8 @@ class LeaseQueue {
     Place& operator=(const Place&) = delete;
     ~Place();
 
-    /// Whether it is first, apart from those that do not fit beside the leases of the waiting
-    /// threads. To wait behind one of those could be a deadlock.
+    /// Whether it is first. A thread that holds leases also passes those that do not fit beside the
+    /// leases of the waiting threads, since to wait behind one of those could be a deadlock.
     [[nodiscard]] bool has_turn() const noexcept;
 
    private:

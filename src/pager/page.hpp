@@ -34,6 +34,10 @@ struct Page : std::enable_shared_from_this<Page> {
   [[nodiscard]] bool has_arrived() const noexcept {
     return memory && (!arrival || (arrival->is_complete() && !arrival->failure()));
   }
+  /// Whether work in flight keeps its memory, so that evicting it frees nothing yet.
+  [[nodiscard]] bool is_in_use() const noexcept {
+    return claims > 0 || (arrival && !arrival->is_complete());
+  }
   [[nodiscard]] bool has_failed_to_arrive() const noexcept {
     return arrival && arrival->is_complete() && arrival->failure();
   }

@@ -68,14 +68,15 @@ class AutoPolicy final : public ResidencyPolicy {
 
   void record(Subject& subject, std::size_t bytes, std::size_t subjects) override {
     // A first use cannot be foreseen, however strict the order is.
-    if (std::exchange(subject.was_used, true) && guessed_uses() > 0) {
-      score(sequence_.upcoming(0), subject);
-    }
+    if (std::exchange(subject.was_used, true) && guessed_uses() > 0) score(subject);
     sequence_.record(subject, bytes, subjects);
     frequency_.record(subject, bytes, subjects);
     uses_since_regular_ = is_regular(subject) ? 0 : uses_since_regular_ + 1;
   }
-  void forget(Subject& subject) noexcept override { sequence_.forget(subject); }
+  void forget(Subject& subject) noexcept override {
+    sequence_.forget(subject);
+    if (last_error_.guessed == &subject || last_error_.used == &subject) last_error_ = {};
+  }
 
   [[nodiscard]] double distance(const Subject& subject) const noexcept override {
     if (follows_sequence()) return sequence_.distance(subject);
@@ -94,6 +95,11 @@ class AutoPolicy final : public ResidencyPolicy {
   }
 
  private:
+  struct WrongGuess {
+    Subject* guessed;
+    Subject* used;
+  };
+
   // The sequence is given up once more than one guess in 33 has been wrong for a while.
   static constexpr int doubt_per_error = 32;
   static constexpr int tolerated_doubt = 4 * doubt_per_error;
@@ -117,21 +123,33 @@ class AutoPolicy final : public ResidencyPolicy {
     return sequence_.predictor().guessed_uses();
   }
 
-  void score(Subject* guessed, Subject& used) noexcept {
+  /// An order with one use left out or put in is still that order. So a use that comes one step
+  /// early is no error, and a wrong guess counts only if it does not come true one step late.
+  void score(Subject& used) noexcept {
+    const WrongGuess earlier = std::exchange(last_error_, {});
+    if (earlier.guessed == &used) return;
+    if (earlier.used != nullptr) count_error(earlier);
+
+    Subject* const guessed = sequence_.upcoming(0);
     if (guessed == &used) {
       doubt_ = std::max(doubt_ - 1, 0);
       used.credit = std::min(used.credit + 1, most_credit);
-      return;
+    } else if (guessed_uses() < 2 || sequence_.upcoming(1) != &used) {
+      last_error_ = {guessed, &used};
     }
+  }
+
+  void count_error(const WrongGuess& error) noexcept {
     doubt_ = std::min(doubt_ + doubt_per_error, most_doubt);
-    for (Subject* wrong : {guessed, &used}) {
-      if (wrong != nullptr)
-        wrong->credit = std::max(wrong->credit - credit_per_error, least_credit);
+    for (Subject* wrong : {error.guessed, error.used}) {
+      if (wrong == nullptr) continue;
+      wrong->credit = std::max(wrong->credit - credit_per_error, least_credit);
     }
   }
 
   SequencePolicy sequence_;
   FrequencyPolicy frequency_;
+  WrongGuess last_error_{};  // Of the latest use, and not yet counted.
   int doubt_ = 0;
   std::size_t uses_since_regular_ = 0;
 };

@@ -20,14 +20,14 @@ namespace {
 constexpr std::chrono::milliseconds patience{100};
 /// With nothing changed for this long, it sets more memory aside instead of waiting for a gap.
 constexpr std::chrono::seconds longest_wait_for_gap{2};
-/// For this long it leaves the room that comes free to earlier calls, whose streams may be stuck.
+/// For this long the room that comes free is kept for a waiting call, whose stream may be stuck.
 constexpr std::chrono::seconds longest_deference{1};
 
 constexpr std::size_t farthest_prefetch = 64;
 
 bool is_free(const Group& group) {
   return std::ranges::all_of(group.pages, [](const auto& named) {
-    return named.second->claims == 0 || named.second->admitted_groups > 1;
+    return !named.second->is_in_use() || named.second->admitted_groups > 1;
   });
 }
 
@@ -169,7 +169,7 @@ void Residency::evict(Group& group) noexcept {
   for (const auto& [name, page] : group.pages) {
     if (--page->admitted_groups > 0) continue;
     admitted_bytes_ -= page->nbytes;
-    if (page->claims > 0) attempt([this, &claimed = page] { draining_.push_back(claimed); });
+    if (page->is_in_use()) attempt([this, &claimed = page] { draining_.push_back(claimed); });
     dirty = page->dirty;
     if (!dirty) page->evicted = std::exchange(page->memory, nullptr);
   }
@@ -234,7 +234,7 @@ void Residency::evict_for_room(Group& group) noexcept {
 /// Evicts until the admitted groups fit the budget. Unless it may `wait_for_best_victim`, it
 /// prefers groups that no work still uses.
 void Residency::make_room(bool wait_for_best_victim) noexcept {
-  while (!wait_for_best_victim && admitted_bytes_ + claimed_by_dropped_leases() > budget_ &&
+  while (!wait_for_best_victim && admitted_bytes_ + draining_bytes() > budget_ &&
          evict_one([](const Group& group) { return is_free(group); })) {
   }
   while (admitted_bytes_ > budget_ && evict_one([](const Group& /*group*/) { return true; })) {
@@ -247,16 +247,16 @@ void Residency::evict_any_free_groups() noexcept {
   for (std::size_t i = lists_.evictable().size(); i-- > 0;) {
     Group& group = *lists_.evictable()[i];
     if (!is_free(group)) continue;
-    if (admitted_bytes_ + claimed_by_dropped_leases() <= budget_) return;
+    if (admitted_bytes_ + draining_bytes() <= budget_) return;
     evict_for_room(group);
   }
 }
 
-std::size_t Residency::claimed_by_dropped_leases() noexcept {
+std::size_t Residency::draining_bytes() noexcept {
   std::ranges::sort(draining_);
   draining_.erase(std::unique(draining_.begin(), draining_.end()), draining_.end());
   std::erase_if(draining_,
-                [](auto& page) { return page->claims == 0 || page->admitted_groups > 0; });
+                [](auto& page) { return !page->is_in_use() || page->admitted_groups > 0; });
   std::size_t bytes = 0;
   for (const auto& page : draining_) bytes += page->nbytes;
   return bytes;
@@ -283,11 +283,12 @@ Residency::Grants Residency::acquire(const LeaseRequest& request) {
 
   Grants grants;
   const Failure failure = attempt([&] {
-    awaiting_room_.push_back(&set);
+    awaiting_room_.push_back({&set, Clock::now()});
     await_room(held, set, request);
     grants = grant_all(set, request.mode);
   });
-  if (std::erase(awaiting_room_, &set) > 0 && !awaiting_room_.empty()) ledger_->note_change();
+  std::erase_if(awaiting_room_, [&](const RoomWaiter& waiter) { return waiter.set == &set; });
+  if (!awaiting_room_.empty()) ledger_->note_change();
   if (failure) {
     for (const auto& group : set.groups()) unpin(*group);
   }
@@ -345,8 +346,7 @@ void Residency::await_room(Lock& held, const GroupSet& set, const LeaseRequest& 
   // A host that runs ahead of its stream finds the oldest memory free first, and taking that would
   // miss every time. So on a known cycle it waits for what is needed last.
   bool wait_for_best_victim = policy_->forecast().is_cycle;
-  const Clock::time_point start = Clock::now();
-  Clock::time_point last_change = start;
+  Clock::time_point last_change = Clock::now();
   for (bool stalled = false;;) {
     const Ledger::Epoch seen = ledger_->epoch();
     const bool has_memory = unallocated_bytes(set) == 0;
@@ -354,8 +354,7 @@ void Residency::await_room(Lock& held, const GroupSet& set, const LeaseRequest& 
     if (stalled && !has_memory) evict_any_free_groups();
     continue_saves();
     const bool is_stuck = stalled && Clock::now() - last_change >= longest_wait_for_gap;
-    const bool has_turn = has_memory || leaves_room_for_earlier_calls(set) ||
-                          Clock::now() - start >= longest_deference;
+    const bool has_turn = has_memory || leaves_room_for_earlier_calls(set);
     if (admitted_bytes_ <= budget_ && has_turn && try_fetch(set, needed, is_stuck)) return;
     if (save_failure_ != earlier_failure) {
       fail_again(*save_failure_, "cannot write a block back to make room, so it stays on the ",
@@ -395,12 +394,14 @@ bool Residency::await_change(Lock& held, Ledger::Epoch seen, Clock::duration lon
 
 /// Otherwise small fetches could take each bit of room as it comes free, and starve a large one.
 bool Residency::leaves_room_for_earlier_calls(const GroupSet& set) const noexcept {
-  if (awaiting_room_.front() == &set) return true;
-  std::size_t bytes = 0;
-  for (const GroupSet* waiting : awaiting_room_) {
-    bytes += unallocated_bytes(*waiting);
+  if (awaiting_room_.front().set == &set) return true;
+  const Clock::time_point now = Clock::now();
+  std::size_t bytes = unallocated_bytes(set);
+  for (const auto& [waiting, since] : awaiting_room_) {
     if (waiting == &set) break;
+    if (now - since < longest_deference) bytes += unallocated_bytes(*waiting);
   }
+  if (bytes == unallocated_bytes(set)) return true;
   return ledger_->device.has_room(bytes);
 }
 
@@ -460,7 +461,7 @@ bool Residency::try_fetch(const GroupSet& set, FetchReason reason, bool is_stuck
 
 /// Whether an evicted group still has memory, because work uses it or it is being written back.
 bool Residency::expects_memory_back() noexcept {
-  return !lists_.saving().empty() || claimed_by_dropped_leases() > 0;
+  return !lists_.saving().empty() || draining_bytes() > 0;
 }
 
 Residency::Grants Residency::grant_all(const GroupSet& set, LeaseMode mode) {
@@ -528,7 +529,7 @@ void Residency::synchronize() {
 /// Does all that can be done without waiting, and sees to being called again for the rest.
 void Residency::advance() noexcept {
   const Ledger::Epoch seen = ledger_->epoch();
-  claimed_by_dropped_leases();
+  draining_bytes();
   continue_saves();
   if (awaiting_room_.empty() && !backed_off_) {
     plan_ahead();

@@ -74,6 +74,10 @@ class Residency {
   using Lock = std::unique_lock<DeferringMutex>;
   using State = Group::State;
   using GroupQueue = std::deque<std::weak_ptr<Group>>;
+  struct RoomWaiter {
+    const GroupSet* set;
+    Clock::time_point since;
+  };
 
   Lock lock();
   void retire(Group& group) noexcept;
@@ -91,7 +95,7 @@ class Residency {
   void evict_for_room(Group& group) noexcept;
   void make_room(bool wait_for_best_victim) noexcept;
   void evict_any_free_groups() noexcept;
-  std::size_t claimed_by_dropped_leases() noexcept;
+  std::size_t draining_bytes() noexcept;
 
   [[nodiscard]] GroupSet find(const LeaseRequest& request) const;
   [[nodiscard]] bool fits_beside_leases(const GroupSet& set) const noexcept;
@@ -124,10 +128,10 @@ class Residency {
 
   GroupLists lists_;
   std::size_t admitted_bytes_ = 0;
-  std::vector<std::shared_ptr<Page>> draining_;  // Evicted while they had claims.
+  std::vector<std::shared_ptr<Page>> draining_;  // Evicted while they were in use.
 
   LeaseQueue lease_queue_;
-  std::vector<const GroupSet*> awaiting_room_;  // From the earliest on. Prefetches yield to them.
+  std::vector<RoomWaiter> awaiting_room_;  // From the earliest on. Prefetches yield to them.
 
   GroupQueue prefetch_requests_;  // Asked for, and not yet admitted.
   GroupQueue requested_;          // Admitted for that reason, and not yet fetched.

@@ -1,7 +1,10 @@
 #include "pager/spill_file.hpp"
 
 #include <algorithm>
+#include <cerrno>
 #include <iterator>
+
+#include <fcntl.h>
 
 namespace ferry::detail {
 
@@ -15,6 +18,19 @@ std::filesystem::path SpillFile::default_folder() {
 SpillFile::SpillFile(const std::filesystem::path& folder)
     : descriptor_(std::make_shared<Descriptor>(Descriptor::nameless(folder))),
       file_(folder, std::make_shared<LocalSource>(descriptor_, folder)) {}
+
+void SpillFile::check_written() const {
+#ifdef __linux__
+  const std::lock_guard lock(mutex_);
+  // Whatever the range, this reports on the whole file. It writes nothing.
+  if (write_error_ == 0 &&
+      ::sync_file_range(descriptor_->number(), 0, 1, SYNC_FILE_RANGE_WAIT_BEFORE) != 0 &&
+      (errno == EIO || errno == ENOSPC || errno == EDQUOT)) {
+    write_error_ = errno;
+  }
+  if (write_error_ != 0) fail_to("keep what was spilled there", file_.path(), write_error_);
+#endif
+}
 
 std::uint64_t SpillFile::allocate(std::size_t size) {
   const auto gap = std::ranges::find_if(gaps_, [size](auto entry) { return entry.second >= size; });

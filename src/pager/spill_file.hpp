@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <map>
 #include <memory>
+#include <mutex>
 
 #include "io/file.hpp"
 #include "io/sink.hpp"
@@ -24,6 +25,10 @@ class SpillFile final : public Sink {
     descriptor_->write(offset, bytes);
   }
   [[nodiscard]] const File& file() const noexcept { return file_; }
+  /// Called after a read. Throws `Io` if the system has ever failed to put a write on the disk
+  /// after accepting it, since the read may then have got what was there before. Only Linux says
+  /// so.
+  void check_written() const;
 
   /// The offset of `size` bytes that are not in use. The disk has no room for them until they are
   /// written.
@@ -33,6 +38,8 @@ class SpillFile final : public Sink {
  private:
   std::shared_ptr<const Descriptor> descriptor_;
   File file_;
+  mutable std::mutex mutex_;  // Guards the next. The system reports such a failure only once.
+  mutable int write_error_ = 0;
   std::uint64_t end_ = 0;
   std::map<std::uint64_t, std::size_t> gaps_;  // Sizes by offset. No two touch.
 };

@@ -37,7 +37,7 @@ void publish(const std::shared_ptr<Tracker>& tracker);
 Trackers listed_trackers(AddressSpace space, Range range);
 
 /// The same, with no gaps. A tracker from an earlier call grows over a gap beside it, so that
-/// overlapping views of one array share one tracker, in whatever order they are made.
+/// overlapping views of one array share one tracker. Two that exist already are never merged.
 Trackers trackers_for(AddressSpace space, Range range);
 
 }  // namespace ferry::detail

@@ -55,7 +55,16 @@ bool take_declared_access(const Storage& storage, const ByteSet& bytes, bool wri
 
 void await_host_access(const Storage& storage, const ByteSet& bytes, bool writes) {
   if (take_declared_access(storage, bytes, writes)) return;
-  for (const auto& operation : find_pending(storage, bytes, writes)) operation->wait();
+  // A task may take all the bytes that a strided view of its own spans. It then waits for the work
+  // in the gaps, but not for itself or for what is ordered after it: those waits throw.
+  const Operation* task = Operation::current();
+  const bool spans_own_view =
+      task && declares(*task, storage.space(), storage.addresses(bytes.bounds()), writes, true);
+  if (spans_own_view) task->await_queue();
+  for (const auto& operation : find_pending(storage, bytes, writes)) {
+    const Failure endless = attempt([&] { operation->wait(); });
+    if (!spans_own_view) throw_if(endless);
+  }
   throw_if(storage.failure_in(bytes));
 }
 

@@ -29,7 +29,10 @@ std::span<std::byte> host_bytes(const char* operation, const BufferView& view, b
          " memory on ", storage.device().device(), "; copy it to host memory first");
   }
   storage.device().check_not_inherited();
-  await_host_access(storage, bytes, writes);
+  // The span has the gaps too, so those are waited for, except by the task that owns the elements.
+  if (!take_declared_access(storage, bytes, writes)) {
+    await_host_access(storage, range_of(view), writes);
+  }
   storage.expose();
   return {storage.host() + view.offset(), view.size()};
 }

@@ -82,6 +82,14 @@ extern "C" int fsync(int /*descriptor*/) {
   return intercept({"fsync"}, [](SystemCall) { return 0; });
 }
 
+#ifdef __linux__
+extern "C" int sync_file_range(int /*descriptor*/, off64_t /*offset*/, off64_t /*size*/,
+                               unsigned flags) {
+  if ((flags & SYNC_FILE_RANGE_WAIT_BEFORE) == 0) return 0;
+  return intercept({"sync_file_range"}, [](SystemCall) { return 0; });
+}
+#endif
+
 extern "C" int rename(const char* from, const char* to) noexcept(noexcept(renameat(0, "", 0, ""))) {
   return intercept({"rename"}, [&](SystemCall) { return renameat(AT_FDCWD, from, AT_FDCWD, to); });
 }

@@ -10,8 +10,10 @@ namespace ferry::testing {
 
 /// A call to the system, about to be made. A hook may shorten `size`.
 struct SystemCall {
-  std::string_view name;  ///< "open", "pread", "pwrite", "fsync", "rename", "unlink" or "flock".
-  bool direct = false;    ///< Whether it opens, reads or writes a file for direct I/O.
+  /// "open", "pread", "pwrite", "fsync", "rename", "unlink", "flock", or a "sync_file_range" that
+  /// waits.
+  std::string_view name;
+  bool direct = false;  ///< Whether it opens, reads or writes a file for direct I/O.
   off_t offset = 0;
   std::size_t size = 0;
   const void* bytes = nullptr;  ///< Of a read.

@@ -63,7 +63,18 @@ TEST_P(Order, ATaskOwnsTheElementsThatItDeclaredButNotTheGaps) {
     EXPECT_EQ(pending_writes(theirs.sliced(0, 0, 1)).size(), 1);
   };
   stream.submit({}, {mine}, task).synchronize();
-  EXPECT_NO_THROW(std::ignore = mine.as_bytes());
+}
+
+TEST_P(Order, ATaskMayTakeAllThatAViewOfItsOwnSpans) {
+  const BufferView mine = tensor_of(cpu, iota<int>(8), Shape{2, 4}).sliced(1, 0, 2);
+  const auto task = [&] { EXPECT_EQ(BufferView(mine, 0, 24).as_writable_bytes().size(), 24); };
+  stream.submit({}, {mine}, task).synchronize();
+}
+
+TEST_P(Order, TheHostGetsTheGapsOfAViewOnlyOnceTheyAreWritten) {
+  const BufferView pool = tensor_of(cpu, iota<int>(8), Shape{2, 4});
+  fail_on(other, {pool.sliced(1, 2, 3)});
+  EXPECT_THROW(std::ignore = pool.sliced(1, 0, 2).as_bytes(), Error);
 }
 
 TEST_P(Order, AStalledTransferStarvesNoOther) {

@@ -115,6 +115,37 @@ TEST_F(BlockCacheTest, AFailedReadLosesItsKey) {
   EXPECT_EQ(values_of<int>(layer), (Ints{0, 1, 2, 3, 4, 2, 0, 2}));
 }
 
+#ifdef __linux__
+TEST_F(BlockCacheTest, AWriteThatFailsAfterItWasAcceptedFailsEveryLaterLoad) {
+  const BlockCache cache = make_cache(0, 2);
+  cache.store({0, 1}, {0, 1}, stream).synchronize();
+  {
+    const SystemCallHook once(
+        [](const SystemCall& call) { return call.name == "sync_file_range" ? EIO : 0; });
+    EXPECT_TRUE(fails(cache.load({0}, {5}, stream), ErrorCode::Io));
+  }
+  stream.recover();
+  EXPECT_TRUE(fails(cache.load({1}, {6}, stream), ErrorCode::Io));
+  EXPECT_EQ(keys_in(cache), Ints{});
+}
+#endif
+
+TEST_F(BlockCacheTest, StoringAPrefixAgainKeepsItsStart) {
+  const BlockCache cache = make_cache(2, 0);
+  cache.store({2, 3}, {2, 3}, stream);
+  cache.store({1, 2, 3}, {1, 2, 3}, stream);
+  EXPECT_EQ(keys_in(cache), (Ints{1, 2}));
+}
+
+TEST_F(BlockCacheTest, WithRoomToSpareAStoreWaitsForNoOtherStream) {
+  const BlockCache cache = make_cache(2, 0);
+  const Stream held(Device::cpu());
+  const Gate gate(held);
+  cache.store({1}, {0}, held);
+  cache.store({1}, {5}, stream);
+  EXPECT_EQ(value_of(cache, 1), 5);
+}
+
 TEST_F(BlockCacheTest, BadCallsChangeNothing) {
   using enum ErrorCode;
   const BlockCache cache = make_cache(1, 0);

@@ -116,6 +116,19 @@ TEST_F(PagerPolicies, OnLayersAutoIsSequence) {
   }
 }
 
+TEST_F(PagerPolicies, AutoFollowsLayersOfWhichAFewAreSkippedOrAdded) {
+  for (const bool skips : {true, false}) {
+    std::mt19937 random(1);
+    Steps steps;
+    for (const auto& keys : cycle("", 32, 60)) {
+      const bool is_odd = random() % 25 == 0;
+      if (!is_odd || !skips) steps.push_back(keys);
+      if (is_odd && !skips) steps.push_back({"extra" + std::to_string(random() % 4)});
+    }
+    EXPECT_LE(replay(steps, 16, Auto).misses, 2 * replay(steps, 16, Sequence).misses) << skips;
+  }
+}
+
 TEST_F(PagerPolicies, OnLayersAndExpertsAutoIsAsGoodAsTheBest) {
   const Steps steps = mixture(200, 6);
   for (const std::size_t room : {16U, 56U}) {

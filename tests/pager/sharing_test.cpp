@@ -27,7 +27,8 @@ class SharedPagers : public ::testing::Test {
 
   /// Acquires on another thread, and returns once that has begun to wait.
   [[nodiscard]] std::future<std::vector<Lease>> waiting_for(const Pager& pager,
-                                                            std::vector<std::string> keys) const {
+                                                            std::vector<std::string> keys,
+                                                            const std::string& holding = "") const {
     struct Watch {
       [[nodiscard]] bool stop_requested() const {
         *has_waited = true;
@@ -37,6 +38,8 @@ class SharedPagers : public ::testing::Test {
     };
     const Watch watch;
     auto leases = std::async(std::launch::async, [=, stream = Stream(cpu), keys = std::move(keys)] {
+      std::optional<Lease> earlier;
+      if (!holding.empty()) earlier = pager.acquire(holding, stream);
       return pager.acquire_all(keys, stream, LeaseMode::ReadOnly, watch);
     });
     while (!*watch.has_waited && is_waiting(leases)) {
@@ -89,6 +92,17 @@ TEST_F(SharedPagers, ASmallRequestDoesNotPassALargeOne) {
   EXPECT_TRUE(is_waiting(small));
   leases.clear();
   EXPECT_EQ(read(small.get().front().view()), pattern(size, 0));
+}
+
+TEST_F(SharedPagers, NorDoesItPassOneThatHoldsPartOfItsSet) {
+  const Pager pager = pager_with(3, forever);
+  Lease held = pager.acquire("3", own);
+  auto large = waiting_for(pager, {"0", "1", "2"}, "0");
+  auto small = waiting_for(pager, {"4"});
+  EXPECT_TRUE(is_waiting(small));
+  held.release();
+  EXPECT_EQ(large.get().size(), 3);
+  EXPECT_EQ(read(small.get().front().view()), pattern(size, 4));
 }
 
 TEST_F(SharedPagers, AThreadPassesAWaiterThatNeedsItsLease) {

@@ -1,6 +1,8 @@
 """Paging the experts of a mixture."""
 
+import io
 import queue
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -83,3 +85,27 @@ def test_a_callback_gets_the_status_of_its_event(pager_of_experts):
     assert isinstance(told.get_nowait().error, ferry.TaskFailedError)
     with pytest.raises(ferry.TaskFailedError, match="KeyError"):
         ferry.Event().on_complete(lambda status: {}[status.state]).synchronize()
+
+
+def test_a_needed_read_does_not_wait_for_a_prefetch_that_was_cancelled():
+    class Stalling(io.BytesIO):
+        def read(self, size):
+            if size > 50_000:
+                begun.set()
+                assert resume.wait(60)
+            return super().read(size)
+
+    begun, resume = threading.Event(), threading.Event()
+    small = ferry.open(memoryview(ferry.serialize({name: np.ones(8, "u1") for name in "ab"})))
+    large = ferry.open(Stalling(ferry.serialize({"x": np.ones(100_000, "u1")})))
+    pager = ferry.Pager("cpu", device_budget=100_008, policy="recency")
+    pager.add("large", large, ["x"])
+    for name in "ab":
+        pager.add(name, small, [name])
+    pager.prefetch("large")
+    assert begun.wait(60)
+    pager.acquire("a").release()
+    pager.cancel_prefetch("large")
+    with pager.acquire("b"):
+        assert pager.stats().in_flight_bytes >= 100_000
+    resume.set()
