@@ -50,6 +50,7 @@ void BlockIndex::release(std::span<const BlockKey> keys) noexcept {
 }
 
 std::optional<CachedBlock> BlockIndex::place(const BlockKey& key, std::vector<BlockSpill>& spills) {
+  erase(key);
   const BlockTier which = tier(BlockTier::Host).can_take_one() ? BlockTier::Host : BlockTier::Disk;
   Tier& home = tier(which);
   if (!home.can_take_one()) return std::nullopt;

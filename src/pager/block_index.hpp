@@ -45,6 +45,7 @@ class BlockIndex {
   [[nodiscard]] const CachedBlock* find(const BlockKey& key) const noexcept;
   /// Whether its key still has that version.
   [[nodiscard]] bool is_current(const CachedBlock& block) const noexcept;
+  [[nodiscard]] bool is_held(const BlockKey& key) const noexcept { return holds_.contains(key); }
 
   /// Keeps keys where they are, and those that are absent once they have been placed. Holds add up.
   /// If it throws, none is held.
@@ -53,7 +54,7 @@ class BlockIndex {
   /// blocks are of no use without its earlier ones.
   void release(std::span<const BlockKey> keys) noexcept;
 
-  /// Gives a held key that has no slot one for a new version, on the host if it can. Empty if all
+  /// Gives a held key a slot for a new version, on the host if it can. Empty if all
   /// are held. At most one block makes way by going to the disk, and is added to `spills`, which
   /// has room.
   std::optional<CachedBlock> place(const BlockKey& key, std::vector<BlockSpill>& spills);

@@ -110,6 +110,9 @@ Event BlockStore::store(Keys keys, Indices blocks, Timeline& timeline) {
   {
     AcceptedWork accepted;
     const auto lock = enter();
+    for (const BlockKey& key : keys) {
+      if (!index_.is_held(key)) index_.erase(key);  // Or a late key would keep an early one out.
+    }
     index_.hold(keys);
     const Failure failure = attempt([&] {
       const Batch batch = place(keys, blocks, spills);
@@ -136,7 +139,6 @@ Event BlockStore::store(Keys keys, Indices blocks, Timeline& timeline) {
 BlockStore::Batch BlockStore::place(Keys keys, Indices blocks, std::vector<BlockSpill>& spills) {
   std::unordered_map<BlockKey, std::int64_t, BlockKeyHash> unplaced(keys.size());
   for (std::size_t i = 0; i < keys.size(); ++i) unplaced.insert_or_assign(keys[i], blocks[i]);
-  for (const BlockKey& key : keys) index_.erase(key);  // Or a later one would keep its old room.
   Batch batch;
   for (const BlockKey& key : keys) {
     const auto entry = unplaced.extract(key);
