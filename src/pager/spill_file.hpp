@@ -39,7 +39,7 @@ class SpillFile final : public Sink {
   std::shared_ptr<const Descriptor> descriptor_;
   File file_;
   mutable std::mutex mutex_;  // Guards the next. The system reports such a failure only once.
-  mutable int write_error_ = 0;
+  [[maybe_unused]] mutable int write_error_ = 0;
   std::uint64_t end_ = 0;
   std::map<std::uint64_t, std::size_t> gaps_;  // Sizes by offset. No two touch.
 };
