@@ -135,24 +135,11 @@ Placement lease_placement(const Pager& pager, const std::optional<Stream>& strea
   return {stream, stream ? std::nullopt : std::optional(pager.device())};
 }
 
-/// Calls `take` without the GIL, and gives it a token that also heeds signals.
-template <class Take>
-auto interruptibly(const std::optional<StopFlag>& stop, Take take) {
-  std::optional<nb::python_error> raised;
-  try {
-    const WithoutGil released;
-    return take(SignalWatch{&stop, &raised});
-  } catch (const Error&) {
-    if (raised) throw std::move(*raised);
-    throw;
-  }
-}
-
 SharedLease acquire(const BoundPager& self, std::string_view key,
                     const std::optional<Stream>& stream, LeaseMode mode,
                     const std::optional<StopFlag>& stop) {
   const Placement placement = lease_placement(self, stream);
-  SharedLease lease = interruptibly(stop, [&](const StopToken& token) {
+  SharedLease lease = with_signal_watch(stop, [&](const StopToken& token) {
     return SharedLease(self.acquire(key, placement.stream, mode, token));
   });
   if (placement.blocks) wait(lease.get().ready());
@@ -163,7 +150,7 @@ std::vector<SharedLease> acquire_all(const BoundPager& self, const std::vector<s
                                      const std::optional<Stream>& stream, LeaseMode mode,
                                      const std::optional<StopFlag>& stop) {
   const Placement placement = lease_placement(self, stream);
-  std::vector<SharedLease> leases = interruptibly(stop, [&](const StopToken& token) {
+  std::vector<SharedLease> leases = with_signal_watch(stop, [&](const StopToken& token) {
     std::vector<SharedLease> shared;
     for (Lease& lease : self.acquire_all(keys, placement.stream, mode, token)) {
       shared.emplace_back(std::move(lease));
