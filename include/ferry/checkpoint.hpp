@@ -130,6 +130,12 @@ class Checkpoint {
   void read_file(std::size_t file, std::uint64_t offset, std::span<std::byte> bytes,
                  const StopToken& stop = {}) const;
 
+  /// Blocks to read a small file of the checkpoint's folder, such as "config.json", from the same
+  /// storage and revision. Empty if there is no such file. Throws `InvalidArgument` if `name` is
+  /// not a file's name alone, and `Io` if the file cannot be read or is over 64 MiB.
+  [[nodiscard]] std::optional<std::string> read_beside(std::string_view name,
+                                                       const StopToken& stop = {}) const;
+
   /// Allocates the tensors on the stream's device and starts to read them, without waiting. Each
   /// completes or fails on its own, and other streams may use it as soon as it has arrived. The
   /// stream takes the first error.

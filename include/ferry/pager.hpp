@@ -139,6 +139,11 @@ class Pager {
   /// regions.
   void add_parts(std::string_view key, const Checkpoint& checkpoint, List<GroupPart> parts,
                  const LoadOptions& options = {}) const;
+  /// A read-only tensor of one axis that holds the parts' elements end to end, as a fused weight
+  /// holds the matrices that are stored for it. The parts' names are not used. Also throws
+  /// `InvalidArgument` if they would load as different dtypes, or only some are quantised.
+  void add_joined(std::string_view key, const Checkpoint& checkpoint, List<GroupPart> parts,
+                  const LoadOptions& options = {}) const;
   /// A read-only tensor that is copied from `buffer`, which no budget counts.
   void add(std::string_view key, const ImmutableHostTransferBuffer& buffer) const;
   /// A writable block, of zeros at first.

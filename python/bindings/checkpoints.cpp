@@ -112,6 +112,13 @@ nb::tuple reduce(const Checkpoint& self) {
   return nb::make_tuple(package.attr("_reopen"), nb::make_tuple(given));
 }
 
+std::optional<nb::bytes> read_beside(const Checkpoint& self, std::string_view name) {
+  const std::optional<std::string> contents = with_signal_watch(
+      std::nullopt, [&](const StopToken& stop) { return self.read_beside(name, stop); });
+  if (!contents) return std::nullopt;
+  return nb::bytes(contents->data(), contents->size());
+}
+
 nb::bytearray read_file(const Checkpoint& self, std::size_t file, std::uint64_t offset,
                         std::size_t size) {
   self.read_file(file, offset + std::min(size, SIZE_MAX - offset), {});  // Checks the size first.
@@ -321,6 +328,9 @@ void bind_checkpoints(nb::module_& module) {
            "Raises `BadFormatError` if the index lists a tensor that its shard lacks.")
       .def("read_file", &read_file, "file"_a, "offset"_a, "size"_a,
            "Bytes of `files[file]`, as they are stored.")
+      .def("read_beside", &read_beside, "name"_a,
+           "A small file of the checkpoint's folder, such as config.json, from the same storage "
+           "and revision. None if there is no such file.")
       .def("__contains__", &Checkpoint::contains, "name"_a)
       .def_prop_ro("metadata", &Checkpoint::metadata)
       .def_prop_ro("typed_metadata", &typed_metadata, "The same, with numbers and lists as such.")

@@ -224,6 +224,21 @@ void bind_pager(nb::module_& module) {
           "key"_a, "checkpoint"_a, "parts"_a, nb::kw_only(), "dtype"_a = nb::none(),
           "read"_a = "auto", "dequantize"_a = false,
           "A read-only group of parts, each a name, a stored tensor's name and a region.")
+      .def(
+          "add_joined",
+          [](const BoundPager& self, std::string_view key, const Checkpoint& checkpoint,
+             const std::vector<std::tuple<std::string, Like<TensorRegion>>>& given,
+             const std::optional<Like<DType>>& dtype, const Like<ReadMode>& read, bool dequantize) {
+            std::vector<GroupPart> parts;
+            parts.reserve(given.size());
+            for (const auto& [tensor, region] : given) parts.push_back({"", tensor, region.get()});
+            const LoadOptions options = load_options(dtype, std::nullopt, read.get(), dequantize);
+            without_gil([&] { self.add_joined(key, checkpoint, parts, options); });
+          },
+          "key"_a, "checkpoint"_a, "parts"_a, nb::kw_only(), "dtype"_a = nb::none(),
+          "read"_a = "auto", "dequantize"_a = false,
+          "A read-only tensor of one axis that holds the parts end to end. Each is a stored "
+          "tensor's name and a region.")
       .def("remove", &Pager::remove, "key"_a, ReleasesGil(),
            "Forgets a group and its contents. Leases on it stay valid.")
       .def("__contains__", &Pager::contains, "key"_a, ReleasesGil())

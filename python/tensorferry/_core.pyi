@@ -1327,6 +1327,11 @@ class Checkpoint:
     def read_file(self, file: int, offset: int, size: int) -> bytearray:
         """Bytes of `files[file]`, as they are stored."""
 
+    def read_beside(self, name: str) -> bytes | None:
+        """
+        A small file of the checkpoint's folder, such as config.json, from the same storage and revision. None if there is no such file.
+        """
+
     def __contains__(self, name: str) -> bool: ...
 
     @property
@@ -1609,6 +1614,11 @@ class Pager:
     def add_parts(self, key: str, checkpoint: Checkpoint, parts: Sequence[tuple[str, str, tensorferry._types.Region]], *, dtype: tensorferry._types.DTypeLike | None = None, read: ReadMode | str = 'auto', dequantize: bool = False) -> None:
         """
         A read-only group of parts, each a name, a stored tensor's name and a region.
+        """
+
+    def add_joined(self, key: str, checkpoint: Checkpoint, parts: Sequence[tuple[str, tensorferry._types.Region]], *, dtype: tensorferry._types.DTypeLike | None = None, read: ReadMode | str = 'auto', dequantize: bool = False) -> None:
+        """
+        A read-only tensor of one axis that holds the parts end to end. Each is a stored tensor's name and a region.
         """
 
     def remove(self, key: str) -> None:

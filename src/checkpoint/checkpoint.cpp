@@ -2,6 +2,7 @@
 
 #include "checkpoint/catalog.hpp"
 #include "checkpoint/load.hpp"
+#include "checkpoint/model_files.hpp"
 #include "checkpoint/open_url.hpp"
 #include "checkpoint/selection.hpp"
 #include "remote/http_client.hpp"
@@ -106,6 +107,23 @@ void Checkpoint::read_file(std::size_t file, std::uint64_t offset, std::span<std
   const ReadRequest request{offset, bytes};
   if (!bytes.empty()) stored.read({&request, 1}, stop);
   stored.counters().buffered += bytes.size();
+}
+
+std::optional<std::string> Checkpoint::read_beside(std::string_view name,
+                                                   const StopToken& stop) const {
+  const Catalog& catalog = *Internal::catalog(*this);
+  if (name.empty() || name == "." || name == ".." || name.find('/') != std::string_view::npos) {
+    fail(ErrorCode::InvalidArgument, "read_beside: ", quote(name), " is not a file's name");
+  }
+  if (!catalog.file_system && catalog.local_path.empty()) return std::nullopt;
+  const std::filesystem::path& opened = catalog.file_system ? catalog.path : catalog.local_path;
+  const auto file = FileStore(catalog.file_system, stop).try_open(opened.parent_path() / name);
+  if (!file) return std::nullopt;
+  if (file->size() > largest_model_file) {
+    fail_on(file->path(), ErrorCode::Io, "it has ", file->size(), " bytes, and read_beside reads ",
+            largest_model_file, " at most");
+  }
+  return file->read_text(0, file->size());
 }
 
 Checkpoint::Arrays Checkpoint::load(const Stream& stream, const LoadOptions& options) const {

@@ -17,7 +17,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::size_t largest_model_file = 64 * MiB;
 constexpr std::size_t most_model_files = 50;  // Each keeps descriptors open until the commit.
 
 /// Asked for by name where a listing shows nothing but weights, as a web server's does.

@@ -12,6 +12,9 @@
 
 namespace ferry::detail {
 
+/// The limit for the files beside the weights, such as a config or a tokenizer.
+inline constexpr std::size_t largest_model_file = std::size_t{64} << 20U;
+
 /// A folder that may be about to be made. If it was not there before, and is empty in the end, it
 /// is removed again.
 class NewFolder {

@@ -6,6 +6,7 @@
 
 #include "base/checked.hpp"
 #include "pager/callback_operation.hpp"
+#include "runtime/internal.hpp"
 #include "runtime/open_device.hpp"
 #include "runtime/registry.hpp"
 #include "runtime/storage.hpp"
@@ -29,6 +30,13 @@ Access whole(const std::shared_ptr<Storage>& storage, bool writes) {
 
 BufferView bytes_of(const std::shared_ptr<Storage>& storage) {
   return view_of(storage, DType::U8, {storage->size()});
+}
+
+/// The read of one of a page's parts into `memory`, which is for the whole page.
+FileRead read_into(const std::shared_ptr<Storage>& memory, const Page::Part& part) {
+  const Selection& selection = part.selection;
+  const BufferView place(Internal::make<Buffer>(memory), part.offset, selection.nbytes());
+  return selection.into("Pager", place.typed(selection.dtype()).shaped(selection.shape()));
 }
 
 ReadMode read_mode_of(const Page* page) {
@@ -185,8 +193,7 @@ void Backing::start_read(std::span<Page* const> pages, Timeline& timeline) {
     std::shared_ptr<Storage> target = page->memory;
     if (const auto& stored = page->stored) {
       if (ledger_->host.has_room(page->nbytes)) target = allocate_on_host(page->nbytes);
-      work.reads.push_back(
-          stored->selection.into("Pager", view_of(target, page->dtype, page->shape)));
+      for (const Page::Part& part : stored->parts) work.reads.push_back(read_into(target, part));
       work.files.push_back(stored->catalog);
     } else {
       const BufferView spilled = stored_view(DType::U8, {page->nbytes});
@@ -224,9 +231,10 @@ void Backing::start_decode(std::span<Page* const> pages, Timeline& timeline) {
     const bool is_kept = page->host != nullptr;
     const bool will_be_kept = !is_kept && ledger_->host.has_room(page->host_bytes);
     tiles.push_back(will_be_kept ? allocate_on_host(page->host_bytes) : page->host);
-    work.reads.push_back(
-        page->stored->selection.into("Pager", view_of(page->memory, page->dtype, page->shape)));
-    work.reads.back().kept = {tiles.back().get(), is_kept};
+    for (const Page::Part& part : page->stored->parts) {
+      work.reads.push_back(read_into(page->memory, part));
+      work.reads.back().kept = {tiles.back().get(), is_kept, part.tiles_offset};
+    }
     work.files.push_back(page->stored->catalog);
     bytes += page->nbytes;
   }

@@ -8,7 +8,7 @@ namespace {
 
 /// The tensor or buffer that a page is a copy of. Null for a block.
 const void* origin_of(const Page& page) {
-  if (page.stored) return &page.stored->selection.tensor();
+  if (page.stored) return &page.stored->parts.front().selection.tensor();
   return page.given.get();
 }
 
@@ -16,13 +16,17 @@ const void* origin_of(const Page& page) {
 std::size_t hash_of_origin(const Page& page) {
   std::size_t hash = std::hash<const void*>()(origin_of(page));
   if (!page.stored) return hash;
-  for (const Slice& slice : page.stored->region) {
+  for (const Slice& slice : page.stored->parts.front().region) {
     for (const std::int64_t position :
          {slice.start.value_or(0), slice.index.value_or(0), slice.rank}) {
       hash = hash * 1'000'003 + static_cast<std::size_t>(position);
     }
   }
   return hash;
+}
+
+bool is_same_part(const Page::Part& a, const Page::Part& b) {
+  return &a.selection.tensor() == &b.selection.tensor() && a.region == b.region;
 }
 
 }  // namespace
@@ -67,7 +71,9 @@ std::shared_ptr<Page> GroupTable::twin_of(const std::shared_ptr<Page>& page) con
   for (auto [entry, end] = by_origin_.equal_range(hash_of_origin(*page)); entry != end; ++entry) {
     const Page& other = *entry->second;
     if (origin_of(other) == origin_of(*page) && other.dtype == page->dtype &&
-        (!other.stored || other.stored->region == page->stored->region)) {
+        other.shape == page->shape &&
+        (!other.stored ||
+         std::ranges::equal(other.stored->parts, page->stored->parts, is_same_part))) {
       return entry->second;
     }
   }

@@ -16,11 +16,17 @@ namespace ferry::detail {
 
 /// One tensor of a pager, which several groups may share. The pager's lock guards all but `claims`.
 struct Page : std::enable_shared_from_this<Page> {
-  /// A tensor of a checkpoint.
-  struct Stored {
-    std::shared_ptr<const Catalog> catalog;
+  /// A region of a checkpoint's tensor, and where its bytes start in the page.
+  struct Part {
     Selection selection;
     TensorRegion region;
+    std::size_t offset = 0;
+    std::size_t tiles_offset = 0;  ///< In the host's copy, if it is decoded.
+  };
+  /// One or more parts, end to end. Either all of them are decoded, or none is.
+  struct Stored {
+    std::shared_ptr<const Catalog> catalog;
+    std::vector<Part> parts;
     ReadMode mode;
   };
 
@@ -29,7 +35,9 @@ struct Page : std::enable_shared_from_this<Page> {
 
   /// One that is neither stored nor given is a writable block.
   [[nodiscard]] bool is_block() const noexcept { return !stored && !given; }
-  [[nodiscard]] bool is_decoded() const noexcept { return stored && stored->selection.decodes(); }
+  [[nodiscard]] bool is_decoded() const noexcept {
+    return stored && stored->parts.front().selection.decodes();
+  }
   [[nodiscard]] bool is_only_on_disk() const noexcept { return !host && (stored || spilled); }
   [[nodiscard]] bool has_arrived() const noexcept {
     return memory && (!arrival || (arrival->is_complete() && !arrival->failure()));

@@ -2,6 +2,7 @@
 
 #include <ferry/pager.hpp>
 
+#include "base/checked.hpp"
 #include "base/system.hpp"
 #include "pager/lease.hpp"
 #include "pager/residency.hpp"
@@ -35,10 +36,42 @@ Group::Pages pages_for(const std::shared_ptr<const Catalog>& catalog, List<Group
     Selection selection(*catalog, tensor, region, options);
     auto page = std::make_shared<Page>(selection.dtype(), selection.shape());
     if (selection.decodes()) page->host_bytes = selection.encoded_bytes();
-    page->stored = {catalog, std::move(selection), region, mode};
+    page->stored = {catalog, {{std::move(selection), region}}, mode};
     pages.emplace_back(name, std::move(page));
   }
   return pages;
+}
+
+void check_joins(const Selection& first, const Selection& next) {
+  const auto refuse = [&](const auto&... reason) {
+    fail(ErrorCode::InvalidArgument, "Pager::add_joined: ", quote(next.tensor().name),
+         " cannot follow ", quote(first.tensor().name), ": ", reason...);
+  };
+  if (next.dtype() != first.dtype()) refuse("it is ", next.dtype(), ", not ", first.dtype());
+  if (next.decodes() != first.decodes()) refuse("only one of them is quantised");
+  if (dtype_bits(next.dtype()) % 8 != 0) refuse("its elements are not whole bytes");
+}
+
+std::shared_ptr<Page> joined_page(const std::shared_ptr<const Catalog>& catalog,
+                                  List<GroupPart> parts, const LoadOptions& options) {
+  if (parts.empty()) fail(ErrorCode::InvalidArgument, "Pager::add_joined: there are no parts");
+  Page::Stored stored{catalog, {}, mode_for_paging(*catalog, options.read)};
+  std::size_t elements = 0;
+  std::size_t tiles_end = 0;
+  for (const auto& [name, tensor, region] : parts) {
+    const Selection selection(*catalog, tensor, region, options);
+    if (!stored.parts.empty()) check_joins(stored.parts.front().selection, selection);
+    const std::size_t tiles_offset = round_up(tiles_end, tile_alignment);
+    stored.parts.push_back(
+        {selection, region, byte_size({elements}, selection.dtype()), tiles_offset});
+    elements += selection.shape().elements();
+    if (selection.decodes()) tiles_end = tiles_offset + selection.encoded_bytes();
+  }
+  const Selection& first = stored.parts.front().selection;
+  auto page = std::make_shared<Page>(first.dtype(), Shape{elements});
+  if (first.decodes()) page->host_bytes = tiles_end;
+  page->stored = std::move(stored);
+  return page;
 }
 
 }  // namespace
@@ -63,6 +96,13 @@ void Pager::add_parts(std::string_view key, const Checkpoint& checkpoint, List<G
   const std::shared_ptr<const Catalog>& catalog = Internal::catalog(checkpoint);
   check_options_for_parts(*catalog, options);
   alive(residency_, "Pager").add(key, pages_for(catalog, parts, options));
+}
+
+void Pager::add_joined(std::string_view key, const Checkpoint& checkpoint, List<GroupPart> parts,
+                       const LoadOptions& options) const {
+  const std::shared_ptr<const Catalog>& catalog = Internal::catalog(checkpoint);
+  check_options_for_parts(*catalog, options);
+  alive(residency_, "Pager").add(key, {{std::string(key), joined_page(catalog, parts, options)}});
 }
 
 void Pager::add(std::string_view key, const ImmutableHostTransferBuffer& buffer) const {

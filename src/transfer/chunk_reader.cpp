@@ -36,7 +36,7 @@ void ChunkReader::read(const Chunk& chunk, Parts parts) {
 void ChunkReader::decode(const Chunk& chunk, const DecodeMove& move, KeptTiles kept) {
   OpenDevice& device = move.memory().device();
   const Storage& buffer = kept.storage ? *kept.storage : tile_slot_.for_device(device);
-  const std::size_t offset = kept.storage ? move.kept_offset() : 0;
+  const std::size_t offset = kept.storage ? kept.offset + move.kept_offset() : 0;
   if (!kept.is_filled) fetch(chunk, move.tile(), buffer, offset);
 
   if (const Storage* scratch = move.device_can_decode() ? scratch_on(device) : nullptr) {

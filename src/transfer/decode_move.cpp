@@ -25,7 +25,6 @@ using encodings::Role;
 using encodings::Tile;
 
 constexpr std::int64_t weight_size = sizeof(float);
-constexpr std::size_t tile_alignment = 64;
 /// So that a decoded row of any dtype fits a slot, with the rest of its first and last blocks.
 constexpr std::size_t most_tile_columns = staging_slot_size / 32;
 /// Rows with more than this between them are read one by one.

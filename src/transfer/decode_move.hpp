@@ -13,6 +13,9 @@
 
 namespace ferry::detail {
 
+/// Tiles that are kept side by side each start at a multiple of this.
+inline constexpr std::size_t tile_alignment = 64;
+
 /// A move of quantised weights to memory: evenly spaced rows and columns of one tile. Whoever holds
 /// it keeps the encoding and the memory alive.
 class DecodeMove {

@@ -25,6 +25,7 @@ namespace ferry::detail {
 struct KeptTiles {
   const Storage* storage = nullptr;
   bool is_filled = false;  ///< By an earlier read of the same tiles, so no file is read.
+  std::size_t offset = 0;  ///< Of the first tile in `storage`.
 };
 
 /// One tensor's way from a file into memory. Whoever holds it keeps both alive.

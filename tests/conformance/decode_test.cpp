@@ -81,6 +81,29 @@ TEST_P(Decoding, APagerDecodesFromWhatItKeptOnTheHost) {
   EXPECT_LT(stats.host_bytes, decoded_bytes / 2);
 }
 
+TEST_P(Decoding, APagerJoinsPartsAndKeepsThemAllEncoded) {
+  const TempFolder folder;
+  const Checkpoint checkpoint = write_quantised_models(folder)[1];
+  const LoadOptions options{.dequantize = true};
+  std::vector<GroupPart> parts;
+  std::vector<std::uint32_t> expected;
+  for (const auto& [name, array] : checkpoint.load(Stream(cpu), options)) {
+    parts.push_back({"", name, {{0, 1}}});
+    std::ranges::copy(weight_bits(array.view().sliced(0, 1, std::nullopt)),
+                      std::back_inserter(expected));
+  }
+  ASSERT_GT(parts.size(), 1);
+  const Pager pager(device, {.device_budget = 2 * expected.size(), .host_budget = 1 * MiB});
+  pager.add_joined("joined", checkpoint, parts, options);
+  pager.add("other", {expected.size()}, DType::BF16);
+  for (int round = 0; round < 2; ++round) {
+    EXPECT_TRUE(weight_bits(pager.acquire("joined", stream).view()) == expected);
+    pager.acquire("other", stream, LeaseMode::ReadOnly).release();
+  }
+  EXPECT_EQ(pager.stats().bytes_to_device, 4 * expected.size());
+  EXPECT_LT(pager.stats().bytes_from_disk, 2 * expected.size());
+}
+
 FERRY_RUN_ON_SUBJECTS(Decoding);
 
 }  // namespace ferry::conformance

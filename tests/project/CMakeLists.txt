@@ -7,6 +7,7 @@ add_executable(public_names
   public_names_encodings.cpp
   public_names_files.cpp
   public_names_libraries.cpp
+  public_names_models.cpp
   public_names_policies.cpp
   public_names_simd.cpp
   public_names_small_copies.cpp

@@ -291,3 +291,17 @@ def test_a_forked_worker_follows_its_own_affinity():
         os.wait()
     """
     assert run(program).stdout == "1 1\n"
+
+
+def test_a_file_beside_the_checkpoint_can_be_read(tmp_path):
+    ferry.save(tmp_path, {"a": np.zeros(1)})
+    (tmp_path / "config.json").write_bytes(b"{}\xff")
+    checkpoint = ferry.open(tmp_path)
+    assert checkpoint.read_beside("config.json") == b"{}\xff"
+    assert checkpoint.read_beside("absent.json") is None
+    assert ferry.open(memoryview(checkpoint.path.read_bytes())).read_beside("config.json") is None
+    with pytest.raises(ValueError, match="is not a file's name"):
+        checkpoint.read_beside("../config.json")
+    os.truncate(tmp_path / "config.json", (64 << 20) + 1)
+    with pytest.raises(OSError, match="at most"):
+        checkpoint.read_beside("config.json")

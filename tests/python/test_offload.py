@@ -2,6 +2,7 @@
 
 import gc
 import os
+import re
 import weakref
 
 import pytest
@@ -168,6 +169,95 @@ def test_names_may_lack_a_prefix_on_either_side(tmp_path):
     save_file(nn.ModuleDict({"teacher": Stack(), "student": Stack()}).state_dict(), tmp_path)
     with pytest.raises(ValueError, match="fits the model in two ways"):
         offload(empty(Stack), tmp_path)
+
+
+class Transposed(nn.Linear):
+    """Its checkpoints have the weight under another name, and transposed."""
+
+    def _load_from_state_dict(self, state, prefix, *_):
+        with torch.no_grad():
+            self.weight.copy_(state[f"{prefix}kernel"].T)
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_it_accepts_what_a_strict_load_accepts(tmp_path):
+    def make():
+        normed = nn.utils.parametrizations.weight_norm(nn.Linear(4, 4))
+        return nn.Sequential(normed, nn.BatchNorm1d(4), Transposed(4, 4, bias=False), nn.PReLU())
+
+    old = nn.Sequential(nn.utils.weight_norm(nn.Linear(4, 4)), nn.BatchNorm1d(4)).state_dict()
+    del old["1.num_batches_tracked"]
+    state = {**old, "2.kernel": torch.randn(4, 4), "3.weight": torch.tensor([2])}
+    save_file(state, tmp_path)
+    expected, x = make().eval(), torch.randn(3, 4)
+    expected.load_state_dict(state)
+    assert torch.equal(offload(empty(make), tmp_path)(x), expected(x))
+
+
+def test_stored_names_can_be_renamed_or_left_out(tmp_path):
+    loaded = saved(Stack(), tmp_path, lambda name: name.replace("layers", "blocks"))
+
+    def rename(name):
+        return None if name == "head.weight" else name.replace("blocks", "layers")
+
+    assert torch.equal(offload(empty(Stack), tmp_path, rename=rename)(TOKENS), loaded(TOKENS))
+    with pytest.raises(ValueError, match='rename gives "same" for both'):
+        offload(empty(Stack), tmp_path, rename=lambda name: "same")
+
+
+@pytest.mark.parametrize("pattern", ["layers.1", "1.weight", "*s.[1].w*", re.compile(r"1\.w")])
+def test_a_resident_weight_can_be_trained(loaded, tmp_path, pattern):
+    paged = offload(empty(Stack), tmp_path, device_budget=2 * MATRIX, resident=[pattern])
+    for model in (paged, loaded):
+        weight = model.requires_grad_(False).layers[1].weight.requires_grad_()
+        model(TOKENS).sum().backward()
+        torch.optim.SGD([weight], 0.1).step()
+    assert torch.equal(paged(TOKENS), loaded(TOKENS))
+    assert type(paged.layers[2].weight) is not nn.Parameter
+
+
+def test_an_embedding_larger_than_the_budget_is_read_by_rows(tmp_path):
+    loaded = saved(nn.Embedding(10_000, WIDTH), tmp_path)
+    checkpoint = ferry.open(tmp_path)
+    paged = offload(nn.Embedding(10_000, WIDTH, device="meta"), checkpoint, device_budget=1024)
+    ids = torch.tensor([[9_999, 3], [4, 3]])
+    assert torch.equal(paged(ids), loaded(ids))
+    assert checkpoint.read_stats().buffered_bytes == 3 * 4 * WIDTH
+    for each in (ids.int(), ids[0, 0], ids[:0], torch.arange(10_000)):
+        assert torch.equal(paged(each), loaded(each))
+        assert torch.equal(paged.weight[-each - 1], loaded.weight[-each - 1])
+    for wrong in (-1, 10_000):
+        with pytest.raises(IndexError):
+            paged(torch.tensor([wrong]))
+
+
+@pytest.mark.parametrize("backend", ["eager", "inductor"])
+@torch.no_grad()
+def test_a_compiled_module_gives_the_same(tmp_path, backend):
+    torch.compiler.reset()
+    loaded, x = saved(nn.Linear(WIDTH, WIDTH), tmp_path), torch.randn(3, WIDTH)
+    paged = offload(nn.Linear(WIDTH, WIDTH, device="meta"), tmp_path)
+    assert torch.equal(torch.compile(paged, backend=backend)(x), loaded(x))
+
+
+def test_a_budget_that_holds_everything_reads_each_weight_once(loaded, tmp_path):
+    paged = offload(empty(Stack), tmp_path, device_budget="1MiB")
+    for mode in (torch.inference_mode, torch.no_grad, torch.enable_grad):
+        with mode():
+            assert torch.equal(paged(TOKENS), loaded(TOKENS))
+    assert pager_of(paged).stats().bytes_from_disk == sum(p.nbytes for p in loaded.parameters())
+    with pytest.raises(ferry.UsageViolationError, match="read-only"), torch.no_grad():
+        paged.head.weight.mul_(2)
+
+
+def test_a_stack_that_just_fits_can_be_used_whole_and_by_experts(tmp_path):
+    def make():
+        return nn.ParameterDict({"experts": torch.randn(4, 8, 8)})
+
+    stack = saved(make(), tmp_path).experts
+    paged = offload(empty(make), tmp_path, device_budget=stack.nbytes).experts
+    for use in (lambda w: w[2] + 1, torch.sum, lambda w: w[torch.tensor([3, 0, 3])]):
+        assert torch.equal(use(paged), use(stack))
 
 
 def test_weights_are_cast_to_the_models_dtype(loaded, tmp_path):

@@ -109,3 +109,20 @@ def test_a_needed_read_does_not_wait_for_a_prefetch_that_was_cancelled():
     with pager.acquire("b"):
         assert pager.stats().in_flight_bytes >= 100_000
     resume.set()
+
+
+@pytest.mark.parametrize("host_budget", [0, 1024])
+def test_parts_are_joined_end_to_end(tmp_path, host_budget):
+    grid = np.arange(12, dtype=np.float32).reshape(4, 3)
+    ferry.save(tmp_path, {"a": grid, "b": -grid.astype(np.float16), "count": np.arange(3)})
+    checkpoint, pager = ferry.open(tmp_path), ferry.Pager("cpu", host_budget=host_budget)
+    for last in (0, 3):
+        pager.add_joined(
+            f"{last}", checkpoint, [("a", slice(1, 3)), ("b", ferry.Slice(0, last))], dtype="f32"
+        )
+        joined = np.from_dlpack(pager.acquire(f"{last}").view())
+        assert joined.tolist() == [*grid[1:3].flat, *(-grid[last:]).flat]
+    with pytest.raises(ValueError, match='"count" cannot follow "a": it is i64, not f32'):
+        pager.add_joined("mixed", checkpoint, [("a", ()), ("count", ())])
+    with pytest.raises(ValueError, match="no parts"):
+        pager.add_joined("none", checkpoint, [])

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping
 import torch
 
 from tensorferry.safetensors import _open, _write
-from tensorferry.torch._files import readable_tensors
+from tensorferry.torch._save import readable_tensors
 
 __all__ = [
     "load",

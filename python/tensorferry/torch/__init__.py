@@ -2,13 +2,24 @@
 
 from typing import TYPE_CHECKING, Any
 
-from tensorferry.torch._files import load_file, save_file
-from tensorferry.torch._offload import offload, pager_of, undo_offload
+from tensorferry.torch._files import load_file
+from tensorferry.torch._install import pager_of, undo_offload
+from tensorferry.torch._offload import offload
+from tensorferry.torch._pretrained import from_pretrained
+from tensorferry.torch._save import save_file
 
 if TYPE_CHECKING:
     from tensorferry.torch._distributed import StorageReader
 
-__all__ = ["StorageReader", "load_file", "offload", "pager_of", "save_file", "undo_offload"]
+__all__ = [
+    "StorageReader",
+    "from_pretrained",
+    "load_file",
+    "offload",
+    "pager_of",
+    "save_file",
+    "undo_offload",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,4 +1,4 @@
-"""`load_file` and `save_file`, with the arguments and results of `safetensors.torch`."""
+"""`load_file`, with the arguments and results of `safetensors.torch`."""
 
 import functools
 import math
@@ -84,46 +84,3 @@ def load_file(
             f'load_file: backend is "mmap" or "pread", not {backend!r}'
         )
     return load_tensors(ferry.open(filename), _devices.resolve(device))
-
-
-def save_file(
-    tensors: Mapping[str, torch.Tensor],
-    filename: str | os.PathLike[str],
-    metadata: Mapping[str, str] | None = None,
-    *,
-    max_shard_size: int | str | None = None,
-) -> None:
-    """Writes safetensors to a file or into a folder, in shards above `max_shard_size`.
-
-    Tensors are written by value, so they may be strided or share memory. Whatever goes wrong,
-    `filename` holds the old checkpoint or the new one, whole.
-    """
-    ferry.save(
-        filename, readable_tensors(tensors), metadata=metadata, max_shard_size=max_shard_size
-    )
-
-
-def readable_tensors(tensors: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
-    """The same values, in memory that this library can read."""
-    if not isinstance(tensors, Mapping):
-        raise ferry.InvalidArgumentError(
-            f"save_file: expected a dict of tensors, not {type(tensors).__name__}"
-        )
-    return {name: _readable(name, tensor) for name, tensor in tensors.items()}
-
-
-def _readable(name: str, tensor: object) -> torch.Tensor:
-    if not isinstance(tensor, torch.Tensor):
-        raise ferry.InvalidArgumentError(
-            f'save_file: "{name}" is a {type(tensor).__name__}, not a tensor'
-        )
-    if tensor.layout != torch.strided:
-        raise ferry.InvalidArgumentError(f'save_file: "{name}" is sparse; call to_dense() first')
-    if tensor.is_meta:
-        raise ferry.InvalidArgumentError(
-            f'save_file: "{name}" is on the meta device: it has no data'
-        )
-    plain = tensor.detach().resolve_conj().resolve_neg()
-    if type(plain) is not torch.Tensor:
-        plain = plain.clone()
-    return plain if _devices.shared_with(plain.device) else plain.cpu()

@@ -1,31 +1,16 @@
 """Inference with a model whose weights stay on disk until they are needed."""
 
 import os
-import weakref
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import TypeVar
 
 import torch
 
 import tensorferry as ferry
-from tensorferry.torch import _devices
-from tensorferry.torch._matching import Weight, advice_on_quantised, match
-from tensorferry.torch._paged import PagedTensor, Source
-
-Model = TypeVar("Model", bound=torch.nn.Module)
-
-
-@dataclass(frozen=True)
-class _Offload:
-    """What `undo_offload` puts back. It goes by name, so that it does not keep the model alive."""
-
-    pager: ferry.Pager
-    tensors: dict[str, torch.Tensor]
-    training: dict[str, bool]
-
-
-_offloads: weakref.WeakKeyDictionary[torch.nn.Module, _Offload] = weakref.WeakKeyDictionary()
+from tensorferry.torch import _devices, _peft
+from tensorferry.torch._install import Model, Patterns, install
+from tensorferry.torch._matching import Rename, Weight, advice_on_quantised, match, owner_of
+from tensorferry.torch._paged import PagedTensor
+from tensorferry.torch._reader import Reader
+from tensorferry.torch._weights import PagedWeights
 
 
 def offload(
@@ -36,97 +21,55 @@ def offload(
     host_budget: int | str = 0,
     *,
     dequantize: bool = False,
+    rename: Rename | None = None,
+    resident: Patterns = (),
 ) -> Model:
     """Readies a model for inference with its parameters paged in from a checkpoint, and returns it.
 
     The parameters may be on the meta device; they are cast to the dtypes that they have there. They
     never take more than `device_budget` on the device, nor `host_budget` in a cache on the host.
-    Buffers are loaded for good, outside the budgets. The model is put in evaluation mode.
+    Buffers are loaded for good, outside the budgets, and so are the weights that `resident` names,
+    which may be written. The model is put in evaluation mode.
 
-    With `dequantize`, quantised weights are decoded each time they are paged in, and the host's
-    cache keeps them as they are stored.
+    `rename` gives the model's name for a stored tensor's, or None to leave that tensor out. With
+    `dequantize`, quantised weights are decoded each time they are paged in, and the host's cache
+    keeps them as they are stored.
 
     Raises `InvalidArgumentError` if a weight is missing or does not fit its place, and
     `OutOfMemoryError` if one is larger than the budget. The model is then unchanged.
     """
     if any(isinstance(parameter, PagedTensor) for parameter in model.parameters()):
         raise ferry.InvalidStateError("offload: the model is offloaded already")
-    target = _devices.resolve(device)
-    if (shared := _devices.shared_with(target)) is None:
-        raise ferry.UnsupportedError(f"offload: the device must be the CPU or CUDA's, not {target}")
     if not isinstance(checkpoint, ferry.Checkpoint):
         checkpoint = ferry.open(checkpoint)
+    reader = Reader(checkpoint, dequantize)
+    paged = PagedWeights(reader, _devices.resolve(device), device_budget, host_budget)
 
-    weights = match(model, checkpoint, dequantize)
-    pager = ferry.Pager(shared, device_budget=device_budget, host_budget=host_budget)
-    buffers: list[tuple[str, tuple[()], torch.Tensor]] = []
-    replacements: dict[str, torch.Tensor] = {}
-    missing = _unregistered_meta_tensors(model)
+    weights = match(model, reader, rename)
+    adapters = _peft.added_tensors(model)
     for weight in weights:
-        if weight.stored is None:
-            replacement = None if weight.is_parameter else _unstored_buffer(model, weight, target)
-        elif weight.is_parameter:
-            source = Source(pager, weight.stored.name, target)
-            replacement = _paged_parameter(weight.tensor, source, checkpoint, dequantize)
-        else:
-            replacement = torch.empty(weight.tensor.shape, dtype=weight.tensor.dtype, device=target)
-            buffers.append((weight.stored.name, (), replacement))
-        if replacement is None:
-            missing.append(weight.names[0])
-        else:
-            replacements |= dict.fromkeys(weight.names, replacement)
-    if missing:
-        advice = "" if dequantize else advice_on_quantised(checkpoint.tensors())
-        raise ferry.InvalidArgumentError(
-            f"offload: {checkpoint.files[0]} lacks {_listed(missing)}{advice}"
-        )
-    checkpoint.load_into([part for part in buffers if part[2].numel()], dequantize=dequantize)
+        if weight.value is None and not weight.is_parameter:
+            weight.value = _unstored_buffer(model, weight, paged.device)
+        elif id(weight.tensor) in adapters and weight.value is None and not weight.tensor.is_meta:
+            weight.value = weight.tensor
+    _check_complete(model, weights, adapters, reader)
+    return install(model, weights, paged, resident)
 
-    _offloads[model] = _Offload(
-        pager,
-        {name: weight.tensor for weight in weights for name in weight.names},
-        {name: module.training for name, module in model.named_modules()},
+
+def _check_complete(
+    model: torch.nn.Module, weights: list[Weight], adapters: set[int], reader: Reader
+) -> None:
+    missing = [weight for weight in weights if weight.value is None]
+    names = _unregistered_meta_tensors(model) + [weight.names[0] for weight in missing]
+    if not names:
+        return
+    if any(id(weight.tensor) in adapters for weight in missing):
+        advice = "; the adapter has no values on the meta device, so add it after offload()"
+    else:
+        advice = "" if reader.dequantize else advice_on_quantised(reader.checkpoint.tensors())
+    raise ferry.InvalidArgumentError(
+        f"offload: {reader.checkpoint.files[0]} lacks {_listed(names)}{advice}"
     )
-    _install(model, replacements)
-    for module in _recurrent_modules(model):
-        # On CUDA it would move the weights into one block, for good. cuDNN also takes them apart.
-        module.flatten_parameters = lambda: None
-    model.eval()
-    return model
-
-
-def undo_offload(model: Model) -> Model:
-    """Gives the model back the tensors and mode that it had before `offload`, and returns it."""
-    state = _state_of("undo_offload", model)
-    _install(model, state.tensors)
-    for module in _recurrent_modules(model):
-        vars(module).pop("flatten_parameters", None)
-    for name, training in state.training.items():
-        model.get_submodule(name).training = training
-    del _offloads[model]
-    return model
-
-
-def pager_of(model: torch.nn.Module) -> ferry.Pager:
-    """The pager behind an offloaded model. Its `stats()` have the peak, the hits and the stalls."""
-    return _state_of("pager_of", model).pager
-
-
-def _state_of(operation: str, model: torch.nn.Module) -> _Offload:
-    if model not in _offloads:
-        raise ferry.InvalidStateError(f"{operation}: this model was not given to offload()")
-    return _offloads[model]
-
-
-def _paged_parameter(
-    original: torch.Tensor, source: Source, checkpoint: ferry.Checkpoint, dequantize: bool
-) -> torch.Tensor:
-    if source.key not in source.pager:
-        dtype = original.dtype if original.is_floating_point() else None
-        source.pager.add(source.key, checkpoint, [source.key], dtype=dtype, dequantize=dequantize)
-    paged = PagedTensor(source, torch.empty(original.shape, dtype=original.dtype, device="meta"))
-    # PyTorch picks some kernels by `requires_grad`, so keeping it keeps the results' last bits.
-    return torch.nn.Parameter(paged, original.requires_grad)
 
 
 def _unregistered_meta_tensors(model: torch.nn.Module) -> list[str]:
@@ -153,8 +96,7 @@ def _unstored_buffer(
     """The value of a buffer that the checkpoint lacks, if the model has it or can compute it."""
     if not weight.tensor.is_meta:
         return weight.tensor.to(device)
-    path, _, name = weight.names[0].rpartition(".")
-    module = model.get_submodule(path)
+    module, name = owner_of(model, weight.names[0])
     # This is how transformers itself fills such buffers, rotary frequencies among them.
     initialise = getattr(model, "_init_weights", None)
     if initialise is None or name not in module._non_persistent_buffers_set:
@@ -173,16 +115,6 @@ def _unstored_buffer(
     # It passes over the buffers that it does not know, in silence.
     first, second = initialised_from(0), initialised_from(1)
     return first if torch.equal(first, second) else None
-
-
-def _install(model: torch.nn.Module, tensors: Mapping[str, torch.Tensor]) -> None:
-    for qualified, tensor in tensors.items():
-        path, _, name = qualified.rpartition(".")
-        setattr(model.get_submodule(path), name, tensor)
-
-
-def _recurrent_modules(model: torch.nn.Module) -> list[torch.nn.RNNBase]:
-    return [module for module in model.modules() if isinstance(module, torch.nn.RNNBase)]
 
 
 def _listed(names: list[str], most: int = 10) -> str:

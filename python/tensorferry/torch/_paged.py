@@ -2,87 +2,74 @@
 
 import traceback
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import Any
 
 import torch
-from torch.utils._pytree import tree_map_only
+from torch.nn import functional
 
-import tensorferry as ferry
+from tensorferry.torch import _partial_reads
+from tensorferry.torch._expressions import View
+from tensorferry.torch._virtual import VirtualTensor, never_compile
+from tensorferry.torch._weights import PagedWeights
 
-
-@dataclass(frozen=True)
-class Source:
-    """One of a pager's groups, which holds one tensor."""
-
-    pager: ferry.Pager
-    key: str
-    device: torch.device
-
-    def lease(self) -> torch.Tensor:
-        """The tensor. The pager keeps its memory for as long as it or any view of it exists."""
-        if self.device.type == "cpu":
-            lease = self.pager.acquire(self.key)
-        else:
-            # The lease ends on PyTorch's stream, so after the kernels that use it.
-            native = torch.cuda.current_stream(self.device).cuda_stream
-            lease = self.pager.acquire(self.key, ferry.Stream.borrow(self.pager.device, native))
-            lease.ready.synchronize()  # PyTorch's kernels would run even if the read had failed.
-        return torch.from_dlpack(lease.view().__dlpack__(stream=-1, max_version=(1, 0)))
+# The functions that most weights go into. Each makes a new tensor, and writes no argument.
+_COMMON_FUNCTIONS = {
+    functional.linear,
+    functional.layer_norm,
+    functional.rms_norm,
+    torch.addmm,
+    torch.Tensor.mul,
+}
 
 
-class PagedTensor(torch.Tensor):  # type: ignore[misc]  # mypy does not read PyTorch's types
-    """A read-only view of a `Source`, with the shape, strides, dtype and device of the real thing.
-
-    Weights are caught where an operator uses them, not where a module is called. So it makes no
-    difference which module uses one, in what order or how often. Views stay paged too, so nothing
-    that the program or autograd keeps holds memory.
+class PagedTensor(VirtualTensor):
+    """Weights are caught where an operator uses them, not where a module is called. So it makes no
+    difference which module uses one, in what order or how often.
     """
 
-    __torch_function__ = torch._C._disabled_torch_function_impl
+    weights: PagedWeights
+    is_expert: bool  # It was selected from a stack, so only its own rows are fetched.
+    is_whole: bool  # It is the expression's value, as that is.
 
-    source: Source
-    meta: torch.Tensor  # The same view of the same tensor, on the meta device.
-
-    def __new__(cls, source: Source, meta: torch.Tensor) -> "PagedTensor":
-        self: PagedTensor = torch.Tensor._make_wrapper_subclass(
-            cls,
-            meta.shape,
-            strides=meta.stride(),
-            storage_offset=meta.storage_offset(),
-            dtype=meta.dtype,
-            device=source.device,
-            storage_size=meta.untyped_storage().nbytes(),
-        )
-        self.source, self.meta = source, meta
+    def __new__(cls, weights: PagedWeights, stored: View, is_expert: bool = False) -> "PagedTensor":
+        self = cls._make(weights.reader, stored, weights.device)
+        self.weights, self.is_expert = weights, is_expert
+        self.is_whole = stored.meta.shape == stored.expression.shape and stored.is_all
         return self
 
-    def __repr__(self) -> str:
-        return f'PagedTensor("{self.source.key}", {list(self.shape)}, {self.dtype}, {self.device})'
+    def _with_view(self, meta: torch.Tensor, func: Any) -> "PagedTensor":
+        selects_expert = func is torch.ops.aten.select.int and meta.ndim >= 2
+        view = View(self.stored.expression, meta)
+        return type(self)(self.weights, view, self.is_expert or selects_expert)
 
-    @property
-    def data(self) -> torch.Tensor:
-        return self.detach()
-
-    @data.setter
-    def data(self, value: torch.Tensor) -> None:
-        # `Module.to` assigns this, past the dispatcher. The old values would go on being paged in.
-        if value is not self:
-            raise ferry.UsageViolationError(
-                f'the offloaded weight "{self.source.key}" cannot be replaced; '
-                "give the model its dtype before offload()"
-            )
-
-    def _refuse_address(self, *args: object, **kwargs: object) -> NoReturn:
-        raise BufferError(f'the offloaded weight "{self.source.key}" has no address; clone() it')
-
-    __dlpack__ = data_ptr = _refuse_address
-
-    def tolist(self) -> Any:
-        return self.clone().tolist()
+    def _fetch(self) -> torch.Tensor:
+        if self.is_whole:
+            return self.weights.value_of(self.stored.expression)
+        view = self.stored
+        if self.is_expert or view.expression.nbytes > self.weights.budget:
+            view = view.narrowed()
+        return view.of(self.weights.value_of(view.expression))
 
     @classmethod
-    def __torch_dispatch__(
+    def _run_without_fetching(cls, func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        if (operator := _partial_reads.OPERATORS.get(func._schema.name)) is None:
+            return NotImplemented
+        position, run = operator
+        paged = [i for i, argument in enumerate(args) if isinstance(argument, VirtualTensor)]
+        if paged != [position] or func._schema.is_mutable:
+            return NotImplemented
+        weight = args[position]
+        return run(weight.weights, weight.stored, *args[:position], *args[position + 1 :], **kwargs)
+
+
+class FastPagedTensor(PagedTensor):
+    """It runs the common functions itself, which saves a round through Python for each operator
+    that they are made of. PyTorch's attention modules take other kernels for a tensor like this.
+    """
+
+    @classmethod
+    @never_compile
+    def __torch_function__(
         cls,
         func: Any,
         types: object,
@@ -90,67 +77,25 @@ class PagedTensor(torch.Tensor):  # type: ignore[misc]  # mypy does not read PyT
         kwargs: dict[str, Any] | None = None,
     ) -> Any:
         kwargs = kwargs or {}
-        if func._schema.is_mutable:
-            _refuse_writes(func, args, kwargs)
-        elif func.is_view and isinstance(args[0], PagedTensor):
-            return args[0]._view(func, args[1:], kwargs)
-        try:
-            return _run(func, args, kwargs)
-        except BaseException as error:
-            traceback.clear_frames(error.__traceback__)  # Whoever keeps it would keep the leases.
-            raise
-
-    def _view(self, func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        # In inference mode, operators that only may return a view, such as `to`, arrive whole.
-        if (result := func.decompose(self, *args, **kwargs)) is not NotImplemented:
-            return result
-        # A view shares its base's version counter, which an inference tensor cannot have.
-        with torch.inference_mode(self.is_inference()):
-            views = func(self.meta, *args, **kwargs)
-            return tree_map_only(torch.Tensor, lambda view: PagedTensor(self.source, view), views)
-
-    def _fetch(self) -> torch.Tensor:
-        whole, meta = self.source.lease(), self.meta
-        if whole.dtype != meta.dtype:
-            whole = whole.view(-1).view(meta.dtype)
-        view = whole.as_strided(meta.shape, meta.stride(), meta.storage_offset())
-        view = view.conj_physical() if meta.is_conj() else view
-        return view.neg() if meta.is_neg() else view
+        with torch._C.DisableTorchFunctionSubclass():
+            # Autograd and autocast would keep the leased tensors.
+            if (
+                func not in _COMMON_FUNCTIONS
+                or torch.is_grad_enabled()
+                or torch._C._is_any_autocast_enabled()
+                or kwargs.get("out") is not None
+            ):
+                return func(*args, **kwargs)
+            try:
+                return func(*map(_leased, args), **{k: _leased(kwargs[k]) for k in kwargs})
+            except BaseException as error:
+                traceback.clear_frames(error.__traceback__)
+                raise
 
 
-def _run(func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    """Calls an operator with its weights leased."""
-    leased: list[torch.Tensor] = []
-
-    def unleased(result: torch.Tensor) -> torch.Tensor:
-        # Some operators hand back an argument without saying so, as `type_as` does.
-        is_leased = any(torch._C._is_alias_of(result, weight) for weight in leased)
-        return result.clone() if is_leased else result
-
-    try:
-        results = func(
-            *_fetched([*args], leased), **{k: _fetched(kwargs[k], leased) for k in kwargs}
-        )
-        if isinstance(results, torch.Tensor):
-            return unleased(results)
-        return tree_map_only(torch.Tensor, unleased, results)
-    finally:
-        leased.clear()
-
-
-def _fetched(argument: Any, leased: list[torch.Tensor]) -> Any:
-    if isinstance(argument, PagedTensor):
-        leased.append(argument._fetch())
-        return leased[-1]
-    return [_fetched(each, leased) for each in argument] if isinstance(argument, list) else argument
-
-
-def _refuse_writes(func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
-    """A write would last only until the weight was next evicted."""
-    for position, parameter in enumerate(func._schema.arguments):
-        given = args[position] if position < len(args) else kwargs.get(parameter.name)
-        for tensor in given if isinstance(given, list) else [given]:
-            if parameter.is_write and isinstance(tensor, PagedTensor):
-                raise ferry.UsageViolationError(
-                    f'{func}: the offloaded weight "{tensor.source.key}" is read-only'
-                )
+def _leased(argument: Any) -> Any:
+    if not isinstance(argument, PagedTensor):
+        return argument
+    # PyTorch picks some kernels by `requires_grad`, so keeping it keeps the results' last bits.
+    value = argument._fetch()
+    return value.detach().requires_grad_() if argument.requires_grad else value

@@ -1,0 +1,188 @@
+"""Puts paged tensors into a model, and takes them out again."""
+
+import fnmatch
+import re
+import types
+import warnings
+import weakref
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import TypeAlias, TypeVar
+
+import torch
+from torch import nn
+
+import tensorferry as ferry
+from tensorferry.torch._matching import Weight, is_transformers_model, owner_of
+from tensorferry.torch._paged import FastPagedTensor, PagedTensor
+from tensorferry.torch._virtual import VirtualTensor
+from tensorferry.torch._weights import PagedWeights
+
+Model = TypeVar("Model", bound=nn.Module)
+Patterns: TypeAlias = str | re.Pattern[str] | Iterable[str | re.Pattern[str]]
+
+
+@dataclass(frozen=True)
+class _Offload:
+    """What `undo_offload` puts back in one module, wherever a library has moved that since."""
+
+    pager: ferry.Pager
+    training: bool
+    tensors: dict[str, torch.Tensor] = field(default_factory=dict)
+    methods: list[str] = field(default_factory=list)
+
+
+_offloads: weakref.WeakKeyDictionary[nn.Module, _Offload] = weakref.WeakKeyDictionary()
+
+
+def install(model: Model, weights: list[Weight], paged: PagedWeights, resident: Patterns) -> Model:
+    """Gives each weight its value. Whatever can fail comes before the model is changed."""
+    stays = _named_by(resident, weights)
+    pageable = [
+        weight
+        for weight in weights
+        if weight.is_parameter
+        and id(weight) not in stays
+        and isinstance(weight.value, VirtualTensor)
+    ]
+    replacements = _paged_parameters(model, pageable, paged)
+    others = [weight for weight in weights if id(weight) not in replacements]
+    replacements |= {id(weight): _ordinary_tensor(weight, paged) for weight in others}
+    _warn_if_large([w for w in others if w.is_parameter and id(w) not in stays], paged.budget)
+
+    for module in model.modules():
+        _offloads[module] = _Offload(paged.pager, module.training)
+        _override_methods(module)
+    for weight in weights:
+        for module, name in (owner_of(model, each) for each in weight.names):
+            _offloads[module].tensors[name] = weight.tensor
+            setattr(module, name, replacements[id(weight)])
+    model.eval()
+    return model
+
+
+def undo_offload(model: Model) -> Model:
+    """Gives the model back the tensors and mode that it had before `offload`, and returns it.
+
+    Adapters that were added since stay as they are.
+    """
+    _state_of("undo_offload", model)
+    for module in model.modules():
+        if (state := _offloads.pop(module, None)) is None:
+            continue
+        for name, tensor in state.tensors.items():
+            setattr(module, name, tensor)
+        for name in state.methods:
+            vars(module).pop(name, None)
+        module.training = state.training
+    return model
+
+
+def pager_of(model: nn.Module) -> ferry.Pager:
+    """The pager behind an offloaded model. Its `stats()` have the peak, the hits and the stalls."""
+    return _state_of("pager_of", model).pager
+
+
+def _state_of(operation: str, model: nn.Module) -> _Offload:
+    """The model may be a wrapper that peft or `torch.compile` has put around the offloaded one."""
+    for module in model.modules():
+        if module in _offloads:
+            return _offloads[module]
+    raise ferry.InvalidStateError(f"{operation}: this model was not given to offload()")
+
+
+def _named_by(patterns: Patterns, weights: list[Weight]) -> set[int]:
+    """The `id` of each weight that a pattern names."""
+    named: set[int] = set()
+    for pattern in [patterns] if isinstance(patterns, str | re.Pattern) else patterns:
+        found = {id(each) for each in weights if any(_matches(pattern, n) for n in each.names)}
+        if not found:
+            raise ferry.InvalidArgumentError(f"offload: resident={pattern!r} names no weight")
+        named |= found
+    return named
+
+
+def _matches(pattern: str | re.Pattern[str], name: str) -> bool:
+    if isinstance(pattern, str):
+        return fnmatch.fnmatchcase(f".{name}.", f"*.{pattern}.*")
+    return pattern.search(name) is not None
+
+
+def _paged_parameters(
+    model: nn.Module, weights: list[Weight], paged: PagedWeights
+) -> dict[int, torch.Tensor]:
+    """By each weight's `id`."""
+    attention = (nn.MultiheadAttention, nn.TransformerEncoderLayer)
+    in_attention = {
+        module
+        for each in model.modules()
+        if isinstance(each, attention)
+        for module in each.modules()
+    }
+    not_only_looked_up = {
+        id(parameter)
+        for module in model.modules()
+        if not isinstance(module, nn.Embedding)
+        for parameter in module.parameters(recurse=False)
+    }
+    parameters, expressions = {}, set()
+    for weight in weights:
+        assert isinstance(weight.value, VirtualTensor)
+        stored = weight.value.stored.narrowed()
+        owners = [owner_of(model, name)[0] for name in weight.names]
+        is_table = (
+            id(weight.tensor) not in not_only_looked_up
+            and id(weight.value) not in not_only_looked_up
+        )
+        # Groups are made for the way that a weight will be used, so that what cannot fit is refused
+        # now, and the pager sets its memory aside at once. Any other use makes its own group.
+        if weight.tensor.ndim == 3 and "expert" in weight.names[0]:
+            for expert in range(len(weight.tensor)):
+                paged.add(stored.rows(expert, expert + 1).expression)
+        elif not is_table or stored.expression.nbytes <= paged.budget:
+            paged.add(stored.expression)
+        expressions.add(stored.expression)
+
+        kind = FastPagedTensor if in_attention.isdisjoint(owners) else PagedTensor
+        parameters[id(weight)] = _parameter(kind(paged, stored), weight)
+    paged.keeps_leases = sum(expression.nbytes for expression in expressions) <= paged.budget
+    return parameters
+
+
+def _parameter(value: torch.Tensor, weight: Weight) -> torch.Tensor:
+    # PyTorch picks some kernels by `requires_grad`, so keeping it keeps the results' last bits.
+    return nn.Parameter(value, weight.tensor.requires_grad)
+
+
+def _ordinary_tensor(weight: Weight, paged: PagedWeights) -> torch.Tensor:
+    value = weight.value
+    assert value is not None
+    if isinstance(value, VirtualTensor):
+        value = paged.reader.read(value.stored, paged.device)
+    elif value is weight.tensor and value.device == paged.device:
+        return value  # An optimiser may have it already.
+    value = value.detach().to(paged.device)
+    return _parameter(value, weight) if weight.is_parameter else value
+
+
+def _warn_if_large(unpaged: list[Weight], budget: int) -> None:
+    if (size := sum(weight.tensor.nbytes for weight in unpaged)) > budget:
+        largest = max(unpaged, key=lambda weight: weight.tensor.nbytes).names[0]
+        warnings.warn(
+            f'offload: "{largest}" and other weights are computed, not read from the checkpoint, '
+            f"so their {size} bytes stay in memory beside the budget",
+            stacklevel=4,
+        )
+
+
+def _override_methods(module: nn.Module) -> None:
+    methods: dict[str, object] = {}
+    if isinstance(module, nn.RNNBase):
+        # On CUDA it would move the weights into one block, for good. cuDNN also takes them apart.
+        methods["flatten_parameters"] = lambda: None
+    if is_transformers_model(module):
+        from tensorferry.torch._save_pretrained import save_pretrained
+
+        methods["save_pretrained"] = types.MethodType(save_pretrained, module)
+    vars(module).update(methods)
+    _offloads[module].methods.extend(methods)
