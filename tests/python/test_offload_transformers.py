@@ -64,7 +64,7 @@ def assert_same_outputs(model, expected, inputs=TOKENS):
     "model_type",
     [
         "bert",
-        "bloom",
+        "chinese_clip",
         "ernie4_5_moe",
         "deepseek_v3",
         "falcon",

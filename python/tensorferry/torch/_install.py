@@ -13,6 +13,7 @@ import torch
 from torch import nn
 
 import tensorferry as ferry
+from tensorferry.torch._lazy import ordinary_if_written
 from tensorferry.torch._matching import Weight, is_transformers_model, owner_of
 from tensorferry.torch._paged import FastPagedTensor, PagedTensor
 from tensorferry.torch._virtual import VirtualTensor
@@ -38,6 +39,8 @@ _offloads: weakref.WeakKeyDictionary[nn.Module, _Offload] = weakref.WeakKeyDicti
 def install(model: Model, weights: list[Weight], paged: PagedWeights, resident: Patterns) -> Model:
     """Gives each weight its value. Whatever can fail comes before the model is changed."""
     stays = _named_by(resident, weights)
+    for weight in weights:
+        weight.value = ordinary_if_written(weight.value)
     pageable = [
         weight
         for weight in weights
@@ -169,7 +172,7 @@ def _warn_if_large(unpaged: list[Weight], budget: int) -> None:
     if (size := sum(weight.tensor.nbytes for weight in unpaged)) > budget:
         largest = max(unpaged, key=lambda weight: weight.tensor.nbytes).names[0]
         warnings.warn(
-            f'offload: "{largest}" and other weights are computed, not read from the checkpoint, '
+            f'offload: "{largest}" and other weights are not as the checkpoint has them, '
             f"so their {size} bytes stay in memory beside the budget",
             stacklevel=4,
         )

@@ -4,6 +4,7 @@ A loader that is given these runs its own rules for stacking, fusing, transposin
 reads nothing. What it puts into the model is an expression for each weight.
 """
 
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,6 +21,9 @@ _COMPARED_AT_ONCE = 16 << 20  # Bytes.
 
 # For the storage of a tensor on the meta device, the lazy tensor that was copied over all of it.
 _copied_to: WeakIdKeyDictionary = WeakIdKeyDictionary()
+
+# The values that a loader has written to, as some zero an embedding's row for padding.
+_written: weakref.WeakKeyDictionary[Expression, torch.Tensor] = weakref.WeakKeyDictionary()
 
 
 class LazyTensor(VirtualTensor):
@@ -45,7 +49,13 @@ class LazyTensor(VirtualTensor):
         self.stored = value.stored
 
     def _fetch(self) -> torch.Tensor:
+        if (value := _written.get(self.stored.expression)) is not None:
+            return self.stored.of(value)
         return self.reader.read(self.stored)
+
+    def _prepare_write(self, func: Any) -> None:
+        if self.stored.expression not in _written:
+            _written[self.stored.expression] = self.reader.value_of(self.stored.expression)
 
     @classmethod
     def _run_without_fetching(cls, func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -57,7 +67,7 @@ class LazyTensor(VirtualTensor):
             return _equal(*args)
         if func is aten.copy_.default and args[0].is_meta:
             return _record_copy(*args[:2])
-        if func in (aten.clone.default, aten._to_copy.default):
+        if func in (aten.clone.default, aten._to_copy.default) and _are_alike(args[:1]):
             first, expression = args[0], _copy(func, args[0], kwargs)
         elif func in (aten.cat.default, aten.stack.default) and _are_alike(args[0]):
             first, expression = args[0][0], _concatenation(func, *args, **kwargs)
@@ -70,6 +80,12 @@ class LazyTensor(VirtualTensor):
 
 def lazy_tensors(reader: Reader) -> dict[str, LazyTensor]:
     return {part.name: LazyTensor(reader, View.whole(Read(part))) for part in reader.parts()}
+
+
+def ordinary_if_written(tensor: torch.Tensor) -> torch.Tensor:
+    """A lazy tensor that has been written is no longer what its expression says."""
+    is_written = isinstance(tensor, LazyTensor) and tensor.stored.expression in _written
+    return tensor._fetch() if is_written else tensor
 
 
 def copied_to(tensor: torch.Tensor) -> LazyTensor | None:
@@ -86,11 +102,13 @@ def _record_copy(target: torch.Tensor, source: LazyTensor) -> torch.Tensor:
 
 
 def _are_alike(tensors: Sequence[torch.Tensor]) -> bool:
+    """Whether they are all lazy and unchanged, and an expression could be made of them."""
     return all(
         isinstance(each, LazyTensor)
         and each.reader is tensors[0].reader
         and (each.dtype, each.ndim) == (tensors[0].dtype, tensors[0].ndim)
         and each.numel() > 0
+        and each.stored.expression not in _written
         for each in tensors
     )
 

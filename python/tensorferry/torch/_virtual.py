@@ -58,6 +58,10 @@ class VirtualTensor(torch.Tensor):  # type: ignore[misc]  # mypy does not read P
         """Its values, as an ordinary tensor that must not be written."""
         raise NotImplementedError
 
+    def _prepare_write(self, func: Any) -> None:
+        """Raises, unless what `_fetch` gives from now on may be written."""
+        self._refuse(f"is read-only, but {func} writes it; name it in resident=")
+
     @classmethod
     def _run_without_fetching(cls, func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         """The operator's result, or `NotImplemented` if that takes the whole of its arguments."""
@@ -114,7 +118,7 @@ class VirtualTensor(torch.Tensor):  # type: ignore[misc]  # mypy does not read P
     ) -> Any:
         kwargs = kwargs or {}
         if func._schema.is_mutable:
-            _refuse_writes(func, args, kwargs)
+            _prepare_writes(func, args, kwargs)
         elif func.is_view and isinstance(args[0], VirtualTensor):
             return args[0]._view(func, args[1:], kwargs)
         try:
@@ -165,10 +169,9 @@ def _with_values(argument: Any, fetched: list[torch.Tensor]) -> Any:
     return argument
 
 
-def _refuse_writes(func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
-    """A write would last only until the weight was next read."""
+def _prepare_writes(func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
     for position, parameter in enumerate(func._schema.arguments):
         given = args[position] if position < len(args) else kwargs.get(parameter.name)
         for tensor in given if isinstance(given, list) else [given]:
             if parameter.is_write and isinstance(tensor, VirtualTensor):
-                tensor._refuse(f"is read-only, but {func} writes it; name it in resident=")
+                tensor._prepare_write(func)
