@@ -1,9 +1,8 @@
-// Runs a model of 12 layers through room for 4. Each layer is fetched while the one before it is
-// being worked on. The "kernel" here only adds up a layer's weights, on the host.
+// Runs a model of 12 layers under a budget that holds 4. The pager fetches each layer while the
+// previous one is in use. The "kernel" here only adds up a layer's weights, on the host.
 
 #include <filesystem>
 #include <iostream>
-#include <numeric>
 #include <string>
 #include <vector>
 
@@ -17,7 +16,7 @@ constexpr std::size_t layer_bytes = width * width * sizeof(float);
 
 std::string weight_name(int layer) { return "layers." + std::to_string(layer) + ".weight"; }
 
-/// Every weight of a layer is the layer's number.
+/// Saves a model in which every weight of a layer equals the layer's number.
 void write_model(const std::filesystem::path& path, const ferry::Stream& stream) {
   ferry::Checkpoint::Arrays weights;
   for (int layer = 0; layer < layers; ++layer) {
@@ -40,12 +39,11 @@ int run(const std::filesystem::path& path) {
   for (int token = 0; token < 5; ++token) {
     double sum = 0;
     for (int layer = 0; layer < layers; ++layer) {
-      // Returns at once unless it has to wait for room. The stream waits for the data.
+      // `acquire` blocks only if the budget is full. It is the stream that waits for the data.
       const ferry::Lease lease = pager.acquire(std::to_string(layer), compute);
       // On a GPU, use `launch` and `device_ptr()` instead.
       compute.submit([&sum, weight = lease.at(weight_name(layer))] {
-        const auto* values = reinterpret_cast<const float*>(weight.as_bytes().data());
-        sum = std::accumulate(values, values + width * width, sum);
+        for (const float value : weight.as_span<float>()) sum += value;
       });
     }  // A lease is dropped without waiting. Its memory is reused once the work has run.
     compute.synchronize();
@@ -57,7 +55,7 @@ int run(const std::filesystem::path& path) {
 
 }  // namespace
 
-/// Takes the path at which to write the model.
+/// The optional argument is the path at which to write the model.
 int main(int argc, char** argv) try {
   return run(argc > 1 ? argv[1] : "example.safetensors");
 } catch (const std::exception& error) {

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <optional>
 #include <span>
 #include <string>
+#include <type_traits>
 #include <vector>
 
 #include <ferry/buffer.hpp>
@@ -82,6 +84,40 @@ class BufferView {
   /// The same, but waits for pending reads too, and needs `MapWrite`.
   [[nodiscard]] std::span<std::byte> as_writable_bytes() const;
 
+  /// Returns the elements in place, and blocks and throws as `as_bytes` does. Also throws
+  /// `InvalidArgument` unless the view is contiguous, has the dtype of `T` and is aligned for `T`.
+  template <class T>
+    requires std::is_trivially_copyable_v<T>
+  [[nodiscard]] std::span<const T> as_span() const {
+    check_span("as_span", detail::element_type_of<T>, alignof(T));
+    return {reinterpret_cast<const T*>(as_bytes().data()), size_ / sizeof(T)};
+  }
+  /// Returns the elements in place for writing, and blocks and throws as `as_writable_bytes` does.
+  /// The view must meet the conditions of `as_span`.
+  template <class T>
+    requires std::is_trivially_copyable_v<T>
+  [[nodiscard]] std::span<T> as_writable_span() const {
+    check_span("as_writable_span", detail::element_type_of<T>, alignof(T));
+    return {reinterpret_cast<T*>(as_writable_bytes().data()), size_ / sizeof(T)};
+  }
+
+  /// Copies the elements to the host in row-major order, from any device and any layout. Blocks
+  /// until pending writes and the copy are complete, and throws their error. Throws
+  /// `InvalidArgument` unless the view has the dtype of `T`.
+  template <class T>
+    requires std::is_trivially_copyable_v<T>
+  [[nodiscard]] std::vector<T> to_vector() const {
+    // A vector of bool is packed, so it is made from bytes.
+    using Element = std::conditional_t<std::same_as<T, bool>, std::uint8_t, T>;
+    std::vector<Element> values(count_elements("to_vector", detail::element_type_of<T>));
+    read(std::as_writable_bytes(std::span(values)));
+    if constexpr (std::same_as<T, bool>) {
+      return {values.begin(), values.end()};
+    } else {
+      return values;
+    }
+  }
+
   /// The same bytes as another dtype. The shape is kept unless the width of an element changes.
   [[nodiscard]] BufferView typed(DType dtype) const;
   /// A row-major tensor at the start of this view, which must be contiguous.
@@ -105,6 +141,9 @@ class BufferView {
   }
   [[noreturn]] static void refuse_moved_from();
   BufferView with_layout(const char* operation, detail::Layout layout) const;
+  std::size_t count_elements(const char* operation, detail::ElementType type) const;
+  void check_span(const char* operation, detail::ElementType type, std::size_t alignment) const;
+  void read(std::span<std::byte> bytes) const;
 
   Buffer buffer_;
   std::size_t offset_;
@@ -112,6 +151,11 @@ class BufferView {
   std::optional<DType> dtype_;
   std::optional<detail::Layout> layout_;  // Its origin counts from `offset_`.
 };
+
+/// Allocates a writable, row-major tensor in the device's own memory, and leaves its elements
+/// uninitialised. The memory lives as long as any view of it, or any work that uses it. Throws
+/// `NoDevice` if the device will not open, and `OutOfMemory`.
+[[nodiscard]] BufferView empty(const Shape& shape, DType dtype, const Device& device);
 
 [[nodiscard]] std::string to_string(const BufferView& view);
 

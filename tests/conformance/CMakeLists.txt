@@ -15,7 +15,8 @@ add_library(ferry_conformance OBJECT
   memory_test.cpp
   native_test.cpp
   order_test.cpp
-  paging_test.cpp)
+  paging_test.cpp
+  typed_view_test.cpp)
 add_library(ferry::conformance ALIAS ferry_conformance)
 target_link_libraries(ferry_conformance PUBLIC ferry_test_support GTest::gtest_main)
 ferry_enable_warnings(ferry_conformance)

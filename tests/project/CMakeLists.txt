@@ -11,6 +11,7 @@ add_executable(public_names
   public_names_simd.cpp
   public_names_small_copies.cpp
   public_names_sources.cpp
+  public_names_typed_views.cpp
   public_names_urls.cpp
   public_names_values.cpp)
 target_link_libraries(public_names PRIVATE ferry::ferry)
