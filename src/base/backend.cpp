@@ -1,4 +1,4 @@
-// What a back end gets for the optional calls that it leaves out.
+// The default implementations of a back end's optional calls.
 
 #include <ferry/backend.hpp>
 

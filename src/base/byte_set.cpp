@@ -12,14 +12,15 @@
 
 namespace ferry::detail {
 
-/// Runs of one length, at each point of a grid from each of some starts.
+/// Describes runs of equal length without listing them. From each of `starts`, the `steps` span a
+/// grid, and a run begins at each point of the grid.
 struct ByteSet::Pattern {
   struct Step {
     std::uint64_t count;
     std::uint64_t stride;
   };
 
-  /// Of a layout's axes from `first_axis` on.
+  /// Describes a layout's axes from `first_axis` on.
   Pattern(const Layout& layout, std::size_t width, std::uint64_t offset, std::size_t first_axis)
       : lowest(offset + as_size(layout.origin) * width), length(width) {
     for (std::size_t axis = first_axis; axis < layout.shape.rank(); ++axis) {
@@ -43,7 +44,8 @@ struct ByteSet::Pattern {
     if (step != steps.begin()) steps.truncate(std::copy(step, steps.end(), steps.begin()));
   }
 
-  /// Runs that touch or repeat are counted apart. It stops counting past `most_runs`.
+  /// Returns an upper bound, because runs that touch or repeat are counted separately. The count
+  /// stops just past `most_runs`.
   [[nodiscard]] std::size_t count_runs(std::size_t start_count) const noexcept {
     constexpr std::uint64_t too_many = most_runs + 1;
     std::uint64_t count = std::min<std::uint64_t>(start_count, too_many);
@@ -52,14 +54,14 @@ struct ByteSet::Pattern {
     return count;
   }
 
-  /// From the lowest byte of one start's runs to the highest.
+  /// Returns the distance from the lowest byte of one start's runs to the end of the highest.
   [[nodiscard]] std::uint64_t reach() const noexcept {
     std::uint64_t bytes = length;
     for (const Step& step : steps) bytes += (step.count - 1) * step.stride;
     return bytes;
   }
 
-  /// In order and with none touching, counted from `lowest`.
+  /// Returns the runs in order, as offsets from `lowest`, with adjacent runs merged.
   [[nodiscard]] std::vector<Range> list(std::size_t count) const {
     std::vector<Range> runs;
     runs.reserve(count);
@@ -87,7 +89,7 @@ struct ByteSet::Pattern {
   std::uint64_t lowest;
   std::uint64_t length;
   SmallVector<Step, 4> steps;
-  SmallVector<std::uint64_t, 4> starts;  // From `lowest`. Empty if that is the only one.
+  SmallVector<std::uint64_t, 4> starts;  // Offsets from `lowest`. Empty means a single start at 0.
 };
 
 namespace {
@@ -106,7 +108,7 @@ class ByteSet::Runs {
   explicit Runs(Pattern&& pattern, std::size_t count) noexcept
       : pattern_(std::move(pattern)), count_(count) {}
 
-  /// The set of a pattern whose steps have been merged. It ends at `end`.
+  /// Returns the set for a pattern whose steps have been merged, and whose last run ends at `end`.
   static ByteSet make(Pattern&& pattern, std::size_t count, std::uint64_t end) {
     ByteSet set(pattern.lowest, end);
     set.exact_ = count <= most_runs;
@@ -156,7 +158,7 @@ ByteSet ByteSet::of_rows(const Layout& layout, std::size_t width, std::uint64_t 
                          std::span<const std::int64_t> rows) {
   Pattern pattern(layout, width, offset, 1);
   const std::int64_t pitch = layout.shape[0] > 1 ? layout.strides[0] * as_signed(width) : 0;
-  // A step back wraps around, and lands where it should.
+  // A negative offset wraps around as an unsigned number, so the sum is still right.
   if (are_evenly_spaced(rows)) {
     pattern.lowest += as_size(rows[0] * pitch);
     if (rows.size() > 1) pattern.add_axis(std::ssize(rows), (rows[1] - rows[0]) * pitch);
@@ -182,7 +184,8 @@ Range ByteSet::search(Range window) const {
   if (window.empty()) return {};
   const std::span<const Range> runs = runs_->list();
   const auto run = std::ranges::upper_bound(runs, window.begin - origin_, {}, &Range::end);
-  return Range{origin_ + run->begin, origin_ + run->end} & window;  // The last ends at the bound.
+  // The last run ends at the upper bound, so the search has found a run.
+  return Range{origin_ + run->begin, origin_ + run->end} & window;
 }
 
 bool ByteSet::starts_in(const ByteSet& other) const noexcept {

@@ -11,9 +11,10 @@
 
 namespace ferry::detail {
 
-/// The bytes that some work touches: a range, or the runs of a strided or indexed view. Runs are
-/// listed only when first asked for, which most work never needs, so the calls that look at them
-/// may throw `std::bad_alloc`. Copies share the list, and any thread may use them.
+/// The bytes that some work touches: a range, or the *runs* (stretches of adjacent bytes) of a
+/// strided or indexed view. Most work never needs the list of runs, so it is made on first use, and
+/// the calls that use it may throw `std::bad_alloc`. Copies of a set share the list, and any thread
+/// may use them.
 class ByteSet {
  public:
   /// A set with more runs than this is known only by its bounds.
@@ -22,19 +23,20 @@ class ByteSet {
   ByteSet(Range range) noexcept : bounds_(range) {}
   ByteSet(std::uint64_t begin, std::uint64_t end) noexcept : bounds_{begin, end} {}
 
-  /// Some of the bytes in `bounds`, though it is not known which.
+  /// Returns an inexact set, which holds an unknown part of `bounds`.
   static ByteSet within(Range bounds) noexcept;
-  /// The elements of a layout that has some. Each has `width` bytes, and position 0 is at `offset`.
+  /// Returns the bytes of a layout's elements. The layout must not be empty. Each element has
+  /// `width` bytes, and position 0 is at `offset`.
   static ByteSet of(const Layout& layout, std::size_t width, std::uint64_t offset);
-  /// The same, for only these indices along its first axis. There is at least one.
+  /// As `of`, for only these indices along the first axis. `rows` must not be empty.
   static ByteSet of_rows(const Layout& layout, std::size_t width, std::uint64_t offset,
                          std::span<const std::int64_t> rows);
 
   [[nodiscard]] Range bounds() const noexcept { return bounds_; }
-  /// If it is not exact, the calls below take it to be all of its bounds.
+  /// The calls below treat an inexact set as if it held all of its bounds.
   [[nodiscard]] bool is_exact() const noexcept { return exact_; }
   [[nodiscard]] bool has_gaps() const noexcept { return runs_ != nullptr; }
-  /// At least the number of its runs.
+  /// Returns an upper bound on the number of runs.
   [[nodiscard]] std::size_t run_count() const noexcept;
 
   [[nodiscard]] ByteSet shifted(std::uint64_t distance) const noexcept {
@@ -49,12 +51,12 @@ class ByteSet {
     return result;
   }
 
-  /// Its first run within `window`, which is empty if it has none there.
+  /// Returns the first run within `window`, or an empty range if there is none.
   [[nodiscard]] Range first_run_in(Range window) const {
     return runs_ ? search(window & bounds_) : window & bounds_;
   }
 
-  /// Visits its runs in order. No two of them touch.
+  /// Visits the runs in order. Adjacent runs have been merged.
   template <class Visit>
   void for_each_run(Visit visit) const {
     for (Range run = first_run_in(bounds_); !run.empty();
@@ -63,7 +65,7 @@ class ByteSet {
     }
   }
 
-  /// Costs two searches for each run of whichever has fewer.
+  /// Costs two searches for each run of the set that has fewer.
   [[nodiscard]] bool intersects(const ByteSet& other) const;
 
  private:
@@ -71,11 +73,12 @@ class ByteSet {
   class Runs;
 
   [[nodiscard]] Range search(Range window) const;
-  /// Whether the two have a byte in common that can be found without listing the runs.
+  /// Whether `other` has no gaps and holds this set's first byte. That proves an intersection
+  /// without listing the runs.
   [[nodiscard]] bool starts_in(const ByteSet& other) const noexcept;
 
   Range bounds_;
-  std::shared_ptr<const Runs> runs_;  // Null if it has no gaps.
+  std::shared_ptr<const Runs> runs_;  // Null if the set has no gaps.
   std::uint64_t origin_ = 0;          // Where the first of `runs_` starts.
   bool exact_ = true;
 };

@@ -12,7 +12,7 @@ namespace ferry::detail {
 inline constexpr std::size_t KiB = std::size_t{1} << 10U;
 inline constexpr std::size_t MiB = std::size_t{1} << 20U;
 
-/// `a + b`. Throws `OutOfRange`, naming `operation`, on overflow.
+/// Returns `a + b`. Throws `OutOfRange`, naming `operation`, on overflow.
 template <std::integral T>
 T checked_add(const char* operation, T a, std::type_identity_t<T> b) {
   T sum;
@@ -22,7 +22,7 @@ T checked_add(const char* operation, T a, std::type_identity_t<T> b) {
   return sum;
 }
 
-/// `a * b`. Throws `OutOfRange`, naming `operation`, on overflow.
+/// Returns `a * b`. Throws `OutOfRange`, naming `operation`, on overflow.
 template <std::integral T>
 T checked_mul(const char* operation, T a, std::type_identity_t<T> b) {
   T product;
@@ -40,7 +40,7 @@ inline void check_within(const char* operation, std::size_t offset, std::size_t 
        total, " bytes");
 }
 
-/// The next multiple of `unit`. The caller knows that it fits.
+/// Rounds up to a multiple of `unit`. The caller ensures that the result does not overflow.
 constexpr std::size_t round_up(std::size_t value, std::size_t unit) noexcept {
   return (value + unit - 1) / unit * unit;
 }

@@ -14,7 +14,7 @@
 namespace ferry::detail {
 namespace {
 
-constexpr std::size_t largest_call = 1024 * MiB;  // Some systems refuse 2 GiB.
+constexpr std::size_t largest_call = 1024 * MiB;  // Some systems refuse a read or write of 2 GiB.
 
 template <class Call>
 auto uninterrupted(Call call) {
@@ -117,7 +117,7 @@ void Descriptor::flush() const {
   // On macOS, fsync leaves the data in the drive's own cache.
   if (::fcntl(number_, F_FULLFSYNC) == 0) return;
 #endif
-  // Some file systems have nothing to flush for a folder, and say so in this way.
+  // Some file systems cannot flush a folder, and report that as `EINVAL`.
   if (uninterrupted([this] { return ::fsync(number_); }) != 0 && errno != EINVAL) {
     fail_to("flush", path_);
   }

@@ -12,7 +12,7 @@
 
 namespace ferry::detail {
 
-/// Throws an error about a file: its path, made safe to print, and then the reason.
+/// Throws an error about a file. The message is the path, made safe to print, and then the reason.
 template <class... Pieces>
 [[noreturn]] void fail_on(const std::filesystem::path& path, ErrorCode code,
                           const Pieces&... reason) {
@@ -24,20 +24,21 @@ template <class... Pieces>
                           int error_number = errno);
 [[noreturn]] void fail_to_read(std::uint64_t offset, const std::filesystem::path& path);
 
-/// Throws `Io` with `ENOENT`, and a reason of its own.
+/// Throws `Io` with the error number `ENOENT` and the given reason.
 template <class... Pieces>
 [[noreturn]] void fail_as_missing(const std::filesystem::path& path, const Pieces&... reason) {
   throw Error(ErrorCode::Io, concat(printable(path.string()), ": ", reason...), ENOENT);
 }
 
-/// An open file, which a child's `exec` does not inherit. It never takes the number of a standard
-/// stream that has been closed, or what is printed would go into it.
+/// An open file, which is closed on `exec`. Its number is never that of a closed standard stream,
+/// because printed text would then go into the file.
 class Descriptor {
  public:
-  /// Empty, with `errno` set, if the system refuses.
+  /// Returns an empty descriptor, with `errno` set, if the file cannot be opened.
   static Descriptor try_open(const std::filesystem::path& path, int flags, unsigned mode = 0);
 
-  /// A new file in `folder` that has no name, so that it vanishes with the process. Throws `Io`.
+  /// Creates a file in `folder` that has no name, so that it vanishes with the process. Throws
+  /// `Io`.
   static Descriptor nameless(const std::filesystem::path& folder);
 
   Descriptor() noexcept = default;
@@ -49,18 +50,19 @@ class Descriptor {
   explicit operator bool() const noexcept { return number_ >= 0; }
   [[nodiscard]] int number() const noexcept { return number_; }
 
-  /// Whether `path` leads to this file now. While it is open, no other can be taken for it.
+  /// Whether `path` leads to this file now. The inode of an open file is not reused, so the answer
+  /// is reliable.
   [[nodiscard]] bool is_at(const std::filesystem::path& path) const noexcept;
 
-  /// Reads at least `needed` of `bytes`, unless the file ends first, and says how many. Returns -1,
-  /// with `errno` set, if the system refuses.
+  /// Reads into `bytes` until at least `needed` have arrived or the file ends, and returns the
+  /// count. Returns -1, with `errno` set, on an error.
   [[nodiscard]] std::int64_t try_read(std::uint64_t offset, std::span<std::byte> bytes,
                                       std::size_t needed) const noexcept;
 
   /// Writes all of `bytes`, or throws `Io`.
   void write(std::uint64_t offset, std::span<const std::byte> bytes) const;
 
-  /// Blocks until what was written would outlast a power cut. Throws `Io`.
+  /// Blocks until the written data would survive a power cut. Throws `Io`.
   void flush() const;
 
  private:

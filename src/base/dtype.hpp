@@ -29,7 +29,7 @@ inline bool is_integer(DType dtype) noexcept {
 /// Whether the elements are plain numbers, which can be cast to any other such dtype.
 inline bool is_castable(DType dtype) noexcept { return kind_of(dtype) < DTypeKind::Packed; }
 
-/// Throws `Unsupported` unless the two are equal or both castable.
+/// Throws `Unsupported` unless the two dtypes are equal or both castable.
 void check_cast(const char* operation, DType from, DType to);
 
 /// Whether casting `from` to `via` and then to `to` always gives what one cast from `from` to `to`

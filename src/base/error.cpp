@@ -15,8 +15,8 @@ std::string to_string(const Error& error) { return to_string(error.code()) + ": 
 namespace detail {
 namespace {
 
-// Made ahead of time, because it is needed when nothing more can be allocated. Never destroyed,
-// because work may still fail while the process exits.
+// This error is made ahead of time, because it is needed when nothing more can be allocated. It is
+// never destroyed, because work may still fail while the process exits.
 const Error* const heap_exhausted =
     new Error(ErrorCode::OutOfMemory, "the process has run out of heap memory");
 

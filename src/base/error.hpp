@@ -22,11 +22,11 @@ template <class... Pieces>
   throw Error(cause.code(), concat(message...), cause.error_number());
 }
 
-/// An error that is kept, and shared by all the work that it spreads to. Null means success.
+/// A stored error, which all the work that inherits it shares. Null means success.
 using Failure = std::shared_ptr<const Error>;
 
-/// The exception being handled, as a failure. What is not an `Error` becomes `OutOfMemory` or
-/// `TaskFailed`.
+/// Returns the exception being handled as a failure. `std::bad_alloc` becomes `OutOfMemory`, and
+/// any other exception that is not an `Error` becomes `TaskFailed`.
 Failure current_failure() noexcept;
 
 /// Calls `function` and returns what it threw, if anything.
@@ -48,7 +48,8 @@ inline void throw_if(const Failure& failure) {
   fail(ErrorCode::InvalidState, type, ": used after it was moved from");
 }
 
-/// Dereferences the state behind a public handle. Throws `InvalidState` if it was moved away.
+/// Dereferences the state behind a public handle. Throws `InvalidState` if the handle was moved
+/// from.
 template <class Pointer>
 auto& alive(const Pointer& state, const char* type) {
   if (!state) fail_moved_from(type);

@@ -11,7 +11,8 @@
 namespace ferry::detail {
 namespace {
 
-/// A thread may be waiting for a kernel that never ends, and must not keep the process alive.
+/// How long exit waits for threads inside a driver. A thread may be waiting for a kernel that never
+/// ends, and must not keep the process alive.
 constexpr std::chrono::milliseconds patience{500};
 
 constinit std::atomic<bool> closed = false;

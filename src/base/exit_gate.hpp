@@ -2,18 +2,20 @@
 
 namespace ferry::detail {
 
-/// Keeps our threads out of the drivers and libcurl while they shut down, when their calls may
-/// crash. Whatever is not yet freed by then is left to the operating system.
+/// Keeps the library's threads out of the drivers and libcurl during process exit, when calls to
+/// them may crash. Whatever has not been freed by then is left to the operating system.
 class ExitGate {
  public:
-  /// Has the gate close at exit. Exit handlers run in reverse, so calling this after a driver has
-  /// started puts ours ahead of its own.
+  /// Registers an exit handler that closes the gate. Exit handlers run in reverse order, so call
+  /// this after starting a driver, and the gate closes before the driver shuts down.
   static void install() noexcept;
 
-  /// Whether exit has gone on without waiting for the threads that are still inside.
+  /// Whether the exit handler has finished waiting, so that exit goes on even if threads are still
+  /// inside a driver.
   [[nodiscard]] static bool is_abandoned() noexcept;
 
-  /// Lets this thread call a driver until the destructor. Throws `DeviceLost` once it has closed.
+  /// Lets this thread call a driver until the object is destroyed. Throws `DeviceLost` if the gate
+  /// has closed.
   ExitGate();
   ExitGate(const ExitGate&) = delete;
   ExitGate& operator=(const ExitGate&) = delete;

@@ -13,14 +13,15 @@
 namespace ferry::detail {
 namespace {
 
-/// An `flock` lasts until every copy of its descriptor is closed, so a forked child closes its own.
-/// The mutex keeps a fork from coming between opening a descriptor and listing it.
+/// The descriptors of all lock files. An `flock` lasts until every copy of its descriptor is
+/// closed, so a forked child closes its copies. The mutex keeps a fork from coming between opening
+/// a descriptor and listing it.
 struct LockFiles {
   std::mutex mutex;
   std::list<Descriptor> descriptors;
 };
 
-/// Never destroyed, because a thread may hold a lock while the process exits.
+/// The list is never destroyed, because a thread may hold a lock while the process exits.
 LockFiles& lock_files() {
   static auto* const files = new LockFiles;
   return *files;
@@ -33,7 +34,8 @@ LockFiles& lock_files() {
                      lock_files().mutex.unlock();
                    });
 
-/// NFS locks only what is open for writing. Elsewhere, reading will do for another user's file.
+/// Tries to open for writing first, because NFS locks only such files. Other file systems also lock
+/// another user's file that can only be read.
 Descriptor open_or_create(const std::filesystem::path& path) {
   constexpr int plainly = O_NOFOLLOW | O_NONBLOCK;
   for (;;) {
@@ -70,7 +72,7 @@ FileLock::FileLock(std::filesystem::path path, const StopToken& stop) : path_(st
       if (stop.stop_requested()) fail(ErrorCode::Cancelled, "cancelled by its stop token");
       std::this_thread::sleep_for(std::chrono::milliseconds(2));
     }
-  } while (!file.is_at(path_));  // The last holder has removed it.
+  } while (!file.is_at(path_));  // Try again if the previous holder has removed the file.
   is_held_ = true;
 }
 

@@ -9,13 +9,13 @@
 
 namespace ferry::detail {
 
-/// A lock among threads and processes, through a file that exists only while it is needed.
+/// A lock among threads and processes. It uses a file, which is removed when the lock is released.
 ///
-/// It ends with the process that took it: a forked child does not share it, and a file that a
-/// killed process left, even another user's, stops nobody.
+/// The lock ends with the process that took it. A forked child does not share it, and a file left
+/// by a killed process, even another user's, blocks nobody.
 class FileLock {
  public:
-  /// Waits for the lock. Throws `Cancelled` if `stop` asks meanwhile.
+  /// Blocks until the lock is free. Throws `Cancelled` if a stop is requested meanwhile.
   FileLock(std::filesystem::path path, const StopToken& stop);
   FileLock(const FileLock&) = delete;
   FileLock& operator=(const FileLock&) = delete;

@@ -17,7 +17,8 @@ struct Dimension {
 
 using Dimensions = SmallVector<Dimension, 4>;
 
-/// The dimensions that have more than one element, innermost first, with neighbours merged.
+/// Returns the dimensions that have more than one element, innermost first, with contiguous
+/// neighbours merged.
 Dimensions merged_dimensions(const Layout& layout) {
   Dimensions merged;
   for (std::size_t axis = layout.shape.rank(); axis-- > 0;) {
@@ -32,7 +33,8 @@ Dimensions merged_dimensions(const Layout& layout) {
   return merged;
 }
 
-/// Visits every position, for interleaved strides that no quick rule decides.
+/// Whether two elements share a position. This visits every element, so it is only for interleaved
+/// strides that no quick rule decides.
 bool visits_twice(std::span<const Dimension> dimensions, std::int64_t span) {
   std::vector<bool> seen(as_size(span));
   std::vector<std::int64_t> index(dimensions.size());
@@ -129,7 +131,7 @@ Layout slice(const char* operation, const Layout& layout, std::int64_t axis,
       distance == 0 || forwards != (step > 0) ? 0 : (distance + (forwards ? -1 : 1)) / step + 1;
   Layout result{Shape(extents), layout.strides, layout.origin};
   if (result.shape.elements() == 0) return result;
-  // Both stay within the bounds of the layout, so neither overflows.
+  // The new origin and stride stay within the layout's bounds, so neither overflows.
   result.origin += first * layout.strides[at];
   if (extents[at] > 1) result.strides[at] *= step;
   return result;
@@ -160,7 +162,7 @@ bool overlaps_itself(const Layout& layout) {
   for (Dimension& dimension : dimensions) dimension.stride = std::abs(dimension.stride);
   std::ranges::sort(dimensions, {}, &Dimension::stride);
 
-  bool nested = true;  // Whether each stride steps over everything inside it.
+  bool nested = true;  // Whether each stride steps over all the dimensions inside it.
   std::int64_t span = 1;
   for (const Dimension& dimension : dimensions) {
     nested = nested && dimension.stride >= span;

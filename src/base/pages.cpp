@@ -11,7 +11,7 @@
 namespace ferry::detail {
 namespace {
 
-/// Gives advice on the pages that `bytes` lie in, and says whether it was taken.
+/// Calls `madvise` on the pages that hold `bytes`, and returns whether it succeeded.
 bool advise(std::span<const std::byte> bytes, int advice) noexcept {
   const std::size_t skew = reinterpret_cast<std::uintptr_t>(bytes.data()) % page_size();
   return madvise(const_cast<std::byte*>(bytes.data()) - skew, skew + bytes.size(), advice) == 0;
@@ -47,7 +47,7 @@ void populate_for_reading(std::span<const std::byte> bytes) noexcept {
 #ifdef MADV_POPULATE_READ
   if (advise(bytes, MADV_POPULATE_READ)) return;
 #endif
-  advise(bytes, MADV_WILLNEED);  // Linux has the other from 5.14.
+  advise(bytes, MADV_WILLNEED);  // Linux has `MADV_POPULATE_READ` only from 5.14.
 }
 
 void unmap_pages(std::byte* pages, std::size_t size) noexcept { munmap(pages, size); }

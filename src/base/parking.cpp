@@ -29,7 +29,7 @@ bool poll_briefly(FunctionRef<bool()> ready) {
   return false;
 }
 
-/// Keys share a few of these, so that what is waited on needs no mutex of its own.
+/// Keys are hashed into a few buckets, so that an awaited object needs no mutex of its own.
 struct alignas(64) Bay {
   std::atomic<int> sleepers = 0;
   std::mutex mutex;
@@ -74,7 +74,8 @@ bool park_until(const void* key, FunctionRef<bool()> ready,
 void unpark_all(const void* key) noexcept {
   Bay& bay = bay_for(key);
   if (bay.sleepers == 0) return;
-  // A sleeper holds the mutex from its last look at the condition until it is asleep.
+  // A sleeper holds the mutex from its last check of the condition until it is asleep. Taking the
+  // mutex here keeps the notification from being lost in between.
   bay.mutex.lock();
   bay.mutex.unlock();
   bay.wake.notify_all();
@@ -85,7 +86,7 @@ void SpinLock::lock_contended() noexcept {
     return !held_.load(std::memory_order_relaxed) &&
            !held_.exchange(true, std::memory_order_acquire);
   };
-  // A holder of lower priority is not helped by yielding, only by sleeping.
+  // Yielding does not let a holder of lower priority run, but sleeping does.
   while (!spin_until(acquired)) std::this_thread::sleep_for(spin_time);
 }
 

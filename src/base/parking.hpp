@@ -10,23 +10,24 @@ namespace ferry::detail {
 
 using Clock = std::chrono::steady_clock;
 
-/// About as long as sleeping and waking take.
+/// How long a thread spins before it sleeps, which is about what sleeping and waking would cost.
 inline constexpr std::chrono::microseconds spin_time(50);
 
-/// Polls `ready` for `spin_time`, and says if it came true.
+/// Polls `ready` for up to `spin_time`, and returns whether it became true.
 bool spin_until(FunctionRef<bool()> ready);
 
-/// Sleeps until `ready` or the deadline, and says if it came true. Whoever makes it true calls
-/// `unpark_all` with the same key afterwards. Both use sequentially consistent atomics.
+/// Sleeps until `ready` is true or the deadline passes, and returns whether it became true. The
+/// thread that makes it true must then call `unpark_all` with the same key. Both threads must use
+/// sequentially consistent atomics for the condition.
 bool park_until(const void* key, FunctionRef<bool()> ready,
                 std::optional<Clock::time_point> deadline = std::nullopt);
 
-/// Wakes the threads parked on `key`. With none, it costs one load. The key is only compared, so
-/// the object there may be gone.
+/// Wakes the threads parked on `key`, and costs one load if there are none. The key is never
+/// dereferenced, so its object may have been destroyed.
 void unpark_all(const void* key) noexcept;
 
 /// A lock for a few instructions' work, where sleeping on a collision would cost far more than the
-/// work. Nothing blocks while holding one.
+/// work. A thread must not block while it holds a spin lock.
 class SpinLock {
  public:
   void lock() noexcept {

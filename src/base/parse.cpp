@@ -36,7 +36,7 @@ std::optional<std::size_t> bytes_in_unit(std::string_view unit) {
   return bytes;
 }
 
-/// Other names than our own, once "float" has become "f", and so on.
+/// Other libraries' names for dtypes, in the form that `abbreviated` gives them.
 constexpr std::array dtype_aliases{
     std::pair{"half"sv, DType::F16},         std::pair{"f"sv, DType::F32},
     std::pair{"double"sv, DType::F64},       std::pair{"f8e4m3fn"sv, DType::F8E4M3},

@@ -6,8 +6,8 @@
 
 namespace ferry::detail {
 
-/// Identifies the process in which an object was made, to tell when it was inherited through
-/// `fork`. An inherited object's threads are gone and its locks may be held for ever.
+/// Identifies the process in which an object was made, to tell whether it was inherited through
+/// `fork`. An inherited object's threads are gone, and its locks may be held for ever.
 class ForkStamp {
  public:
   [[nodiscard]] bool inherited() const noexcept { return forks_ != forks(); }
@@ -43,7 +43,8 @@ class ProcessLocal {
   struct Instance {
     T value;
     ForkStamp fork_stamp;
-    Instance* parents;  // Stays reachable, so that leak checkers pass over it.
+    /// Keeps the parent process's instance reachable, so that leak checkers do not report it.
+    Instance* parents;
   };
 
   std::atomic<Instance*> instance_ = nullptr;

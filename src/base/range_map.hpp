@@ -19,19 +19,20 @@ struct Range {
   [[nodiscard]] bool contains(Range other) const noexcept {
     return begin <= other.begin && other.end <= end;
   }
-  /// What the two have in common, which may be empty.
+  /// Returns the intersection, which may be empty.
   [[nodiscard]] Range operator&(Range other) const noexcept {
     return {std::max(begin, other.begin), std::min(end, other.end)};
   }
-  /// The smallest that contains both, neither of which is empty.
+  /// Returns the smallest range that contains both. Neither may be empty.
   [[nodiscard]] Range operator|(Range other) const noexcept {
     return {std::min(begin, other.begin), std::max(end, other.end)};
   }
   friend bool operator==(Range, Range) = default;
 };
 
-/// Values on disjoint ranges. Changing part of a range splits it, and both parts get its value.
-/// Each call costs a search, plus a step for each range that it meets. No argument is empty.
+/// A map from disjoint ranges to values. Changing part of a range splits it, and both parts get its
+/// value. Each call costs a search, plus a step for each range that it overlaps. A range that is
+/// passed in must not be empty.
 template <class T>
 class RangeMap {
  public:
@@ -78,7 +79,7 @@ class RangeMap {
     spans_.erase(first, last);
   }
 
-  /// Drops, whole, each stored range that overlaps `range` and whose value is `unwanted`.
+  /// Erases all of each stored range that overlaps `range` and whose value is `unwanted`.
   template <class Predicate>
   void erase_if(Range range, Predicate unwanted) noexcept {
     auto span = spans_.upper_bound(range.begin);
@@ -92,9 +93,10 @@ class RangeMap {
     std::uint64_t begin;
     T value;
   };
-  using Spans = std::map<std::uint64_t, Span>;  // By their ends.
+  using Spans = std::map<std::uint64_t, Span>;  // The key is the span's end.
 
-  /// Makes sure that no span crosses `at`, and returns the first one after it.
+  /// Splits the span that crosses `at`, if any, and returns the first span that starts at or after
+  /// `at`.
   typename Spans::iterator split(std::uint64_t at) {
     const auto span = spans_.upper_bound(at);
     if (span != spans_.end() && span->second.begin < at) {
@@ -104,7 +106,7 @@ class RangeMap {
     return span;
   }
 
-  /// The spans inside `range`, once none crosses its ends.
+  /// Splits the spans that cross the ends of `range`, and returns the spans inside it.
   std::pair<typename Spans::iterator, typename Spans::iterator> isolate(Range range) {
     const auto last = split(range.end);
     return {split(range.begin), last};

@@ -12,9 +12,9 @@
 
 namespace ferry::detail {
 
-/// Memory for objects that one thread makes in a stream and another destroys. In `malloc` the two
-/// would fight over a lock for each. Here each thread keeps a list of blocks, and they meet only to
-/// hand over a full one.
+/// An allocator for objects that one thread keeps making and another destroys. With `malloc`, the
+/// two threads would contend for a lock on every object. Here each thread keeps its own list of
+/// free blocks, and takes a lock only to hand over or fetch a full list.
 template <std::size_t Size>
 class Recycler {
  public:
@@ -49,7 +49,7 @@ class Recycler {
   };
   static_assert(Size >= sizeof(Block));
 
-  /// It has no destructor, so that it can still be asked while its thread ends.
+  /// One thread's list. It has no destructor, so that it can still be used while the thread ends.
   struct Local {
     Block* first = nullptr;
     std::size_t count = 0;
@@ -96,7 +96,7 @@ class Recycler {
   }
 };
 
-/// For `std::allocate_shared`, which asks for one object at a time.
+/// An allocator for `std::allocate_shared`, which asks for one object at a time.
 template <class T>
 struct RecyclingAllocator {
   using value_type = T;

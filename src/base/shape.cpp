@@ -16,7 +16,7 @@ void Shape::check() const {
     fail(ErrorCode::InvalidArgument, "Shape: rank ", extents.size(), " is above the limit of ",
          max_rank);
   }
-  // Zeros are passed over so that the strides of an empty tensor cannot overflow either.
+  // Extents of zero are skipped, so that the strides of an empty tensor cannot overflow either.
   std::int64_t product = 1;
   for (const std::int64_t extent : extents) {
     if (extent < 0) {

@@ -26,7 +26,7 @@ std::optional<std::size_t> parse_positive(std::string_view text) {
   return value == 0U ? std::nullopt : value;
 }
 
-/// A word of a cgroup file as a limit. "max", "-1" and a missing file all mean none.
+/// Reads one word of a cgroup file as a limit. "max", "-1" and a missing file all mean no limit.
 std::optional<std::size_t> read_limit(const std::string& file, int word = 0) {
   std::ifstream in(file);
   std::string text;
@@ -34,7 +34,7 @@ std::optional<std::size_t> read_limit(const std::string& file, int word = 0) {
   return in ? parse_positive(text) : std::nullopt;
 }
 
-/// The figure after `label`, in one of Linux's files that list them.
+/// Reads the number after `label` in a file such as /proc/meminfo.
 std::optional<std::size_t> read_figure(const std::string& file, std::string_view label) {
   std::ifstream in(file);
   std::string word;
@@ -44,7 +44,8 @@ std::optional<std::size_t> read_figure(const std::string& file, std::string_view
   return in >> figure ? std::optional(figure) : std::nullopt;
 }
 
-/// Without the page cache, which gives way.
+/// Returns the memory that a cgroup uses. The page cache is left out, because the kernel reclaims
+/// it.
 std::size_t memory_held_by(const std::string& group) {
   const auto figure = [&](const char* label) { return read_figure(group + "/memory.stat", label); };
   if (const auto version_1 = figure("total_rss")) {
@@ -69,7 +70,7 @@ void apply_group(Allowance& allowance, const std::string& group) {
   apply_quota(read_limit(group + "/cpu.cfs_quota_us"), read_limit(group + "/cpu.cfs_period_us"));
 }
 
-/// Process 0 is this one.
+/// Counts the cores on which a process may run. 0 means this process.
 std::size_t affinity_cores([[maybe_unused]] pid_t process = 0) {
 #ifdef __linux__
   cpu_set_t set;
@@ -79,7 +80,8 @@ std::size_t affinity_cores([[maybe_unused]] pid_t process = 0) {
   return std::max(1U, std::thread::hardware_concurrency());
 }
 
-/// A forked worker asks again, because it is often given cores of its own.
+/// The result is cached, but a forked child probes again, because it is often given cores of its
+/// own.
 const Allowance& allowance() {
   struct Probed {
     Allowance value = apply_cgroups(
@@ -89,7 +91,8 @@ const Allowance& allowance() {
   return probed.get().value;
 }
 
-/// The ranks share the cores of their launcher, which may have bound each to its own.
+/// Returns this rank's share of the launcher's cores. The launcher is asked because it may have
+/// bound each rank to fewer cores already.
 std::size_t cores_of_rank() {
   if (local_ranks() == 1) return allowance().cores;
   const std::size_t shared = apply_cgroups({affinity_cores(getppid())}, "/").cores;

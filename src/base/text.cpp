@@ -18,7 +18,7 @@ struct Character {
   std::size_t length;
 };
 
-/// The first character of `text`, if it is well-formed UTF-8.
+/// Decodes the first character of `text`, or returns nothing if it is not well-formed UTF-8.
 std::optional<Character> decode(std::string_view text) {
   const auto lead = static_cast<unsigned char>(text.front());
   const auto length = static_cast<std::size_t>(std::countl_one(lead));
@@ -37,7 +37,7 @@ std::optional<Character> decode(std::string_view text) {
   return Character{code, length};
 }
 
-/// Control characters, line separators and direction overrides.
+/// True for control characters, line separators and direction overrides.
 bool steers_terminal(char32_t code) {
   return code < 0x20 || (code >= 0x7F && code <= 0x9F) || (code >= 0x2028 && code <= 0x202E) ||
          (code >= 0x2066 && code <= 0x2069);
@@ -72,7 +72,8 @@ namespace detail {
 
 std::string concat_pieces(std::initializer_list<Piece> pieces) {
   std::ostringstream out;
-  out.exceptions(std::ios::badbit);  // Or running out of memory would cut the text short.
+  // Otherwise a lack of memory would silently cut the text short.
+  out.exceptions(std::ios::badbit);
   out.imbue(std::locale::classic());
   for (const Piece& piece : pieces) piece.print(out);
   return std::move(out).str();

@@ -48,35 +48,38 @@ std::string concat(const Pieces&... pieces) {
   return concat_pieces({pieces...});
 }
 
-/// The name of an enumerator, given all the names in order.
+/// Returns the name of an enumerator, given all the names in order.
 template <class Enum>
 std::string name_of(Enum value, std::initializer_list<const char*> names) {
   const auto index = static_cast<std::size_t>(value);
   return index < names.size() ? std::data(names)[index] : concat("unknown (", index, ')');
 }
 
-/// A user's text in quotes, safe to print and cut to a length that fits a message.
+/// Returns a user's text in quotes, safe to print and cut to a length that fits a message.
 std::string quote(std::string_view text);
 
-/// The first few in quotes, and how many more there are.
+/// Lists the first few names in quotes, and says how many more there are.
 std::string some_of(std::span<const std::string> names);
 
-/// A JSON string that is also safe to print. Bytes that are not UTF-8 become U+FFFD.
+/// Returns `text` as a JSON string that is also safe to print. Bytes that are not UTF-8 become
+/// U+FFFD.
 std::string json_string(std::string_view text);
 
 bool is_utf8(std::string_view text) noexcept;
 
-/// Without the blanks and line ends around it.
+/// Removes blanks and line ends from both ends.
 std::string_view trimmed(std::string_view text) noexcept;
 
-/// What comes before the first `separator`, and what comes after. With none, all and nothing.
+/// Returns the text before and after the first `separator`. With no separator, the second part is
+/// empty.
 std::pair<std::string_view, std::string_view> split_at(std::string_view text,
                                                        char separator) noexcept;
 
-/// What a person typed, without blanks around it and with its ASCII letters in lower case.
+/// Returns `trimmed(text)` with its ASCII letters in lower case.
 std::string trimmed_lower_case(std::string_view text);
 
-/// Empty unless the text is decimal digits alone, and their number fits.
+/// Parses decimal digits. Returns nothing if the text has any other character, or the number does
+/// not fit.
 template <std::integral Number = std::size_t>
 std::optional<Number> whole_number(std::string_view digits) noexcept {
   Number value = 0;
@@ -86,13 +89,13 @@ std::optional<Number> whole_number(std::string_view digits) noexcept {
   return value;
 }
 
-/// "0x7f00"
+/// Formats as in "0x7f00".
 std::string hex(std::uint64_t number);
 
-/// "[1, -2, 3]"
+/// Formats as in "[1, -2, 3]".
 std::string list(std::span<const std::int64_t> numbers);
 
-/// "f32[4, 8]"
+/// Formats as in "f32[4, 8]".
 std::string tensor_type(DType dtype, const Shape& shape);
 
 }  // namespace ferry::detail

@@ -14,8 +14,8 @@
 namespace ferry::detail {
 namespace {
 
-/// How long the queue must stand still before its threads count as blocked. A thread that waits for
-/// a core, or for Python's lock, usually has it sooner.
+/// If no job is taken from the queue for this long, the running threads count as blocked. A thread
+/// that waits for a core, or for Python's lock, usually gets it sooner.
 constexpr std::chrono::milliseconds stall_time(10);
 
 thread_local const Job* current_job = nullptr;
@@ -34,8 +34,8 @@ void name_this_thread(const char* name) noexcept {
 #endif
 }
 
-/// The shared state of a `parallel_for`. A helper that starts late finds nothing left to do, so
-/// the caller waits only for calls in progress, never for a place in the queue.
+/// The shared state of a `parallel_for`. A helper that starts late finds nothing left to do, so the
+/// caller waits only for calls in progress, never for a queued helper.
 class Loop {
  public:
   Loop(std::size_t count, FunctionRef<void(std::size_t)> body) : count_(count), body_(body) {}
@@ -110,7 +110,7 @@ void ThreadPool::parallel_for(std::size_t count, std::size_t width,
   const bool may_exceed_step = helpers > 0 && step_ < most_threads_;
   if (may_exceed_step) helpers_ += helpers;
   if (helpers > 0) {
-    // Short of memory or threads, the loop still runs, with less help.
+    // If memory or threads run short, the loop still runs, with fewer helpers.
     attempt([&] {
       start();
       loop = std::make_shared<Loop>(count, body);
@@ -141,7 +141,8 @@ bool ThreadPool::assist_until(const Job& job, FunctionRef<bool()> done) noexcept
       --searching_;
     }
     if (head_ == nullptr || head_->serves_ != &job) {
-      recruit(std::move(lock));  // Whoever posted may have counted on this thread.
+      // This thread counted as searching, so a job may have been posted without waking another.
+      recruit(std::move(lock));
       return spin_until(done);
     }
     Job* part = pop();
@@ -152,15 +153,16 @@ bool ThreadPool::assist_until(const Job& job, FunctionRef<bool()> done) noexcept
   }
 }
 
-/// The caller has the lock, and the queue is not empty.
+/// The caller holds the lock, and the queue is not empty.
 Job* ThreadPool::pop() noexcept {
   queued_.store(queued_ - 1, std::memory_order_relaxed);
   ++taken_;
   return std::exchange(head_, head_->next_);
 }
 
-// Sleepers are woken for every job that lacks a taker. New threads are started one at a time, each
-// by the one before, so a burst of short jobs starts few while blocked jobs each get their own.
+// Finds a thread for a queued job that no searching thread will take. A sleeper is woken for every
+// such job. New threads are started one at a time, each by the one before, so a burst of short jobs
+// starts few threads while blocked jobs each get their own.
 void ThreadPool::recruit(std::unique_lock<SpinLock> lock) noexcept {
   if (queued_.load(std::memory_order_relaxed) <= searching_) return;
   if (asleep_ > 0) {
@@ -175,7 +177,7 @@ void ThreadPool::recruit(std::unique_lock<SpinLock> lock) noexcept {
     return;
   }
   if (searching_ > 0 || threads_ >= most_threads_) return;
-  // If the system refuses a thread, the job waits for one that is now busy.
+  // If the system refuses a new thread, the job waits for a busy thread.
   if (threads_ < allowed_ + helpers_) {
     ++threads_;
     ++searching_;
@@ -189,7 +191,8 @@ void ThreadPool::recruit(std::unique_lock<SpinLock> lock) noexcept {
   }
 }
 
-/// Runs while jobs are queued and no more threads are allowed. Allows more if no job is taken.
+/// Runs on its own thread while jobs are queued and the pool is at its present limit. Raises the
+/// limit if no job is taken for `stall_time`.
 void ThreadPool::watch() noexcept {
   name_this_thread(name_);
   std::unique_lock lock(lock_);
@@ -205,7 +208,8 @@ void ThreadPool::watch() noexcept {
   recruit(std::move(lock));
 }
 
-/// Starts a thread that has been counted already, or takes it out of the counts again.
+/// Starts a thread that the caller has already counted. On failure, undoes the counts and returns
+/// false.
 bool ThreadPool::spawn() noexcept {
   if (!attempt([this] { std::thread(&ThreadPool::work, this).detach(); })) return true;
   const std::lock_guard lock(lock_);

@@ -33,9 +33,10 @@ std::vector<ThreadId> other_threads() {
   return threads;
 }
 
-// A thread's CPU clock counts nanoseconds, so it moves between any two readings while it runs.
+// A thread's CPU clock counts nanoseconds, so two readings always differ while the thread runs.
 ThreadState state_of(ThreadId thread) noexcept {
-  // The kernel's number for that clock. `pthread_getcpuclockid` is undefined once a thread is gone.
+  // This builds the kernel's id for that clock. `pthread_getcpuclockid` would be undefined
+  // behaviour once the thread is gone.
   constexpr unsigned scheduler_time_of_a_thread = 6;
   const auto clock =
       static_cast<clockid_t>(~static_cast<unsigned>(thread) << 3U | scheduler_time_of_a_thread);

@@ -6,7 +6,8 @@
 
 #include <sys/types.h>
 
-/// The threads of this process as Linux sees them, whoever started them. Only Linux has these.
+/// Queries about all the threads of this process, whoever started them. They are defined only on
+/// Linux.
 namespace ferry::detail {
 
 using ThreadId = pid_t;
@@ -19,10 +20,10 @@ enum class ThreadState : std::uint8_t {
 
 ThreadId this_thread_id() noexcept;
 
-/// Makes no system call after a thread's first.
+/// Only a thread's first call makes a system call.
 bool is_main_thread() noexcept;
 
-/// All but the caller. Empty if the system does not say.
+/// Returns every thread but the caller, or nothing if the system does not list them.
 std::vector<ThreadId> other_threads();
 
 /// Takes under a microsecond.
@@ -30,8 +31,8 @@ ThreadState state_of(ThreadId thread) noexcept;
 
 std::string name_of_thread(ThreadId thread);
 
-/// Whether the process came from `fork` with no `exec` since, or the system does not say. Unlike
-/// `ForkStamp`, it also knows of a fork before the library was loaded.
+/// True if the process came from `fork` with no `exec` since, or if the system does not say. Unlike
+/// `ForkStamp`, this also detects a fork from before the library was loaded.
 bool is_forked_child();
 
 }  // namespace ferry::detail

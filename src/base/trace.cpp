@@ -23,10 +23,12 @@ std::atomic<bool> recording = false;
 
 namespace {
 
-/// Viewers take a thread with the number of a process for its main one.
+/// Track ids start here, because viewers treat a thread whose id equals its process's as the main
+/// thread.
 constexpr std::size_t first_track = 1000;
 
-/// A file in the Trace Event format. Its processes are our groups, and its threads our tracks.
+/// A file in the Trace Event format. Each group of tracks appears as a process, and each track as a
+/// thread.
 class TraceFile {
  public:
   explicit TraceFile(const std::filesystem::path& path) {
@@ -39,7 +41,7 @@ class TraceFile {
     if (!file_) fail_to("create the trace", path);
   }
 
-  /// The members that put an event on a track.
+  /// Returns the JSON members that put an event on `track`, and names the track on first use.
   std::string on(const Track& track) {
     const std::size_t group = number_of(track.group);
     const auto [entry, fresh] = tracks_.try_emplace({group, track.number}, tracks_.size() + 1);
@@ -57,7 +59,7 @@ class TraceFile {
     return entry->second;
   }
 
-  /// In microseconds.
+  /// Formats a duration in microseconds.
   static std::string length(Clock::duration time) {
     const auto nanoseconds = std::max<std::int64_t>(std::chrono::nanoseconds(time).count(), 0);
     return concat(nanoseconds / 1000, '.', std::to_string(1000 + nanoseconds % 1000).substr(1));
@@ -106,7 +108,7 @@ struct Recorder {
   std::optional<TraceFile> file;
 };
 
-/// A forked child's has no file, so the child leaves its parent's trace alone.
+/// A forked child gets a recorder with no file, so it leaves its parent's trace alone.
 Recorder& recorder() {
   static constinit ProcessLocal<Recorder> instance;
   return instance.get();
@@ -121,12 +123,12 @@ void record(FunctionRef<void(TraceFile&)> add) noexcept {
   });
 }
 
-/// Where there is no caller to throw to.
+/// Prints an error that there is no caller to throw to.
 void report(const Failure& failure) noexcept {
   if (failure) static_cast<void>(std::fprintf(stderr, "ferry: %s\n", failure->what()));
 }
 
-/// Starts the trace that the environment asks for, and finishes any at exit.
+/// Starts the trace that `FERRY_TRACE` asks for, and finishes any trace at exit.
 const struct WholeRun {
   WholeRun() noexcept {
     const char* const variable = std::getenv("FERRY_TRACE");

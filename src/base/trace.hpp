@@ -7,13 +7,13 @@
 
 #include "base/parking.hpp"
 
-/// Records in the trace, if there is one. Nothing here throws: what cannot be recorded is reported
-/// by `stop_trace`.
+/// Adds events to the trace, if one is being recorded. The recording functions never throw:
+/// `stop_trace` reports their errors.
 namespace ferry::detail::trace {
 
 extern std::atomic<bool> recording;
 
-/// Callers ask this first, and it is all that tracing costs while it is off.
+/// Callers check this first, so it is all that tracing costs while it is off.
 inline bool is_on() noexcept { return recording.load(std::memory_order_relaxed); }
 
 /// A row of the timeline, such as stream 3 of "cuda:0".
@@ -42,11 +42,11 @@ class Arguments {
 void slice(const Track& track, std::string_view name, Clock::time_point begin,
            Clock::time_point end, const Arguments& arguments) noexcept;
 
-/// An arrow between the slices that are at those times.
+/// Draws an arrow from the slice on `from` at the time `leaves` to the slice on `to` at `arrives`.
 void arrow(const Track& from, Clock::time_point leaves, const Track& to,
            Clock::time_point arrives) noexcept;
 
-/// What a pool has now.
+/// Records a pool's present numbers of active and cached bytes.
 void occupancy(std::string_view pool, std::size_t active, std::size_t cached) noexcept;
 
 }  // namespace ferry::detail::trace

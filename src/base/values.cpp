@@ -1,4 +1,4 @@
-// The names of the plain public values.
+// `version`, and `to_string` for the plain public values.
 
 #include <array>
 

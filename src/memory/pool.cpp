@@ -19,28 +19,32 @@ namespace {
 
 constexpr std::size_t largest_small_block = 256 * KiB;
 constexpr std::size_t small_slab_size = 2 * MiB;
-/// A block keeps its whole slab alive. So an idle slab is not split if what is left would be this
-/// many times the block, or a large share of the limit.
+/// A block keeps its whole slab alive. So an idle slab is not split if the remainder would be over
+/// this many times the block, or over an eighth of the limit.
 constexpr std::size_t largest_split_ratio = 64;
-/// Where the device rounds slabs up, at most this fraction of one is left over by its blocks.
+/// On a device that rounds slabs up, a new slab is sized so that its blocks leave at most this
+/// fraction of it unused.
 constexpr std::size_t leftover_share = 32;
-/// There, a new slab also adds at least this fraction to the pool, so that slabs come to be large
-/// beside blocks of any mix of sizes.
+/// On such a device, a new slab also adds at least this fraction to the pool. So slabs become large
+/// compared with blocks, whatever the mix of sizes.
 constexpr std::size_t growth_share = 64;
-/// But that takes it to no more than this many blocks, since any one of them keeps it all.
+/// `growth_share` makes a slab no larger than this many blocks, because any one block keeps the
+/// whole slab alive.
 constexpr std::size_t most_blocks_for_growth = 16;
-/// A user's allocator has a cache of its own, from which the rest of the engine gains too.
+/// A user's allocator has its own cache, which the rest of their program can use too, so the pool
+/// caches little.
 constexpr std::size_t cache_beside_allocator = 32 * MiB;
-/// How many blocks that may be too badly aligned are tried before one that is sure to fit.
+/// How many free segments, which may be too badly aligned, are tried before a segment that is sure
+/// to fit.
 constexpr int alignment_tries = 8;
 
-/// The bytes from `offset` to the next aligned address.
+/// Returns the distance from `offset` to the next aligned address.
 std::size_t padding(const backend::Allocation& slab, std::size_t offset, std::size_t alignment) {
   const void* base = slab.host ? slab.host : slab.address;
   return -(reinterpret_cast<std::uintptr_t>(base) + offset) & (alignment - 1);
 }
 
-/// Lets AddressSanitizer see through the pool.
+/// Tells AddressSanitizer which bytes of a slab are in use.
 void set_accessible([[maybe_unused]] const backend::Allocation& slab,
                     [[maybe_unused]] std::size_t offset, [[maybe_unused]] std::size_t size,
                     bool accessible) noexcept {
@@ -94,7 +98,7 @@ Pool::Block Pool::Arena::grow(std::size_t size, std::size_t slab_size) {
   if (pool_.set_aside(wanted, gaps_)) {
     if (auto block = pool_.reuse(request, gaps_, SIZE_MAX)) return std::move(*block);
   }
-  // The pool's cache stays, because giving it back may wait for the whole device.
+  // `Quick` keeps the pool's cache, because freeing it may wait for the whole device.
   return pool_.grow(lock, request, wanted, Policy::Quick);
 }
 
@@ -136,7 +140,8 @@ void Pool::set_limit(std::size_t bytes) {
 
 void Pool::set_allocator(std::shared_ptr<DeviceAllocator> allocator) {
   Lock lock(mutex_);
-  // Destroyed outside the lock, since it may hold the last reference to the user's object.
+  // `earlier` is destroyed outside the lock, because it may hold the last reference to the user's
+  // allocator.
   const SlabSource earlier = std::exchange(source_, source_.with(std::move(allocator)));
   reclaim([this](const Slab& slab) { return slab.source != source_; });
   const Slabs evicted = evict_down_to(0);
@@ -167,7 +172,8 @@ std::size_t Pool::usable_bytes() const {
   return limit ? *limit - std::min(*limit, stats_.active_bytes) : stats_.limit_bytes;
 }
 
-// It is only reported. The device itself refuses what it does not have, and is never out of date.
+// This limit is reported but not enforced. The figure may be out of date, and the device itself
+// refuses what it does not have.
 std::optional<std::size_t> Pool::following_limit() const {
   Lock lock(mutex_);
   if (limit_is_set_) return std::nullopt;
@@ -205,7 +211,7 @@ bool Pool::is_of_arena(const Slab& slab) const noexcept {
 
 std::optional<Pool::Block> Pool::reuse(const Request& request, FreeIndex& index,
                                        std::size_t largest_idle) {
-  // After the limit has been lowered, the gaps in busy slabs may lie beyond it.
+  // After the limit has been lowered, filling a gap in a busy slab could exceed it.
   if (stats_.active_bytes + request.size > stats_.limit_bytes) return std::nullopt;
 
   const auto fits = [&request](const Segment& segment) {
@@ -241,7 +247,7 @@ std::size_t Pool::least_slab(const Request& request) const noexcept {
   return round_up(request.size + slab_padding, slab_unit());
 }
 
-/// What a new slab should be, if there is room: one that more blocks of this size would fill.
+/// Returns the ideal size of a new slab, which further blocks of the requested size would fill.
 std::size_t Pool::best_slab(const Request& request) const noexcept {
   const std::size_t least = least_slab(request);
   if (request.index == &exclusive_) return least;
@@ -261,7 +267,7 @@ Pool::Block Pool::grow(Lock& lock, const Request& request, std::size_t wanted, P
   const std::size_t busy_bytes = reserved_bytes_ - idle_bytes_;
   const std::size_t room = stats_.limit_bytes - std::min(stats_.limit_bytes, busy_bytes);
   if (least > room) {
-    // At the limit, any gap in a busy slab will do.
+    // The pool is at its limit, so a gap in a busy slab of either size class is acceptable.
     for (FreeIndex* index : {&small_, &large_}) {
       if (auto block = reuse(request, *index, 0)) return std::move(*block);
     }
@@ -269,7 +275,7 @@ Pool::Block Pool::grow(Lock& lock, const Request& request, std::size_t wanted, P
     trim();
     refuse(request.size, "the pool is at its limit");
   }
-  // Slabs for one size of block must leave room under the limit for the others.
+  // A slab for one size of block must leave room under the limit for other sizes.
   const bool for_arena = request.index != &small_ && request.index != &large_;
   const std::size_t most = std::min(for_arena ? room : room / 4, options_.largest_slab);
   std::size_t size = round_up(wanted, slab_unit());
@@ -301,7 +307,8 @@ Pool::Block Pool::grow(Lock& lock, const Request& request, std::size_t wanted, P
   return carve(whole, request);
 }
 
-/// Gets the slab its memory. If the device is short, the cache goes, and then the slab shrinks.
+/// Allocates the slab's memory. If the device is short of memory, this first frees the cache, and
+/// then halves the slab down to `least`.
 void Pool::fill_slab(Slab& slab, const Request& request, std::size_t least) {
   for (bool trimmed = false;; trimmed = true) {
     const Failure failure = attempt([&] { slab.allocation = slab.source.allocate(slab.size); });
@@ -386,7 +393,8 @@ void Pool::list_as_free(Segments::iterator segment) noexcept {
   FreeIndex& index = *segment->slab->index;
   segment->node.key() = segment->size;
   segment->node.mapped() = segment;
-  // First among its equals: the block freed last is the likeliest to be in the cache.
+  // The segment goes first among those of its size, because the block freed last is the likeliest
+  // to be in the processor's cache.
   segment->position = index.insert(index.lower_bound(segment->size), std::move(segment->node));
 }
 
@@ -402,14 +410,15 @@ void Pool::relist(Slab& slab, FreeIndex& index) noexcept {
 }
 
 void Pool::make_idle(Slabs::iterator slab) noexcept {
-  // A slab that will not be cached goes first, instead of pushing all the others out.
+  // A slab that cannot stay cached goes to the front, so that evicting it does not push out all the
+  // others.
   const bool goes_first = slab->size > cache_limit() || slab->index == &retired_;
   idle_.splice(goes_first ? idle_.begin() : idle_.end(), busy_, slab);
   idle_bytes_ += slab->size;
 }
 
-/// Gives an arena an idle slab of that size, such as an earlier arena's. Says whether there was
-/// one.
+/// Gives an arena an idle slab of exactly `size` bytes, such as an earlier arena's. Returns false
+/// if there is none.
 bool Pool::set_aside(std::size_t size, FreeIndex& arena) noexcept {
   const auto slab = std::ranges::find(idle_, size, &Slab::size);
   if (slab == idle_.end()) return false;
@@ -419,7 +428,8 @@ bool Pool::set_aside(std::size_t size, FreeIndex& arena) noexcept {
   return true;
 }
 
-/// Takes the chosen busy slabs away from whatever they were set aside for.
+/// Moves the chosen busy slabs to the index of large blocks, or retires them if their source has
+/// been replaced. Those that are unused become idle.
 template <class Predicate>
 void Pool::reclaim(Predicate chosen) noexcept {
   for (auto next = busy_.begin(); next != busy_.end();) {
@@ -435,12 +445,13 @@ std::size_t Pool::cache_limit() const noexcept {
                   source_.has_allocator() ? cache_beside_allocator : SIZE_MAX);
 }
 
-/// Takes out idle slabs until the cache is within its limit, and `room` more bytes within the
-/// pool's.
+/// Removes idle slabs until the cache is within its limit and `room` more bytes fit under the
+/// pool's limit. The caller frees the returned slabs after unlocking.
 Pool::Slabs Pool::evict(std::size_t room, Policy policy) noexcept {
   const std::size_t needed = reserved_bytes_ - idle_bytes_ + room;
   const std::size_t spare = stats_.limit_bytes - std::min(stats_.limit_bytes, needed);
-  // A few idle slabs of each size spare blocks of several sizes from taking fresh memory in turn.
+  // Even `Frugal` keeps some idle slabs. Otherwise blocks of several sizes would evict each other's
+  // slabs in turn, and each would take fresh memory.
   const std::size_t worth_keeping =
       policy == Policy::Frugal ? std::max(needed / 8, idle_bytes_ - std::min(room, idle_bytes_))
                                : cache_limit();

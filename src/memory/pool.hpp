@@ -17,14 +17,16 @@
 
 namespace ferry::detail {
 
-/// Divides a back end's allocations (slabs) among buffers, by best fit, and merges what comes back.
-/// A block never spans two slabs. Slabs are never allocated or freed under the pool's lock.
+/// Divides a back end's allocations (*slabs*) into blocks by best fit, and merges neighbouring
+/// blocks when they are returned. A block never spans two slabs. A slab is *idle* if it holds no
+/// block and belongs to no arena, and the idle slabs are the pool's cache. Slabs are never
+/// allocated or freed under the pool's lock.
 class Pool {
   struct Slab;
   struct Segment;
   using Slabs = std::list<Slab>;
   using Segments = std::list<Segment>;
-  using FreeIndex = std::multimap<std::size_t, Segments::iterator>;  // By size.
+  using FreeIndex = std::multimap<std::size_t, Segments::iterator>;  // Free segments, by size.
 
  public:
   struct Options {
@@ -33,16 +35,21 @@ class Pool {
     std::size_t granule;         ///< Blocks are multiples of this, and aligned to it.
     std::size_t slab_alignment;  ///< Slabs are multiples of this, and aligned to it.
     std::size_t largest_slab;
-    std::size_t limit;        ///< On all slabs together.
-    std::size_t cache_limit;  ///< On the slabs that nothing uses.
-    /// What the device rounds a slab up to. If it is above 1, large blocks share slabs too.
+    std::size_t limit;        ///< The most bytes in all slabs together.
+    std::size_t cache_limit;  ///< The most bytes in idle slabs.
+    /// The device rounds each slab up to a multiple of this. If it is above 1, large blocks share
+    /// slabs too.
     std::size_t granularity = 1;
   };
 
   enum class Policy : std::uint8_t {
-    Quick,      ///< Splits any idle slab that is not far too large, and leaves the others cached.
-    Frugal,     ///< Splits none, and grows only while at most a ninth is idle: for budgets.
-    Exclusive,  ///< No other block lies in its slab.
+    /// Splits any idle slab that is not far too large, and leaves the others cached.
+    Quick,
+    /// For memory under a budget. Reuses only an idle slab of nearly the right size, and adds to
+    /// the pool's total only while at most a ninth of it is idle.
+    Frugal,
+    /// Gives the block a slab to itself.
+    Exclusive,
   };
 
   /// Memory that returns to its pool when destroyed.
@@ -64,8 +71,8 @@ class Pool {
     Segments::iterator segment_;
   };
 
-  /// Slabs that are set aside for one owner. They stay when they fall idle, until the pool is
-  /// trimmed or this is destroyed. Its blocks may outlive it.
+  /// Slabs that are set aside for one owner. Unused slabs stay in the arena until the pool is
+  /// trimmed or the arena is destroyed. Blocks may outlive their arena.
   class Arena {
    public:
     explicit Arena(Pool& pool) noexcept : pool_(pool) {}
@@ -73,13 +80,13 @@ class Pool {
     Arena& operator=(const Arena&) = delete;
     ~Arena();
 
-    /// Empty if no gap in its slabs is large enough.
+    /// Returns a block from the arena's present slabs, or nothing if no gap is large enough.
     std::optional<Block> reuse(std::size_t size);
-    /// Carves the block from a new slab, which is of about `slab_size` if that much can be had.
-    /// Throws as `Pool::allocate` does.
+    /// Adds a slab to the arena, and returns a block from it. The slab has about `slab_size` bytes
+    /// if that much can be had. Throws as `Pool::allocate` does.
     Block grow(std::size_t size, std::size_t slab_size);
 
-    /// The size of its slabs together.
+    /// Returns the total size of the arena's slabs.
     [[nodiscard]] std::size_t capacity() const;
 
    private:
@@ -90,23 +97,24 @@ class Pool {
   Pool(backend::Backend& backend, Options options);
   Pool(const Pool&) = delete;
   Pool& operator=(const Pool&) = delete;
-  /// Every block has been returned.
+  /// Every block must have been returned.
   ~Pool();
 
-  /// At least `size` bytes, which is not 0. Throws `OutOfMemory` once giving the cache back has not
-  /// helped.
+  /// Returns a block of at least `size` bytes, which must not be 0. Throws `OutOfMemory` if freeing
+  /// the cache does not make room.
   Block allocate(std::size_t size, std::size_t alignment = 1, Policy policy = Policy::Quick);
 
   void set_limit(std::size_t bytes);
-  /// Takes new slabs from `allocator`, or from the back end if it is null. The gaps in the present
-  /// ones are not used again.
+  /// Takes new slabs from `allocator`, or from the back end if that is null. Gaps in the present
+  /// slabs are not used again.
   void set_allocator(std::shared_ptr<DeviceAllocator> allocator);
   /// Frees the slabs that nothing uses.
   void trim() noexcept;
 
-  /// It may ask the device what is free.
+  /// May ask the device how much memory is free.
   [[nodiscard]] MemoryStats stats() const;
-  /// The limit, less the active bytes if it follows the memory that is free.
+  /// Returns the limit. If the limit is derived from the device's free memory, the active bytes are
+  /// subtracted.
   [[nodiscard]] std::size_t usable_bytes() const;
 
  private:
@@ -114,7 +122,7 @@ class Pool {
     Slabs::iterator slab;
     std::size_t offset;
     std::size_t size;
-    /// A segment in use holds its own node of the index, so that returning it cannot fail.
+    /// A segment in use holds its own node for the index, so that returning it never allocates.
     FreeIndex::node_type node;
     FreeIndex::iterator position;
 
@@ -125,7 +133,7 @@ class Pool {
     SlabSource source;
     backend::Allocation allocation;
     std::size_t size;
-    FreeIndex* index;   // Where its free segments are listed.
+    FreeIndex* index;   // The index that lists the slab's free segments.
     Segments segments;  // In address order.
 
     [[nodiscard]] bool is_unused() const noexcept {
@@ -136,8 +144,8 @@ class Pool {
   struct Request {
     std::size_t size;
     std::size_t alignment;
-    std::size_t padded_size;  // Enough at any granule's alignment.
-    FreeIndex* index;         // Of the slabs that are meant for it.
+    std::size_t padded_size;  // Large enough wherever a segment starts.
+    FreeIndex* index;         // The index of the slabs that serve this request.
   };
 
   using Lock = std::unique_lock<std::mutex>;
@@ -169,7 +177,8 @@ class Pool {
   Slabs evict_down_to(std::size_t idle_bytes) noexcept;
   static void free_slabs(const Slabs& slabs) noexcept;
 
-  /// The limit that follows the memory that is free, unless one was set or that is not known.
+  /// Returns the limit that results from the device's free memory. Empty if the user has set a
+  /// limit, or the free memory is unknown.
   [[nodiscard]] std::optional<std::size_t> following_limit() const;
   void trace_occupancy() const noexcept;
   [[noreturn]] void refuse(std::size_t size, const std::string& reason) const;
@@ -179,13 +188,14 @@ class Pool {
 
   mutable std::mutex mutex_;  // Guards everything below.
   SlabSource source_;
-  Slabs busy_;  // An arena's count as busy, used or not.
-  Slabs idle_;  // The longest idle first.
-  // Small blocks have slabs of their own, so that one of them cannot keep a large slab alive.
+  Slabs busy_;  // An arena's slabs count as busy, even when they are unused.
+  Slabs idle_;  // The slab to evict next comes first.
+  // Small blocks have slabs of their own, so that a small block cannot keep a large slab alive.
   FreeIndex small_;
   FreeIndex large_;
   FreeIndex exclusive_;
-  FreeIndex retired_;  // Of slabs from an earlier source, which go as soon as they are unused.
+  /// For slabs from an earlier source, which are freed as soon as they are unused.
+  FreeIndex retired_;
   bool limit_is_set_ = false;
   std::size_t reserved_bytes_ = 0;
   std::size_t idle_bytes_ = 0;

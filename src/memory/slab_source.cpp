@@ -60,7 +60,7 @@ void SlabSource::free(const backend::Allocation& allocation) const noexcept {
 
 std::optional<std::size_t> SlabSource::free_bytes() const noexcept {
   std::optional<std::size_t> bytes;
-  // Statistics are wanted most when something has gone wrong, so they outlast a lost device.
+  // Errors are ignored, so that statistics still work after the device has been lost.
   attempt([&] {
     if (allocator_) {
       bytes = allocator_->free_bytes();

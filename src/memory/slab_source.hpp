@@ -25,7 +25,7 @@ class SlabSource {
   [[nodiscard]] backend::Allocation allocate(std::size_t size) const;
   void free(const backend::Allocation& allocation) const noexcept;
 
-  /// How much more could be allocated, if that is known.
+  /// Returns how many more bytes could be allocated, if that is known.
   [[nodiscard]] std::optional<std::size_t> free_bytes() const noexcept;
 
   friend bool operator==(const SlabSource&, const SlabSource&) = default;

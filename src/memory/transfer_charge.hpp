@@ -6,7 +6,7 @@
 
 namespace ferry::detail {
 
-/// Counts a transfer buffer in the statistics of its kind, for as long as it lives.
+/// Counts a transfer buffer in the statistics of its kind, for the lifetime of this object.
 class TransferCharge {
  public:
   TransferCharge(HostTransferStorageKind kind, std::size_t capacity) noexcept;

@@ -11,7 +11,9 @@ namespace ferry::detail {
 namespace {
 
 struct AddressMap {
-  std::mutex mutex;  // Guards `spaces`. No listed tracker may be destroyed while it is held.
+  // Guards `spaces`. A tracker's destructor takes this lock, so no tracker in the map may be
+  // destroyed while it is held.
+  std::mutex mutex;
   std::map<AddressSpace, RangeMap<std::weak_ptr<Tracker>>> spaces;
 };
 
@@ -20,7 +22,7 @@ AddressMap& address_map() {
   return map.get();
 }
 
-/// A tracker that takes itself off the map.
+/// A tracker whose destructor removes it from the map.
 struct ListableTracker final : Tracker {
   ListableTracker(AddressSpace its_space, Range its_extent, bool is_pooled) noexcept
       : space(its_space), may_grow(!is_pooled), extent(its_extent) {}
@@ -38,8 +40,8 @@ struct ListableTracker final : Tracker {
   }
 
   const AddressSpace space;
-  const bool may_grow;                                 // Beside a pool's block are other blocks.
-  Range extent;                                        // Guarded by the map's mutex.
+  const bool may_grow;  // False for a pool's block, whose neighbours are other blocks.
+  Range extent;         // Guarded by the map's mutex.
   std::atomic<const AddressMap*> listed_in = nullptr;  // A forked child has a map of its own.
 };
 
@@ -71,7 +73,7 @@ void publish(const std::shared_ptr<Tracker>& tracker) {
 }
 
 Trackers listed_trackers(AddressSpace space, Range range) {
-  Trackers trackers;  // Outlives the lock.
+  Trackers trackers;  // Declared before the lock, because a tracker's destructor locks too.
   AddressMap& map = address_map();
   const std::lock_guard lock(map.mutex);
   const auto entries = map.spaces.find(space);
@@ -80,13 +82,13 @@ Trackers listed_trackers(AddressSpace space, Range range) {
 }
 
 Trackers trackers_for(AddressSpace space, Range range) {
-  Trackers trackers;  // Outlives the lock.
+  Trackers trackers;  // Declared before the lock, because a tracker's destructor locks too.
   AddressMap& map = address_map();
   const std::lock_guard lock(map.mutex);
   auto& entries = map.spaces[space];
   collect(entries, range, trackers);
 
-  const std::size_t found = trackers.size();  // Filling a gap may add to them.
+  const std::size_t found = trackers.size();  // Filling a gap may append more trackers.
   const auto try_to_grow = [&](TrackedRange& neighbour, Range gap) {
     ListableTracker& tracker = listable(neighbour.tracker);
     if (!tracker.may_grow) return false;

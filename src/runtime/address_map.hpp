@@ -8,36 +8,39 @@
 #include "base/range_map.hpp"
 #include "runtime/tracker.hpp"
 
-/// Finds the trackers of memory that is known by address, so that all views of it meet. It is
-/// consulted when a view of foreign memory is made, never when one is used.
+/// A process-wide map from addresses to trackers, which makes all views of the same memory share
+/// their trackers. The map is consulted when a view of foreign memory is made, never when a view is
+/// used.
 namespace ferry::detail {
 
-/// Addresses are comparable within one space: the host's, a device's, or an opaque handle's.
+/// Identifies a set of addresses that can be compared with each other: those of the host, of one
+/// device, or within one opaque handle.
 using AddressSpace = std::uint64_t;
 inline constexpr AddressSpace host_space = 0;
 
-/// A tracker, and the addresses for which it is to be asked.
+/// A tracker, and the addresses that it covers.
 struct TrackedRange {
   Range addresses;
   std::shared_ptr<Tracker> tracker;
 };
 
-/// In address order, and disjoint.
+/// The ranges are disjoint and in address order.
 using Trackers = SmallVector<TrackedRange, 1>;
 
-/// A tracker for memory fresh from a pool. Nobody else can know the address yet, so it is not
-/// listed until `publish`.
+/// Makes a tracker for memory fresh from a pool. The user cannot know the address yet, so the
+/// tracker stays out of the map until `publish`.
 TrackedRange make_tracker(AddressSpace space, Range extent);
 
-/// Lists a tracker from `make_tracker`. Any that it overlaps are left from an earlier use of the
-/// addresses, and are forgotten.
+/// Adds a tracker from `make_tracker` to the map. Entries that overlap it are left from an earlier
+/// use of the addresses, and are removed.
 void publish(const std::shared_ptr<Tracker>& tracker);
 
-/// The listed trackers' parts of `range`.
+/// Returns the trackers in the map that overlap `range`, each clipped to `range`.
 Trackers listed_trackers(AddressSpace space, Range range);
 
-/// The same, with no gaps. A tracker from an earlier call grows over a gap beside it, so that
-/// overlapping views of one array share one tracker. Two that exist already are never merged.
+/// Returns trackers that cover all of `range`, and makes new ones where needed. A tracker from an
+/// earlier call grows over a gap beside it, so that overlapping views of one array share one
+/// tracker. Two existing trackers are never merged.
 Trackers trackers_for(AddressSpace space, Range range);
 
 }  // namespace ferry::detail

@@ -18,7 +18,7 @@ using namespace detail;
 
 namespace {
 
-/// Opens a driver's devices in turn, until `enough` says so.
+/// Opens a driver's devices in turn, and stops at the first for which `enough` returns true.
 BackendStatus probe(DriverEntry& entry, FunctionRef<bool(const Device&)> enough) {
   BackendStatus status{entry.name()};
   const auto note = [&](const Failure& failure) {
@@ -44,7 +44,8 @@ std::optional<Device> search_for_accelerator(const std::vector<DriverEntry*>& ca
   return std::nullopt;
 }
 
-/// The search is repeated only if it found nothing and a driver has been registered since.
+/// Returns the first hardware accelerator. The result is cached, and the search is repeated only if
+/// it found nothing and a driver has been registered since.
 std::optional<Device> first_accelerator() {
   struct Search {
     std::mutex mutex;
@@ -152,7 +153,8 @@ std::string_view simd_level() noexcept { return kernels::simd_level(); }
 std::string_view simd_warning() noexcept {
 #ifdef __x86_64__
   __builtin_cpu_init();
-  if (!__builtin_cpu_supports("avx2")) return {};  // No build would be faster here.
+  // Without AVX2, a build with SIMD kernels would be no faster.
+  if (!__builtin_cpu_supports("avx2")) return {};
 #endif
   const char* chosen = std::getenv("FERRY_SIMD");
   if (chosen != nullptr && strcasecmp(chosen, "portable") == 0) return {};

@@ -10,7 +10,8 @@ using namespace detail;
 
 namespace {
 
-/// Shared by every default event, which does not count its references.
+/// The completed operation that all default events share. They point to it without counting
+/// references.
 Operation& nothing() noexcept {
   // NOLINTNEXTLINE(bugprone-unhandled-exception-at-new): once, and a few bytes
   static const auto* const operation = new std::shared_ptr(Operation::completed(nullptr));

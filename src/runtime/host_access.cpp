@@ -8,8 +8,8 @@
 namespace ferry::detail {
 namespace {
 
-/// Whether a task's accesses cover a range of addresses between them. With `by_bounds`, one that
-/// has the range's first byte counts as if it had no gaps.
+/// Whether a task's accesses together cover the addresses in `rest`. With `by_bounds`, an access
+/// that touches the first uncovered byte counts as if it had no gaps.
 bool declares(const Operation& task, AddressSpace space, Range rest, bool writes, bool by_bounds) {
   const auto advance = [&](const Access& access) {
     if (access.storage->space() != space || (writes && !access.writes)) return false;

@@ -3,10 +3,10 @@
 #include "base/byte_set.hpp"
 #include "runtime/storage.hpp"
 
-/// Ordering the host's own loads and stores against work in flight.
+/// Orders the host's own loads and stores against work in flight.
 namespace ferry::detail {
 
-/// The incomplete work that conflicts with an access to `bytes`.
+/// Returns the incomplete operations that conflict with an access to `bytes`.
 std::vector<std::shared_ptr<Operation>> find_pending(const Storage& storage, const ByteSet& bytes,
                                                      bool writes);
 

@@ -14,7 +14,8 @@ class Checkpoint;
 
 namespace ferry::detail {
 
-/// Makes and opens the public handles. Opening one that was moved from throws `InvalidState`.
+/// Constructs the public handles and gives access to their private state. Access to a handle that
+/// was moved from throws `InvalidState`.
 struct Internal {
   template <class Handle, class... Args>
   static Handle make(Args&&... args) {
@@ -38,11 +39,11 @@ struct Internal {
     return storage(view.buffer());
   }
 
-  /// Null if the view has no shape.
+  /// Returns null if the view has no shape.
   static const Layout* layout(const BufferView& view) noexcept {
     return view.layout_ ? &*view.layout_ : nullptr;
   }
-  /// `view` with another layout, whose origin counts from `view.offset()`.
+  /// Returns `view` with another layout, whose origin counts from `view.offset()`.
   static BufferView with_layout(const char* operation, const BufferView& view, Layout layout) {
     return view.with_layout(operation, std::move(layout));
   }
@@ -55,7 +56,7 @@ struct Internal {
   }
 };
 
-/// Prints a handle as "Type(contents)". One that cannot be opened says so, instead of throwing.
+/// Prints a handle as "Type(contents)", or as "Type(moved from)" if `contents` throws an `Error`.
 template <class Contents>
 std::string describe(const char* type, Contents contents) {
   try {

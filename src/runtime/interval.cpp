@@ -12,8 +12,9 @@ namespace detail {
 
 using std::chrono::nanoseconds;
 
-/// A barrier that notes when it was reached: by a timed marker if the device has a clock, else by
-/// the host's clock. Work after a host timestamp is not issued before it.
+/// A barrier that records when the stream reached it: by a timed marker if the device has a clock,
+/// else by the host's clock. Work after a host timestamp is not issued before the timestamp is
+/// taken.
 // NOLINTNEXTLINE(misc-use-internal-linkage): `Interval`, which a header names, has members of it
 class Timestamp final : public Operation {
  public:
@@ -22,7 +23,7 @@ class Timestamp final : public Operation {
     allow_eager();
   }
 
-  /// Both are complete.
+  /// Both timestamps must be complete.
   [[nodiscard]] std::chrono::duration<double> since(const Timestamp& start) const {
     if (lane() != Lane::Queue) return time_ - start.time_;
     device()->check_not_inherited();
@@ -53,7 +54,8 @@ class Interval {
 
   [[nodiscard]] const Event& event() const noexcept { return event_; }
 
-  /// Asks the clock the first time, and then keeps to that answer or error. The event is complete.
+  /// Returns the duration. Only the first call asks the clock, and later calls repeat its answer or
+  /// error. The event must be complete.
   nanoseconds resolve() {
     const std::lock_guard lock(mutex_);
     if (end_) {

@@ -9,7 +9,7 @@ namespace ferry::detail {
 /// Calls `submit_work` between two timestamps on `timeline`.
 TimedEvaluation time_work(Timeline& timeline, FunctionRef<void()> submit_work);
 
-/// An interval that has ended, and took no time.
+/// Returns a complete interval whose duration is zero.
 TimedEvaluation empty_interval();
 
 }  // namespace ferry::detail

@@ -7,21 +7,23 @@
 
 namespace ferry::detail {
 
-/// The terms on which storage is lent. Views of lent storage do not keep the memory alive, so that
-/// a forgotten one cannot defeat a budget; the work that uses them does.
+/// Decides whether storage that a lease has lent may still be used. Views of lent storage do not
+/// keep the memory alive, so that a forgotten view cannot defeat a budget. Operations that use the
+/// views do keep it alive.
 class LeaseGuard {
  public:
-  /// `claim` owns the memory.
+  /// `claim` owns the lent memory.
   explicit LeaseGuard(std::weak_ptr<const void> claim) noexcept : claim_(std::move(claim)) {}
 
-  /// Refuses any new use. `last` holds the claim, and is about to be submitted: the work ahead of
-  /// it on its stream is no new use, nor is work that has declared the memory.
+  /// Ends the lease, so that new uses are refused. `last` is the operation that holds the claim,
+  /// and is about to be submitted. Two kinds of work may still use the memory: work ahead of `last`
+  /// on its stream, and work that has already declared the memory.
   void end(std::shared_ptr<const Operation> last) noexcept;
 
-  /// Throws `InvalidState` if this is a new use of a lease that has ended.
+  /// Throws `InvalidState` if the lease has ended and the caller is not work that may still use it.
   void check() const;
 
-  /// The same check, and then `lent` as a pointer that also keeps the memory alive.
+  /// Calls `check`, and returns a pointer to `lent` that also keeps the memory alive.
   [[nodiscard]] std::shared_ptr<Storage> retain(std::shared_ptr<Storage> lent) const;
 
  private:

@@ -40,7 +40,7 @@ backend::Description checked(backend::Description description) {
 Pool::Options pool_options(const OpenDevice& device, MemoryLocation location) {
   const backend::Description& description = device.description();
   const bool on_device = location == MemoryLocation::Device || location == MemoryLocation::Unified;
-  // The cap leaves room to round any permitted size up.
+  // The cap leaves room to round any permitted size up without overflow.
   const std::size_t memory =
       std::min(on_device ? description.info.total_memory : usable_memory(), SIZE_MAX / 4);
   const bool is_hosts = !on_device || description.info.backend == EventBackend::Cpu;
@@ -95,7 +95,7 @@ MemoryLocation OpenDevice::nearest(MemoryLocation wanted) const noexcept {
   const auto& served = description_.locations;
   if (std::ranges::count(served, wanted) > 0) return wanted;
   if (wanted == Device) return served.front();
-  // All the others are asked for so that the host can see them.
+  // Every other location is a request for memory that the host can see.
   for (const MemoryLocation other : {DeviceHost, HostCached, Unified, Host}) {
     if (std::ranges::count(served, other) > 0) return other;
   }
@@ -146,7 +146,7 @@ void OpenDevice::trim() {
 }
 
 std::shared_ptr<backend::Queue> OpenDevice::lease_queue() {
-  // The host's queues hold nothing, and sharing spares would put a lock in the way of every copy.
+  // The host's queues have no state, and sharing spares would make every copy take a lock.
   if (execution() == Execution::Host) return backend_->make_queue();
 
   Resources& own = resources();
@@ -190,7 +190,8 @@ Failure OpenDevice::issue(backend::Queue& queue, std::shared_ptr<backend::Marker
     placed.reset(guard([&] { return queue.mark(timed); }).release());
     if (placed) marker = std::move(placed);
   });
-  if (placed) attempt([&] { placed->wait(); });  // There was no memory to hand it over.
+  // The marker could not be handed over for lack of memory, so wait for it here.
+  if (placed) attempt([&] { placed->wait(); });
   return refused ? refused : unmarked;
 }
 

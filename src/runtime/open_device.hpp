@@ -17,8 +17,8 @@
 
 namespace ferry::detail {
 
-/// A back end, with what the library keeps for it: pools, spare queues, pins, and whether it is
-/// lost. It is never destroyed.
+/// A back end, together with the library's state for it: pools, spare queues, pins, and whether the
+/// device is lost. An open device is never destroyed.
 class OpenDevice {
  public:
   OpenDevice(Device device, std::unique_ptr<backend::Backend> backend);
@@ -28,17 +28,17 @@ class OpenDevice {
   [[nodiscard]] const backend::Description& description() const noexcept { return description_; }
   [[nodiscard]] backend::Execution execution() const noexcept { return description_.execution; }
 
-  /// The error that ended this device, if one has.
+  /// Returns the error with which the device was lost, or null if it still works.
   [[nodiscard]] Failure loss() const noexcept {
     return lost_.load(std::memory_order_acquire) ? loss_ : nullptr;
   }
 
   /// Throws `InvalidState` in a forked child, unless the device needs nothing from the parent.
   void check_not_inherited() const;
-  /// The same, and throws `DeviceLost` if it is.
+  /// Calls `check_not_inherited`, and throws `DeviceLost` if the device has been lost.
   void check_usable() const;
 
-  /// Makes calls to the back end, and takes note if they report that the device is lost.
+  /// Runs `calls`, which use the back end, and marks the device as lost if they throw `DeviceLost`.
   template <class Calls>
   decltype(auto) guard(Calls calls) {
     try {
@@ -49,32 +49,34 @@ class OpenDevice {
     }
   }
 
-  /// The location that the device gives when asked for `wanted`.
+  /// Returns the location that the device provides when `wanted` is asked for.
   [[nodiscard]] MemoryLocation nearest(MemoryLocation wanted) const noexcept;
 
-  /// The pool for the nearest location.
+  /// Returns the pool for `nearest(wanted)`.
   Pool& pool(MemoryLocation wanted);
 
-  /// The pools for staging this device's transfers: its transfer memory, and plain host memory for
-  /// when it has none to give.
+  /// The pools for staging this device's transfers. `direct_staging` holds the device's transfer
+  /// memory, and is null for the CPU and for a device that has none. `pageable_staging` holds plain
+  /// host memory, and is the fallback.
   Pool* direct_staging();
   Pool& pageable_staging();
   void note_staging_fallback();
   [[nodiscard]] std::size_t staging_bytes();
 
   [[nodiscard]] MemoryStats memory_stats(MemoryLocation wanted);
-  /// Gives back cached memory and spare queues.
+  /// Frees cached memory and spare queues.
   void trim();
 
-  /// A queue of the caller's own, which is kept for reuse once it is dropped.
+  /// Returns a queue for the caller's sole use. Dropping the pointer keeps the queue as a spare.
   std::shared_ptr<backend::Queue> lease_queue();
-  /// A queue over the user's native stream.
+  /// Returns a queue over the user's native stream.
   std::shared_ptr<backend::Queue> borrow_queue(void* native_handle);
-  /// For a leased queue on which the user may leave work of their own.
+  /// Keeps a leased queue from becoming a spare, because the user may leave their own work on it.
   static void never_reuse(const std::shared_ptr<backend::Queue>& queue) noexcept;
 
-  /// Has `commands` add to one of its queues, and places `marker` after them even if that fails,
-  /// because some may be running. The marker stays null if none is. Returns the first failure.
+  /// Calls `commands` to add work to `queue`, and then places `marker` on the queue. The marker is
+  /// placed even if `commands` throws, because some commands may be running. It stays null if the
+  /// queue has nothing left to wait for. Returns the first failure.
   Failure issue(backend::Queue& queue, std::shared_ptr<backend::Marker>& marker,
                 FunctionRef<void()> commands, bool timed = false) noexcept;
 
@@ -82,22 +84,22 @@ class OpenDevice {
   Stream default_stream();
 
  private:
-  /// What a forked child may not share with its parent.
+  /// The state that a forked child must not share with its parent.
   struct Resources {
     explicit Resources(OpenDevice& device);
 
-    std::vector<std::unique_ptr<Pool>> pools;  // As `description_.locations`.
+    std::vector<std::unique_ptr<Pool>> pools;  // In the order of `description_.locations`.
     std::optional<Pool> direct_staging;
     std::optional<Pool> pageable_staging;
     std::atomic<std::size_t> staging_fallbacks = 0;
     PinTable pins;
 
-    std::mutex mutex;  // Guards the two below.
+    std::mutex mutex;  // Guards `spare_queues` and `default_stream`.
     std::vector<std::unique_ptr<backend::Queue>> spare_queues;
     std::optional<Stream> default_stream;
   };
 
-  /// The deleter of a queue.
+  /// The deleter of a queue. It keeps a reusable queue as a spare.
   struct QueueReturn {
     OpenDevice* device;
     bool reusable;

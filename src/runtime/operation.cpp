@@ -38,7 +38,8 @@ std::shared_ptr<TraceSpan> span_for(const OpenDevice* device, std::uint64_t stre
   return span;
 }
 
-/// Marks what a failed write may have missed, or clears what a good one has certainly written.
+/// Marks the bytes that a failed write may have missed, or clears the marks on the bytes that a
+/// successful write has certainly written.
 void update_marks(const Access& write, const Failure& failure) noexcept {
   const Storage& storage = *write.storage;
   if (!failure && !(write.bytes.is_exact() && storage.failure_in(write.bytes.bounds()))) return;
@@ -158,7 +159,8 @@ void Operation::order(const std::shared_ptr<Operation>& self) noexcept {
   });
   if (!failure) return;
   self->skip(failure);
-  // Later readers may not know to wait for it, so they must find its bytes unwritten already.
+  // The trackers may lack this write, so later readers might not wait for it. Its bytes are
+  // therefore marked as failed now.
   for (const Access& access : self->accesses_) {
     if (access.writes) update_marks(access, failure);
   }
@@ -194,7 +196,7 @@ void Operation::dispatch() noexcept { pool_for(lane_).post(*this); }
 
 void Operation::run() noexcept {
   if (queued_ && !queued_->considered) {
-    // What looks bad now may be mended by work ahead of it, so `retire` decides again.
+    // Work that is still ahead may overwrite failed bytes, so `retire` checks again.
     if (!reason_to_skip()) enqueue();
   } else {
     retire();
@@ -216,8 +218,8 @@ void Operation::inherit(const Failure& failure, Link link) noexcept {
   if (!failure_ || link == Link::Stream) failure_ = failure;
 }
 
-/// Leaves the order after `issued` to the device, if it can keep it. The caller has `issued`'s
-/// lock.
+/// Has the device order this operation after `issued`, and returns false if the device cannot. The
+/// caller holds the lock of `issued`.
 bool Operation::queue_behind(const Operation& issued) noexcept {
   if (shares_stream_with(issued)) return true;
   if (device_ != issued.device_ || !device_->description().queues_wait) return false;
@@ -293,7 +295,8 @@ void Operation::retire() noexcept {
 }
 
 void Operation::complete() noexcept {
-  // Barriers that this lets go complete in the same loop, so no chain is too long for the stack.
+  // Barriers that become ready complete in this loop, so that a long chain cannot overflow the
+  // stack.
   Operation* ready = nullptr;
   announce_completion(ready);
   while (ready) {
@@ -303,7 +306,8 @@ void Operation::complete() noexcept {
   }
 }
 
-/// Wakes the waiters and sends successors on, adding those in the `Instant` lane to `ready`.
+/// Wakes the waiters and dispatches the successors that have become ready. Those in the `Instant`
+/// lane are added to `ready` instead.
 void Operation::announce_completion(Operation*& ready) noexcept {
   const std::shared_ptr<Operation> self = std::move(self_);
   std::unique_lock lock(lock_);
@@ -339,7 +343,8 @@ void Operation::check_not_inherited() const {
 
 void Operation::withdraw_unless(FunctionRef<void()> wait) {
   Failure refusal = attempt(wait);
-  // A wait that only lacked memory shows nothing: the operation may be running.
+  // A wait that ran out of memory does not prove that the operation has not begun, so it is
+  // retried.
   while (refusal && refusal->code() == ErrorCode::OutOfMemory) {
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
     refusal = attempt(wait);
@@ -366,7 +371,8 @@ bool Operation::block_until(FunctionRef<bool()> reached,
   const bool may_assist = lane_ == Lane::Compute && !deadline;
   if (may_assist ? pool_for(lane_).assist_until(*this, reached) : spin_until(reached)) return true;
   if (!running || deadline) return park_until(this, reached, deadline);
-  // Looking for a cycle visits all the work behind the task, so only a long wait pays for it.
+  // Looking for a cycle visits all the work that follows the task, so it is done only after a long
+  // wait.
   if (park_until(this, reached, Clock::now() + std::chrono::milliseconds(10))) return true;
   const BlockedTask blocked(*running, *this);
   return park_until(this, reached);

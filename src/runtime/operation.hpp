@@ -21,75 +21,83 @@ namespace ferry::detail {
 
 class OpenDevice;
 
-/// Bytes that an operation uses, and keeps alive.
+/// Bytes that an operation reads or writes. The access keeps their storage alive.
 struct Access {
   std::shared_ptr<Storage> storage;
   ByteSet bytes;
   bool writes;
 };
 
-/// Why one operation follows another.
+/// How an operation depends on an earlier one.
 enum class Link : std::uint8_t {
-  Order,   ///< It only has to come later.
-  Event,   ///< It fails if the other does.
-  Stream,  ///< The same, and that error counts as the first.
+  Order,   ///< The operation only runs later.
+  Event,   ///< The operation also fails if the earlier one does.
+  Stream,  ///< As `Event`, and the earlier error replaces any other that was inherited.
 };
 
 /// Where an operation does its work.
 enum class Lane : std::uint8_t {
-  Instant,   ///< On whichever thread lets it go, because there is next to nothing to do.
-  Compute,   ///< On a copy worker. It never waits.
+  Instant,   ///< On whichever thread makes it ready, because there is almost no work.
+  Compute,   ///< On a copy worker. The work never blocks.
   Blocking,  ///< On a thread of its own.
   Queue,     ///< On its stream's queue, to which `execute` only adds commands.
 };
 
 /// One unit of work, and the state behind its event. Operations form a graph in which each counts
-/// what it still waits for; whoever brings a count to zero sends it on.
+/// its unfinished dependencies. The thread that brings a count to zero runs the operation or posts
+/// it to a pool.
 ///
-/// An operation *retires* once all that it follows is complete: it does its work unless it has
-/// inherited a failure, lets go of what it held, and only then completes. One in the `Queue` lane
-/// is *issued* before that, as soon as its queue can take care of the remaining order; retiring it
-/// then means waiting for its marker.
+/// An operation *retires* once all its dependencies are complete: it does its work unless it has
+/// inherited a failure, releases what it held, and only then completes. An operation in the `Queue`
+/// lane is *issued* before that, as soon as the device can keep the remaining order by itself.
+/// Retiring such an operation means waiting for its marker.
 ///
-/// The base class does no work: it is a barrier.
+/// The base class does no work, and serves as a barrier.
 class Operation : private Job {
  public:
-  /// An operation on no stream. `device` is its event's, and may be null.
-  /// Its lane is not `Queue`.
+  /// Makes an operation that is on no stream. `device` is what its event reports, and may be null.
+  /// `lane` must not be `Queue`.
   explicit Operation(OpenDevice* device, Lane lane = Lane::Instant) noexcept;
-  /// An operation to be submitted to `timeline`.
+  /// Makes an operation that will be submitted to `timeline`.
   Operation(const Timeline& timeline, Lane lane);
 
-  /// One that is complete from the start.
+  /// Returns an operation that is already complete.
   static std::shared_ptr<Operation> completed(OpenDevice* device);
 
-  /// One on no stream that completes after all of `earlier`, and fails if any of them does.
+  /// Returns an operation on no stream that completes after all of `earlier`, and fails if any of
+  /// them does.
   static std::shared_ptr<Operation> join(OpenDevice* device,
                                          std::span<const std::shared_ptr<Operation>> earlier);
 
-  /// The operation whose work this thread is doing, if any.
+  /// Returns the operation whose work this thread is doing, or null.
   static const Operation* current() noexcept;
 
-  // Setting up, in this order. Each `follow` must be matched by `start`.
+  // These calls set an operation up, in the order in which they are listed. Once `follow` has been
+  // called, `start` must be called too.
 
+  /// Records bytes that the work uses. Throws `InvalidState` if their lease has ended or their
+  /// device was inherited through `fork`.
   void declare(Access access);
-  /// Takes back the declarations that are `covered` by other means.
+  /// Removes the declared accesses for which `covered` returns true.
   void undeclare(FunctionRef<bool(const Access&)> covered);
-  /// Lets the submitting thread do the work, if nothing is ahead of it.
+  /// Lets the submitting thread do the work, if the operation has nothing to wait for.
   void allow_eager() noexcept { eager_ = true; }
-  /// Starts the threads that it may need. Throws `OutOfMemory`.
+  /// Starts the thread pool that the operation may need. Throws `OutOfMemory`.
   void prepare() const;
+  /// Makes this operation wait for `earlier`.
   void follow(Operation& earlier, Link link);
-  /// As `follow`, where it is too late to throw: the operation fails instead.
+  /// Calls `follow`, but makes the operation fail instead of throwing.
   void follow_or_fail(Operation& earlier, Link link) noexcept;
-  /// Makes `self` follow the earlier work that conflicts with what it declared, or fail.
+  /// Makes `self` follow the earlier work that conflicts with its declared accesses. If that cannot
+  /// be done, `self` fails.
   static void order(const std::shared_ptr<Operation>& self) noexcept;
-  /// Keeps it from retiring until `let_go`.
+  /// Keeps the operation from retiring until `end_hold` is called.
   void hold() noexcept { ++until_retire_; }
-  /// Lets it run when its turn comes. It keeps itself alive until it is complete.
+  /// Lets the operation run once its dependencies allow. It keeps itself alive until it is
+  /// complete.
   static void start(std::shared_ptr<Operation> self) noexcept;
 
-  /// Ends a `hold`.
+  /// Ends a `hold`. The operation may then run on this thread.
   void let_go() noexcept;
   /// Makes the operation fail instead of running. An earlier failure wins. Call before it runs.
   void skip(const Failure& failure) noexcept { inherit(failure, Link::Event); }
@@ -100,50 +108,54 @@ class Operation : private Job {
     return stream_ != 0 && stream_ == other.stream_;
   }
   [[nodiscard]] bool is_complete() const noexcept { return state_ == State::Complete; }
-  /// Whether later commands on its queue would come after it.
+  /// Whether commands that are added to the operation's queue now would run after it.
   [[nodiscard]] bool is_issued() const noexcept { return state_ >= State::Issued; }
-  /// Only once it is complete.
+  /// Valid only once the operation is complete. Null means success.
   [[nodiscard]] const Failure& failure() const noexcept { return failure_; }
-  /// Only while it is `current()`.
+  /// Valid only while the operation is `current()`.
   [[nodiscard]] std::span<const Access> accesses() const noexcept { return accesses_; }
-  /// Only while it is `current()`. In the `Queue` lane, earlier work may have been issued and no
-  /// more; this blocks until it has run.
+  /// Blocks until the commands already on the operation's queue have run, because in the `Queue`
+  /// lane earlier work may only have been issued. Does nothing in other lanes. Call only while the
+  /// operation is `current()`.
   void await_queue() const;
   [[nodiscard]] std::vector<const Operation*> successors() const;
 
-  /// Throws `InvalidState` if it is a parent process's, and so will never complete here.
+  /// Throws `InvalidState` if the operation was in flight at a `fork`, and so will never complete
+  /// in this process.
   void check_not_inherited() const;
 
-  /// Blocks until it is complete, and says so, or until the deadline. Does not throw its failure.
-  /// Throws `InvalidState` if the wait could never end.
+  /// Blocks until the operation is complete or the deadline passes, and returns whether it is
+  /// complete. Does not throw the operation's failure. Throws `InvalidState` if the wait could
+  /// never end.
   bool wait(std::optional<Clock::time_point> deadline = std::nullopt) const {
     return wait_for_state(State::Complete, deadline);
   }
-  /// Blocks until later commands on its queue would come after it.
+  /// Blocks until `is_issued()`.
   void wait_until_issued() const { wait_for_state(State::Issued, std::nullopt); }
 
-  /// Calls `wait`, which is one of the above. If that is refused, this operation cannot have begun,
-  /// and is withdrawn before the error is thrown: it touches nothing, and leaves no failure marks.
+  /// Calls `wait`, which must call `Operation::wait` or `wait_until_issued`. If the wait is
+  /// refused, the operation cannot have begun, so it is withdrawn before the error is rethrown: it
+  /// touches no memory and leaves no failure marks.
   void withdraw_unless(FunctionRef<void()> wait);
 
  protected:
   /// Does the work, or in the `Queue` lane, enqueues it.
   virtual void execute() {}
 
-  /// Lets go of what the work needed, whether it ran, failed or was skipped.
+  /// Releases what the work needed, whether it ran, failed or was skipped.
   virtual void release(const Failure& /*failure*/) noexcept {}
 
-  /// Its name in a trace, which also gets its `details`. Asked before `release`.
+  /// Returns the operation's name in a trace, and adds its `details`. Called before `release`.
   virtual const char* describe(trace::Arguments& /*details*/) const { return "barrier"; }
 
-  /// Whether, in the `Queue` lane, it waits for the queue even if it is skipped. The user's own
-  /// commands there are not.
+  /// Whether, in the `Queue` lane, the operation waits for its queue even when it is skipped. That
+  /// matters if the user has their own commands on the queue, which are never skipped.
   [[nodiscard]] virtual bool drains_queue() const noexcept { return false; }
 
-  /// Whether the marker that ends it must record the time.
+  /// Whether the operation's marker must record the time.
   [[nodiscard]] virtual bool is_timed() const noexcept { return false; }
 
-  /// In the `Queue` lane, until `release` returns.
+  /// Valid only in the `Queue` lane, and only until `release` returns.
   [[nodiscard]] backend::Queue& queue() const noexcept { return *queued_->queue; }
   [[nodiscard]] std::shared_ptr<backend::Marker> marker() const noexcept {
     return queued_ ? queued_->marker : nullptr;
@@ -155,17 +167,18 @@ class Operation : private Job {
   struct Edge {
     Operation* to;
     Link link;
-    bool gates_issue;  // Whether it still counts in `to`'s `until_issue`.
+    bool gates_issue;  // Whether this edge still counts in `to`'s `until_issue`.
   };
 
-  /// What only the `Queue` lane needs.
+  /// The state that only the `Queue` lane needs.
   struct Queued {
     std::shared_ptr<backend::Queue> queue;
     std::atomic<std::size_t> until_issue = 1;
-    /// Markers of other queues that this one must wait for. Guarded by `lock_`.
+    /// Markers on other queues that this operation's commands must wait for. Guarded by `lock_`.
     std::vector<std::shared_ptr<backend::Marker>> awaited;
-    std::size_t depth = 0;  // How many of its stream's operations were ahead when it was accepted.
-    bool considered = false;  // Whether its turn to be issued has come.
+    /// How many of the stream's operations were ahead when this one was accepted.
+    std::size_t depth = 0;
+    bool considered = false;  // Whether the operation has had its turn to be issued.
     bool enqueued = false;
     Failure failure;
     std::shared_ptr<backend::Marker> marker;
@@ -194,14 +207,15 @@ class Operation : private Job {
   const ForkStamp fork_stamp_;
   std::atomic<std::uint32_t> until_retire_ = 1;
   std::shared_ptr<Operation> self_;
-  std::shared_ptr<TraceSpan> span_;  // Null unless it is being traced.
-  Operation* next_ready_ = nullptr;  // In the list of the thread that is sending it on.
+  std::shared_ptr<TraceSpan> span_;  // Null unless a trace is being recorded.
+  Operation* next_ready_ = nullptr;  // Links a thread's list of operations to dispatch.
 
-  mutable SpinLock lock_;  // Guards the four below. An earlier operation's is taken first.
+  /// Guards the next four members. Of two operations, the earlier is locked first.
+  mutable SpinLock lock_;
   std::atomic<State> state_ = State::Waiting;  // Also read without the lock.
   SmallVector<Edge, 1> successors_;
   Failure failure_;
-  std::unique_ptr<Queued> queued_;  // Gone once it has retired.
+  std::unique_ptr<Queued> queued_;  // Null in other lanes, and after retiring.
 
   SmallVector<Access, 2> accesses_;
 };

@@ -50,7 +50,8 @@ std::shared_ptr<const Pin> PinTable::pin(std::span<std::byte> bytes, bool read_o
 std::shared_ptr<const Pin> PinTable::find(std::span<std::byte> bytes, bool to_write) {
   if (auto own = find_own(bytes, to_write)) return own;
   std::optional<backend::Allocation> pinned;
-  // If the driver cannot say, the bytes are staged, and that reports whatever is wrong with it.
+  // An error from the driver is ignored here. The bytes are then staged, and staging reports the
+  // error.
   attempt([&] { pinned = backend_.find_pinned(bytes, to_write); });
   return pinned ? std::make_shared<const Pin>(*this, bytes, std::move(*pinned)) : nullptr;
 }
@@ -58,7 +59,8 @@ std::shared_ptr<const Pin> PinTable::find(std::span<std::byte> bytes, bool to_wr
 std::shared_ptr<const Pin> PinTable::find_own(std::span<const std::byte> bytes, bool to_write) {
   if (bytes.empty()) return nullptr;
   const Range wanted = addresses(bytes);
-  std::shared_ptr<const Pin> pin;  // Outlives the lock, which its destructor takes.
+  // Declared before the lock, because a pin's destructor locks too.
+  std::shared_ptr<const Pin> pin;
   const std::lock_guard lock(lock_);
   pins_.for_each({wanted.begin, wanted.begin + 1}, [&](Range range, const auto& candidate) {
     if (range.contains(wanted)) pin = candidate.lock();

@@ -13,13 +13,13 @@ namespace ferry::detail {
 
 class PinTable;
 
-/// Host memory that a device has pinned in place, or had no need to. The token and the transfers
-/// that use the memory share it, and the last of them unpins.
+/// Host memory that a device has pinned in place, or that needed no pinning. The `PinToken` and the
+/// transfers that use the memory share this object, and the last owner unpins the memory.
 class Pin {
  public:
   Pin(PinTable& table, std::span<std::byte> bytes, bool read_only,
       std::shared_ptr<const void> owner);
-  /// Memory that its owner has pinned, and will unpin.
+  /// Describes memory that its owner has pinned, and will unpin.
   Pin(PinTable& table, std::span<std::byte> bytes, backend::Allocation pinned) noexcept;
   Pin(const Pin&) = delete;
   Pin& operator=(const Pin&) = delete;
@@ -27,7 +27,7 @@ class Pin {
 
   [[nodiscard]] bool is_pinned() const noexcept { return allocation_.has_value(); }
 
-  /// How the device names a pinned byte.
+  /// Returns the back end's region for the pinned byte at `host`.
   [[nodiscard]] backend::Region region(const std::byte* host) const noexcept;
 
  private:
@@ -46,11 +46,12 @@ class PinTable {
  public:
   explicit PinTable(backend::Backend& backend) noexcept : backend_(backend) {}
 
-  /// Pins `bytes`, or shares the pin that covers them.
+  /// Pins `bytes`, or returns the existing pin that covers them.
   std::shared_ptr<const Pin> pin(std::span<std::byte> bytes, bool read_only,
                                  std::shared_ptr<const void> owner);
 
-  /// A pin that covers all of `bytes`, whether this table or their owner made it, or null.
+  /// Returns a pin that covers all of `bytes`, or null. The memory may have been pinned through
+  /// this table or by its owner.
   std::shared_ptr<const Pin> find(std::span<std::byte> bytes, bool to_write);
 
  private:

@@ -15,7 +15,7 @@ namespace ferry::detail {
 
 class OpenDevice;
 
-/// The devices of one driver. Families and their open devices are never destroyed.
+/// One driver and its devices. Entries and their open devices are never destroyed.
 class DriverEntry {
  public:
   DriverEntry(std::string_view name, std::unique_ptr<backend::Driver> driver);
@@ -25,10 +25,10 @@ class DriverEntry {
 
   [[nodiscard]] bool may_have_hardware() const { return driver_->may_have_hardware(); }
 
-  /// Throws `NoDevice` with the reason if there are none.
+  /// Throws `NoDevice`, with the reason, if the driver has no devices.
   int device_count();
 
-  /// Throws `NoDevice` with the cause.
+  /// Returns a device, and opens it on first use. Throws `NoDevice` with the cause.
   OpenDevice& open(int index);
 
  private:
@@ -36,24 +36,25 @@ class DriverEntry {
 
   const std::string name_;
   const std::unique_ptr<backend::Driver> driver_;
-  // Opening a device can take seconds, so those that are open are found under another lock.
+  // Opening a device can take seconds under `driver_mutex_`, so `devices_` has a lock of its own.
   ProcessLocal<std::mutex> driver_mutex_;
   ProcessLocal<std::mutex> devices_mutex_;
   std::map<int, std::unique_ptr<OpenDevice>> devices_;
 };
 
-/// The CPU's, then the built-in accelerators', then those that users registered.
+/// Returns the CPU's entry, then those of the built-in accelerators, then those that users
+/// registered.
 std::vector<DriverEntry*> driver_entries();
 
 DriverEntry& cpu_entry();
 
-/// Stands for "gpu" on a machine that has none. Its devices never open.
+/// Returns the entry that stands for "gpu" on a machine that has none. Its devices never open.
 DriverEntry& absent_gpu_entry();
 
-/// Throws `NoDevice` with the cause.
+/// Opens the device on first use. Throws `NoDevice` with the cause.
 OpenDevice& open_device(const Device& device);
 
-/// The CPU.
+/// Returns the CPU.
 OpenDevice& host_device();
 
 }  // namespace ferry::detail

@@ -18,7 +18,7 @@ namespace detail {
 
 Storage::Storage(OpenDevice& device, const BufferDescriptor& descriptor, std::uint64_t id)
     : device_(device), id_(id), descriptor_(descriptor.size, any_usage) {
-  // Field by field, so that the initial data is not copied.
+  // The descriptor is copied field by field, to leave out its initial data.
   descriptor_.location = descriptor.location;
   descriptor_.zero_init = descriptor.zero_init;
   descriptor_.dtype = descriptor.dtype;
@@ -160,7 +160,7 @@ BufferHandle Storage::handle() const {
 
 void Storage::expose() const {
   check_not_recalled();
-  // Foreign memory was listed when it was adopted.
+  // Adopted memory is in the address map already.
   if (lease_guard_ ? size() > 0 : allocation_ != &foreign_) publish(trackers_[0].tracker);
 }
 

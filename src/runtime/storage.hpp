@@ -19,51 +19,53 @@ namespace ferry::detail {
 class LeaseGuard;
 class OpenDevice;
 
-/// The memory behind every buffer, view and array. Work in flight shares it with the handles, so it
-/// goes back to its pool only after its last use. Offsets and ranges count from its first byte.
+/// The memory behind every buffer, view and array. Work in flight shares ownership with the
+/// handles, so the memory goes back to its pool only after its last use. Offsets and ranges count
+/// from the storage's first byte.
 class Storage {
  public:
   /// The usage of memory that has no descriptor.
   static constexpr BufferUsage any_usage = BufferUsage::StorageReadWrite | BufferUsage::CopySrc |
                                            BufferUsage::CopyDst | BufferUsage::MapRead |
                                            BufferUsage::MapWrite;
-  /// The flags by which a copy, the host or a kernel can write.
+  /// The usage flags that allow a copy, the host or a kernel to write.
   static constexpr BufferUsage writing_usage =
       BufferUsage::Write | BufferUsage::CopyDst | BufferUsage::MapWrite | BufferUsage::Storage;
 
-  /// Memory from the device's pool for the descriptor's location. It is not initialised.
+  /// Allocates uninitialised memory from the device's pool for the descriptor's location.
   static std::shared_ptr<Storage> allocate(OpenDevice& device, const BufferDescriptor& descriptor,
                                            Pool::Policy policy = Pool::Policy::Quick);
   static std::shared_ptr<Storage> allocate(OpenDevice& device, std::size_t size);
 
-  /// A block that has been taken from one of the device's pools.
+  /// Takes ownership of a block from one of the device's pools.
   static std::shared_ptr<Storage> from_block(OpenDevice& device, const BufferDescriptor& descriptor,
                                              Pool::Block block);
 
-  /// A host transfer buffer, which counts in the statistics of its kind.
+  /// Allocates a host transfer buffer, which counts in the statistics of its kind.
   static std::shared_ptr<Storage> allocate_transfer(OpenDevice& device,
                                                     const backend::TransferMemory& memory,
                                                     std::size_t size);
 
-  /// Host-visible memory for staging a transfer of `device`: its transfer memory if it can have
-  /// some, else pageable memory.
+  /// Allocates host-visible memory for staging a transfer of `device`. This is the device's
+  /// transfer memory if any can be had, and otherwise pageable memory.
   static std::shared_ptr<Storage> allocate_staging(OpenDevice& device, std::size_t size);
 
-  /// Memory made elsewhere.
+  /// Wraps memory that was allocated elsewhere, and keeps `owner` alive.
   static std::shared_ptr<Storage> adopt(OpenDevice& device, const BufferDescriptor& descriptor,
                                         backend::Allocation allocation,
                                         std::shared_ptr<const void> owner,
                                         std::optional<std::uint64_t> id);
 
-  /// The same memory as pooled storage, which it does not keep alive.
+  /// Returns a second storage over the memory of `lender`, which came from a pool. The result does
+  /// not keep the memory alive, and `guard` decides how long it may be used.
   static std::shared_ptr<Storage> lend(const Storage& lender,
                                        std::shared_ptr<const LeaseGuard> guard);
 
-  /// Has no memory. It stands for bytes elsewhere, such as a file's, so that work on them is
-  /// ordered.
+  /// Returns a storage with no memory. It stands for bytes elsewhere, such as a file's, so that
+  /// work on those bytes is ordered.
   static std::shared_ptr<Storage> stand_in(std::size_t size);
 
-  /// For the functions above.
+  /// Makes a storage with no memory yet. Use the functions above instead.
   Storage(OpenDevice& device, const BufferDescriptor& descriptor, std::uint64_t id);
 
   [[nodiscard]] OpenDevice& device() const noexcept { return device_; }
@@ -71,53 +73,55 @@ class Storage {
   [[nodiscard]] std::size_t size() const noexcept { return descriptor_.size; }
   [[nodiscard]] const BufferDescriptor& descriptor() const noexcept { return descriptor_; }
   [[nodiscard]] MemoryLocation location() const noexcept { return allocation_->location; }
-  /// Null unless it is a transfer buffer.
+  /// Returns null unless this is a transfer buffer.
   [[nodiscard]] const TransferCharge* charge() const noexcept {
     return charge_ ? &*charge_ : nullptr;
   }
 
-  /// Null unless it is lent.
+  /// Returns null unless this storage came from `lend`.
   [[nodiscard]] const LeaseGuard* lease_guard() const noexcept { return lease_guard_.get(); }
-  /// Throws `InvalidState` if it was lent, and may no longer be used.
+  /// Throws `InvalidState` if the storage was lent and its lease no longer allows this use.
   void check_not_recalled() const;
 
-  /// Whether touching it may wait for a disk.
+  /// Whether touching the memory may wait for a disk.
   [[nodiscard]] bool is_file_backed() const noexcept { return file_backed_; }
-  /// The caller is its only owner.
+  /// Call only before the storage is shared.
   void mark_file_backed() noexcept { file_backed_ = true; }
 
-  /// The descriptor's usage, less the flags that write while it is frozen.
+  /// Returns the descriptor's usage, without `writing_usage` if the storage is frozen.
   [[nodiscard]] BufferUsage usage() const noexcept;
-  /// Every storage starts with `any_usage`, so that it can be initialised. The caller is its only
-  /// owner.
+  /// Sets the final usage. Every storage starts with `any_usage`, so that it can be initialised.
+  /// Call only before the storage is shared.
   void restrict_usage(BufferUsage usage) noexcept { descriptor_.usage = usage; }
   [[nodiscard]] bool frozen() const noexcept { return frozen_.load(std::memory_order_relaxed); }
   void freeze() noexcept { frozen_.store(true, std::memory_order_relaxed); }
-  /// Makes it plain writable memory of that type. The caller is its only owner.
+  /// Undoes `freeze`, and sets the dtype and shape. The caller must be the only owner.
   void thaw(DType dtype, const Shape& shape);
 
   [[nodiscard]] bool host_visible() const noexcept {
     return allocation_->host != nullptr || (size() == 0 && location() != MemoryLocation::Device);
   }
-  /// Whether the bytes are in the host's memory for certain, whichever device owns them.
+  /// Whether the bytes are certain to be in the host's memory, whichever device owns them.
   [[nodiscard]] bool host_resident() const noexcept {
     return location() != MemoryLocation::Device && location() != MemoryLocation::Unified;
   }
-  /// Where the host and the device see the first byte. Null where they cannot.
+  /// The first byte's address on the host and on the device. Each is null if there is no such
+  /// address.
   [[nodiscard]] std::byte* host() const noexcept { return shifted(allocation_->host); }
   [[nodiscard]] std::byte* address() const noexcept { return shifted(allocation_->address); }
   [[nodiscard]] backend::Region region(std::size_t offset) const noexcept;
   [[nodiscard]] BufferHandle handle() const;
 
-  /// Called before an address or handle is given to the user, who may wrap or adopt it.
+  /// Adds the storage to the address map. Call this before giving an address or handle to the user,
+  /// who may wrap or adopt it. Throws as `check_lease` does.
   void expose() const;
 
-  /// `range` as addresses, which can be compared with those of other storage in the same space.
+  /// Addresses can be compared between storages that are in the same space.
   [[nodiscard]] AddressSpace space() const noexcept { return space_; }
   [[nodiscard]] Range addresses(Range range) const noexcept {
     return {base_ + range.begin, base_ + range.end};
   }
-  /// The addresses of `bytes` that lie in `window`.
+  /// Returns the addresses of `bytes` that lie in `window`.
   [[nodiscard]] ByteSet addresses(const ByteSet& bytes, Range window) const noexcept {
     return bytes.shifted(base_).clipped(window);
   }
@@ -134,9 +138,9 @@ class Storage {
     }
   }
 
-  /// Why some of the bytes cannot be trusted, if they cannot.
+  /// Returns the error of work that failed to write some of `bytes`, or null.
   [[nodiscard]] Failure failure_in(const ByteSet& bytes) const noexcept;
-  /// All the bytes that cannot be.
+  /// Returns every range that failed work has left unwritten.
   [[nodiscard]] std::vector<Tracker::Mark> marks() const;
 
  private:
@@ -156,7 +160,7 @@ class Storage {
   std::atomic<bool> frozen_ = false;
   bool file_backed_ = false;
 
-  // The memory is a block of a pool's allocation, or all of a foreign one.
+  // The memory is either `block_`, which is part of a pool's allocation, or all of `foreign_`.
   Pool::Block block_;
   backend::Allocation foreign_;
   std::shared_ptr<const void> owner_;
@@ -165,7 +169,8 @@ class Storage {
   std::optional<TransferCharge> charge_;
   std::shared_ptr<const LeaseGuard> lease_guard_;
 
-  // Destroyed first, so that the addresses are off the map before they can be used again.
+  // These members are destroyed first, so that the addresses leave the address map before the
+  // memory can be reused.
   AddressSpace space_ = host_space;
   std::uint64_t base_ = 0;
   Trackers trackers_;

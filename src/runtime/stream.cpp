@@ -1,4 +1,4 @@
-// What a stream does apart from running the user's functions, which is in transfer/task.cpp.
+// The members of `Stream`, except `submit` and `launch`, which are in transfer/task.cpp.
 
 #include <ferry/stream.hpp>
 

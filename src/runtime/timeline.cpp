@@ -50,7 +50,8 @@ std::shared_ptr<Operation> Timeline::accept(const std::shared_ptr<Operation>& op
                                             Link link) {
   check_not_inherited();
   operation->prepare();
-  // The host can tell that the user's own commands have run only from a marker after them.
+  // The user's own commands may be on the queue, and only a marker after them tells the host that
+  // they have run.
   if (shared_ && is_queued() && operation->lane() != Lane::Queue) {
     auto barrier = make_barrier();
     barrier->prepare();
@@ -65,7 +66,7 @@ std::shared_ptr<Operation> Timeline::append(const std::shared_ptr<Operation>& op
                                             Link link) {
   const std::lock_guard lock(lock_);
   operation->follow(*tail_, link);
-  // Every edge is in place before a waiter can find the operation and search for a cycle.
+  // All edges are added before `order` lets a waiter find the operation and search for a cycle.
   for (const auto& earlier : awaited) operation->follow_or_fail(*earlier, Link::Event);
   Operation::order(operation);
   return std::exchange(tail_, operation);

@@ -13,12 +13,12 @@
 
 namespace ferry::detail {
 
-/// The state behind a stream: a queue, and the last operation submitted, which the next one
-/// follows. It owns no thread, and its operations do not need it to stay alive.
+/// The state behind a stream: a queue, and the last operation submitted, which the next operation
+/// follows. A timeline owns no thread, and its operations may outlive it.
 class Timeline {
  public:
   explicit Timeline(OpenDevice& device);
-  /// Over the user's native stream.
+  /// Borrows the user's native stream.
   Timeline(OpenDevice& device, void* native_handle);
 
   [[nodiscard]] OpenDevice& device() const noexcept { return device_; }
@@ -27,18 +27,18 @@ class Timeline {
 
   /// Whether moves in host memory run on the thread that submits them, whatever their size.
   [[nodiscard]] bool is_synchronous() const noexcept { return synchronous_; }
-  /// Only before it is shared.
+  /// Call only before the timeline is shared.
   void make_synchronous() noexcept { synchronous_ = true; }
 
-  /// Whether the device works through its queue in its own time.
+  /// Whether the device runs its queue asynchronously.
   [[nodiscard]] bool is_queued() const noexcept;
 
-  /// The lane of an operation that only marks a point in the stream.
+  /// Returns the lane for a barrier, which is an operation that only marks a point in the stream.
   [[nodiscard]] Lane barrier_lane() const noexcept {
     return is_queued() ? Lane::Queue : Lane::Instant;
   }
 
-  /// Such an operation, which has yet to be accepted.
+  /// Returns a barrier that has not been accepted yet.
   [[nodiscard]] std::shared_ptr<Operation> make_barrier() const;
 
   /// Whether the user may have put work of their own on the queue.
@@ -47,17 +47,18 @@ class Timeline {
   /// Whether all work so far is known to be complete.
   [[nodiscard]] bool is_idle();
 
-  /// Calls `work` if all work so far has succeeded, and accepts nothing else meanwhile. If that
-  /// returns true it counts as submitted and complete, and gets an event.
+  /// Calls `work` if the stream is idle and has not failed, and accepts no other operation
+  /// meanwhile. If `work` returns true, it counts as submitted and complete, and its event is
+  /// returned. Otherwise the result is empty.
   std::optional<Event> try_while_idle(FunctionRef<bool()> work);
 
-  /// Gives `operation` its place, after the stream's earlier work, after whatever conflicts with
-  /// it, and after `awaited`, whose failure it shares. Returns the operation before it. If this
-  /// throws, nothing has changed; otherwise `start` must follow.
+  /// Orders `operation` after the stream's earlier work, after all work that conflicts with it, and
+  /// after `awaited`, whose failures it inherits. Returns the stream's previous operation. If this
+  /// throws, nothing has changed; otherwise the caller must call `start`.
   std::shared_ptr<Operation> accept(const std::shared_ptr<Operation>& operation,
                                     std::span<const std::shared_ptr<Operation>> awaited = {},
                                     Link link = Link::Stream);
-  /// Lets it run. It may do so on this thread, so the caller holds no lock.
+  /// Lets an accepted operation run. It may run on this thread, so the caller must hold no lock.
   Event start(std::shared_ptr<Operation> operation) const;
 
   Event submit(std::shared_ptr<Operation> operation) {
@@ -65,17 +66,17 @@ class Timeline {
     return start(std::move(operation));
   }
 
-  /// Orders later work after these operations, of any devices, and has it share their failure.
-  /// Returns the last operation before them.
+  /// Orders the stream's later work after `awaited`, which may be on any devices, and makes that
+  /// work inherit their failures. Returns the stream's previous operation.
   std::shared_ptr<Operation> wait_for(std::span<const std::shared_ptr<Operation>> awaited);
-  /// The same for one operation, whose failure later work does not share.
+  /// Orders the stream's later work after `awaited`, without inheriting its failure.
   void order_after(Operation& awaited);
   void recover();
 
-  /// An operation that completes after all work so far.
+  /// Returns an operation that completes after all work so far.
   std::shared_ptr<Operation> record();
 
-  /// The native stream, with all work so far on it.
+  /// Blocks until all work so far has been issued, and returns the native stream.
   void* share_native_handle();
 
  private:
@@ -93,7 +94,7 @@ class Timeline {
   const ForkStamp fork_stamp_;
   std::atomic<bool> shared_;
 
-  SpinLock lock_;  // Guards `tail_`. Taken before any tracker's.
+  SpinLock lock_;  // Guards `tail_`. Taken before any tracker's lock.
   std::shared_ptr<Operation> tail_;
 };
 

@@ -35,7 +35,8 @@ void TraceSpan::end(FunctionRef<const char*(trace::Arguments&)> describe,
     const char* name = describe(arguments.add("operation", label_));
     if (failure) arguments.add("error", failure->what());
     if (!awaited_.empty()) record_wait();
-    // Operations on no stream share a track, on which only instants cannot overlap.
+    // Operations on no stream share a track. Their slices get zero length, so that they cannot
+    // overlap.
     trace::slice(track_, name, begin_, track_.number == 0 ? begin_ : end_, arguments);
     for (const auto& earlier : awaited_)
       trace::arrow(earlier->track_, earlier->begin_, track_, begin_);

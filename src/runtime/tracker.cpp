@@ -9,14 +9,15 @@
 namespace ferry::detail {
 namespace {
 
-/// Records of finished work are dropped each time their number doubles, which costs a constant
-/// amount for each operation and spares retiring work from taking the lock.
+/// Records of finished work are dropped each time the number of records doubles. That costs a
+/// constant amount for each operation, and a retiring operation need not take the lock.
 constexpr std::size_t next_cleanup(std::size_t live) { return 2 * live + 8; }
 
-/// What an entry in the map costs, against one comparison of runs.
+/// Adding an entry to the map costs about as much as this many comparisons of runs.
 constexpr std::size_t comparisons_per_entry = 8;
 
-/// A read is wide if it meets this many entries. Every write looks at all the wide reads.
+/// A read is wide if it spans this many entries. Every write examines all the wide reads, so their
+/// number is limited.
 constexpr std::size_t entries_in_wide_read = 16;
 constexpr std::size_t most_wide_reads = 8;
 
@@ -26,7 +27,7 @@ bool is_complete(const std::shared_ptr<Operation>& operation) noexcept {
   return !operation || operation->is_complete();
 }
 
-/// `later` is null for the host.
+/// `later` is null for an access by the host.
 bool is_on_stream_of(const Operation* later, const Operation& earlier) noexcept {
   return later != nullptr && later->shares_stream_with(earlier);
 }
@@ -38,7 +39,7 @@ bool may_hold_up(const Operation* later, const std::shared_ptr<Operation>& earli
 }  // namespace
 
 void Tracker::Users::add_reader(const std::shared_ptr<Operation>& reader) {
-  // Whoever follows a stream's latest reader follows its earlier ones too.
+  // An operation that follows a stream's latest reader follows its earlier readers too.
   if (!readers.empty() && readers.back()->shares_stream_with(*reader)) {
     readers.back() = reader;
     return;
@@ -91,13 +92,13 @@ std::size_t Tracker::search_map(const ByteSet& bytes, bool writes, const Operati
       if (may_hold_up(later, earlier) && (!bytes.has_gaps() || bytes.intersects(piece)))
         visit(earlier);
     };
-    // A reader has followed the writer.
+    // Every reader follows the writer. So if a reader is on `later`'s stream, `later` does too.
     if (users.readers.empty() || !is_on_stream_of(later, *users.readers.back()))
       consider(users.writer);
     if (writes) std::ranges::for_each(users.readers, consider);
   });
-  // The next access to these bytes need not walk over the finished ones again. One that is about
-  // to be recorded can reuse a few of their entries.
+  // Finished entries are erased, so that the next access to these bytes need not walk over them. If
+  // there are only a few they stay, because the access being recorded can reuse them.
   if (entries > (later != nullptr ? 2U : 0U))
     users_.erase_if(bytes.bounds(), std::mem_fn(&Users::finished));
   return entries;
@@ -108,7 +109,8 @@ void Tracker::shorten_list() {
   std::size_t runs = 0;
   for (const Listed& listed : list_) runs += listed.bytes.run_count();
   if (comparisons_ < comparisons_per_entry * runs) return;
-  // If this throws the list stays, and adding part of it a second time does no harm.
+  // If this throws, the list stays as it is. Adding part of it to the map a second time is
+  // harmless.
   for (const Listed& listed : list_) {
     listed.bytes.for_each_run([&](Range run) { add_to_map(listed.operation, run, listed.writes); });
   }
@@ -218,7 +220,8 @@ void Tracker::mark(Range range, const Failure& failure) noexcept {
 void Tracker::clear_marks(Range range) noexcept {
   if (!marked_.load(std::memory_order_acquire)) return;
   const std::lock_guard lock(lock_);
-  attempt([&] { marks_.erase(range); });  // Marks that stay give an error, never wrong bytes.
+  // If this fails, the marks stay: an error, but never wrong bytes.
+  attempt([&] { marks_.erase(range); });
   if (range.contains(unrecorded_.range)) unrecorded_ = {};
   marked_.store(!marks_.empty() || unrecorded_.failure, std::memory_order_release);
 }

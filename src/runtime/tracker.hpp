@@ -15,20 +15,22 @@
 
 namespace ferry::detail {
 
-/// For one range of addresses: which work uses which bytes, and which bytes failed work did not
-/// write. Every view of those addresses shares it.
+/// Records, for one range of addresses, which operations use which bytes, and which bytes failed
+/// work left unwritten (*failure marks*). All views of those addresses share the tracker.
 ///
-/// Conflicting work runs in order, and sets and clears failure marks as it retires. So the marks
-/// that work finds when it runs are those of a sequential program.
+/// Conflicting operations run in order, and set and clear marks as they retire. So an operation
+/// finds the marks that it would find in a sequential program.
 ///
-/// Accesses are kept in a map of ranges, where finding a conflict is a search. One with gaps would
-/// take an entry for each run, which can cost more than the copy itself, so it goes in a list
-/// instead, as does whatever comes after it. Each new access is compared with all in the list.
-/// Usually they complete and leave it. If comparing has cost as much as the entries would have, the
-/// list moves into the map. So the cost stays linear in the runs of the work queued.
+/// Accesses are kept in a map of ranges, so finding a conflict is a search. An access with gaps
+/// would need an entry for each run, which can cost more than the copy itself. Such an access goes
+/// in a list instead, as do all later accesses, and each new access is compared with the whole
+/// list. Usually the listed operations complete and are dropped. Once the comparisons have cost as
+/// much as the entries would have, the list moves into the map. So the total cost stays linear in
+/// the number of runs queued.
 ///
-/// A read that spans many entries, as of a whole table whose rows are being written, is kept
-/// apart too. When its stream repeats it, only what has been written since is searched.
+/// A *wide read* spans many entries, such as a read of a whole table whose rows are being written.
+/// Wide reads are kept apart too. When a stream repeats one, only the bytes written since are
+/// searched.
 class Tracker {
  public:
   struct Mark {
@@ -36,23 +38,24 @@ class Tracker {
     Failure failure;
   };
 
-  /// An operation holds all of its trackers while it is ordered, so that two operations meet in the
-  /// same order everywhere.
+  /// An operation holds the locks of all its trackers while it is being ordered, so that every
+  /// tracker sees two operations in the same order.
   void lock() noexcept { lock_.lock(); }
   void unlock() noexcept { lock_.unlock(); }
 
-  /// Makes `operation` follow the earlier work that conflicts, and records it. The caller has the
-  /// lock.
+  /// Makes `operation` follow the earlier work that conflicts with this access, and records the
+  /// access. The caller holds the lock.
   void order(const std::shared_ptr<Operation>& operation, const ByteSet& bytes, bool writes);
 
-  /// Whether an access has nothing to wait for and no failure to meet. The caller has the lock.
+  /// Whether an access to `range` has nothing to wait for, and the tracker has no failure marks at
+  /// all. The caller holds the lock.
   [[nodiscard]] bool is_clear(Range range, bool writes) noexcept;
 
-  /// Adds the incomplete work that conflicts with an access, some of it perhaps twice.
+  /// Appends the incomplete operations that conflict with an access. Some may appear twice.
   void find_pending(const ByteSet& bytes, bool writes,
                     std::vector<std::shared_ptr<Operation>>& pending);
 
-  /// The error of work that failed to write any of `range`.
+  /// Returns the error of work that failed to write some of `range`, or null.
   [[nodiscard]] Failure failure_in(Range range) noexcept;
   void find_marks(Range range, std::vector<Mark>& found);
   void mark(Range range, const Failure& failure) noexcept;
@@ -61,7 +64,7 @@ class Tracker {
  private:
   struct Users {
     std::shared_ptr<Operation> writer;
-    SmallVector<std::shared_ptr<Operation>, 2> readers;  // Since the writer.
+    SmallVector<std::shared_ptr<Operation>, 2> readers;  // Those that came after `writer`.
     std::size_t prune_at = 0;
 
     void add_reader(const std::shared_ptr<Operation>& reader);
@@ -83,18 +86,21 @@ class Tracker {
   [[nodiscard]] bool has_no_records() const noexcept {
     return users_.empty() && list_.empty() && wide_reads_.empty();
   }
-  /// Visits the incomplete work that conflicts with an access. If the access is `later`'s, what its
-  /// stream is known to follow already is left out. Returns how many of the map's entries it met.
+  /// Visits the incomplete operations that conflict with an access. `later` is the operation that
+  /// makes the access, or null for the host. Operations that its stream is known to follow already
+  /// are left out. Returns the number of map entries examined.
   template <class Visit>
   std::size_t for_each_conflict(const ByteSet& bytes, bool writes, const Operation* later,
                                 Visit visit);
-  /// The same for the map alone, by a walk over all its entries within the bounds.
+  /// Does the part of `for_each_conflict` that concerns the map, by walking over all its entries
+  /// within the bounds of `bytes`.
   template <class Visit>
   std::size_t search_map(const ByteSet& bytes, bool writes, const Operation* later, Visit visit);
   std::size_t follow_conflicts(Operation& operation, const ByteSet& bytes, bool writes);
-  /// Orders and records a read that repeats a wide one, and says if it does.
+  /// If this read repeats a wide read of the same stream, orders and records it and returns true.
   bool repeat_wide_read(const std::shared_ptr<Operation>& reader, Range range);
-  /// Drops what is complete from the list, and moves the rest into the map if that is due.
+  /// Drops complete operations from the list, and moves the rest into the map once the comparisons
+  /// have cost enough.
   void shorten_list();
   void add_to_map(const std::shared_ptr<Operation>& operation, Range range, bool writes);
 
@@ -103,11 +109,11 @@ class Tracker {
   SpinLock lock_;  // Guards everything below.
   RangeMap<Users> users_;
   std::size_t sweep_at_ = 0;
-  std::vector<Listed> list_;     // In order, and later than all in `users_`.
-  std::size_t comparisons_ = 0;  // With the list, since it was last empty.
+  std::vector<Listed> list_;     // Oldest first, and all later than the accesses in `users_`.
+  std::size_t comparisons_ = 0;  // The cost of the comparisons since `list_` was last empty.
   std::vector<WideRead> wide_reads_;
   RangeMap<Failure> marks_;
-  Mark unrecorded_;  // Spans the marks for which `marks_` had no memory.
+  Mark unrecorded_;  // Spans all the marks that could not be added to `marks_` for lack of memory.
 };
 
 }  // namespace ferry::detail

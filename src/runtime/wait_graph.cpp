@@ -11,9 +11,11 @@ namespace {
 
 struct WaitGraph {
   std::mutex mutex;  // Guards `blocked`. Only tasks that are about to sleep take it.
-  std::multimap<const Operation*, const Operation*> blocked;  // The tasks waiting for each key.
+  // Maps an awaited operation to the tasks that are blocked on it.
+  std::multimap<const Operation*, const Operation*> blocked;
 
-  /// Everything visited is waiting for `task`, so none of it can finish and vanish meanwhile.
+  /// Whether `target` waits for `task`, directly or through other operations. Every operation
+  /// visited is waiting for `task`, so none can finish and be destroyed during the search.
   bool holds_up(const Operation& task, const Operation& target) const {
     std::vector<const Operation*> frontier{&task};
     std::unordered_set<const Operation*> seen{&task};

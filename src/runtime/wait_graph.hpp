@@ -6,8 +6,8 @@
 
 namespace ferry::detail {
 
-/// Records, while it lives, that a task is blocked until other work completes. Together with the
-/// order between operations, these records show when a wait could never end.
+/// Records, for the lifetime of this object, that a task is blocked until another operation
+/// completes. Together with the order between operations, these records reveal deadlocks.
 class BlockedTask {
  public:
   /// Throws `InvalidState` if `awaited` cannot complete until `task` has.
