@@ -21,7 +21,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// An index that is not valid names nothing that anyone could load.
+/// Returns nothing for a missing or invalid index, since nobody could load shards through it.
 std::set<std::string> shards_named_by(const fs::path& index_path) {
   if (!FileStore().has_file(index_path)) return {};
   try {
@@ -33,7 +33,8 @@ std::set<std::string> shards_named_by(const fs::path& index_path) {
   return {};
 }
 
-/// Reading a tokenizer's JSON to its end would take longer than many a save.
+/// A cheap test of the name and the first bytes. Parsing every JSON file in the folder, such as a
+/// tokenizer's, would take longer than many saves do.
 bool may_be_index(const fs::path& path) {
   if (path.extension() != ".json") return false;
   const Descriptor file = Descriptor::try_open(path, O_RDONLY | O_NONBLOCK);
@@ -43,7 +44,7 @@ bool may_be_index(const fs::path& path) {
           start.find("weight_map") != std::string::npos);
 }
 
-/// Whether the name is free now. In a sticky folder, another user's file cannot be removed.
+/// Returns whether the path is now free. In a sticky folder, another user's file cannot be removed.
 bool try_remove(const fs::path& path) { return ::unlink(path.c_str()) == 0 || errno == ENOENT; }
 
 fs::path replaceable(fs::path target) {
@@ -106,7 +107,8 @@ void AtomicSave::name_shards(std::size_t file_count, const Names& of_others) {
 
 AtomicSave::Names AtomicSave::named_by_other_indexes() const {
   Names named;
-  if (::access(beside(".").c_str(), R_OK) != 0) return named;  // It may be written but not listed.
+  // The folder may be writable but not listable.
+  if (::access(beside(".").c_str(), R_OK) != 0) return named;
   for (const std::string& name : FileStore().list(beside("."))) {
     if (name != index_path_.filename() && may_be_index(beside(name))) {
       named.merge(shards_named_by(beside(name)));
@@ -115,7 +117,8 @@ AtomicSave::Names AtomicSave::named_by_other_indexes() const {
   return named;
 }
 
-/// Only shards that a save listed are removed: others with no index may be a download's.
+/// Removes the shards that a killed save listed and that no index names. Other shards without an
+/// index are kept, because they may belong to a download in progress.
 void AtomicSave::clear_up_after_a_kill() const {
   if (::access(hidden(".shards").c_str(), R_OK) != 0) return;
   const File list(hidden(".shards"));
@@ -131,7 +134,8 @@ void AtomicSave::clear_up_after_a_kill() const {
   }
 }
 
-/// After a kill, the old shards or the new ones are in no index. The next save finds them here.
+/// Records the old and the new shard names in a hidden file. If this process is killed, one of the
+/// two sets is left without an index, and the next save uses the list to remove it.
 void AtomicSave::list_shards_at_stake() {
   std::string names;
   for (const std::string& name : old_shards_) names += name + '\0';
@@ -194,16 +198,17 @@ void AtomicSave::commit(Index index, std::size_t total_size) {
   }
   flush_folder();
 
-  // What cannot be removed wastes room, and does no other harm.
+  // Errors are ignored: an outdated file that stays only wastes space.
   for (const std::string& name : outdated) ::unlink(beside(name).c_str());
 }
 
-/// It gets the permissions of the checkpoint that it replaces, and is no more open meanwhile.
+/// The new file gets the permissions of the checkpoint that it replaces, and is never more
+/// accessible than that checkpoint.
 FileSink AtomicSave::create_partial(std::uint64_t size) const {
   struct stat old{};
   const bool has_old = ::stat(index_path_.c_str(), &old) == 0 || ::stat(target_.c_str(), &old) == 0;
   const mode_t mode = old.st_mode & 0666U;
-  // Until it has the old group, its own may do only what everyone could.
+  // Until the file has the old group, its group gets only the permissions that everyone had.
   const mode_t for_any_group = mode & (0606U | (mode & 06U) << 3U);
   Descriptor file = Descriptor::try_open(partial_path_, O_WRONLY | O_CREAT | O_EXCL,
                                          has_old ? for_any_group : 0666U);
@@ -226,7 +231,8 @@ void AtomicSave::flush_folder() const {
 
 fs::path AtomicSave::beside(const std::string& name) const { return target_.parent_path() / name; }
 
-/// A name that would be too long is cut. Targets that then share it merely take turns.
+/// A name that would be too long is truncated. Targets that then have the same hidden names share a
+/// lock, so their saves run one at a time.
 fs::path AtomicSave::hidden(const std::string& suffix) const {
   std::string name = '.' + target_.filename().native();
   constexpr std::size_t room_for_suffix = 20;

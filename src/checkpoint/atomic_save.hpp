@@ -15,37 +15,40 @@
 
 namespace ferry::detail {
 
-/// Puts a new checkpoint in the place of any old one, so that at every moment one of the two is
-/// there, whole.
+/// Replaces a checkpoint atomically: at every moment, either the old or the new one is complete on
+/// disk.
 ///
-/// Each file is written under a hidden name, flushed and renamed. An index rules over the files
-/// beside it, and new shards never take a name that an index uses. So the one commit is the rename
-/// of the new index, or else the removal of the old one, or else the rename of the file.
+/// Each file is written under a hidden name, flushed and renamed. Readers prefer an index to the
+/// files beside it, and new shards never take a name that an index uses. So a single step commits
+/// the save: renaming the new index if there is one, else removing the old index if there is one,
+/// else renaming the file.
 class AtomicSave {
  public:
-  /// `target` is the checkpoint's name as one file. It gets an index if it has several, or if it
-  /// must be `indexed`. Waits for any other save to it, unless it is asked to stop.
+  /// `target` is the path that the checkpoint would have as a single file. An index is written if
+  /// there are several files, or if `indexed` is set. Blocks until any other save to `target` has
+  /// ended, or until `options.stop` is requested.
   AtomicSave(std::filesystem::path target, std::size_t file_count, bool indexed,
              const SaveOptions& options);
   AtomicSave(const AtomicSave&) = delete;
   AtomicSave& operator=(const AtomicSave&) = delete;
-  /// Without a commit, removes what was written.
+  /// Removes the files that were written, unless `commit` has succeeded.
   ~AtomicSave();
 
   /// Whether the save may replace or remove this file, by whatever name or link it is reached.
   [[nodiscard]] bool replaces(const std::filesystem::path& file) const;
-  /// What opens the new checkpoint: its index, or its one file.
+  /// The path to open the new checkpoint by: its index, or its only file.
   [[nodiscard]] const std::filesystem::path& path() const noexcept {
     return new_shards_.empty() ? target_ : index_path_;
   }
 
-  /// Finishes the last file, if there is one, and begins the next.
+  /// Finishes the previous file, if any, and creates the next. The sink is valid until the next
+  /// call.
   const Sink& next_file(std::uint64_t size);
-  /// Blocks until the file that was begun last is on the disk.
+  /// Flushes the file that `next_file` last created. Blocks until it is on disk.
   void finish_file();
 
-  /// Has the new checkpoint replace the old, once its files are finished. The shards of `index` are
-  /// filled in here.
+  /// Replaces the old checkpoint with the new one. Call `finish_file` first. The shard names in
+  /// `index` are filled in here.
   void commit(Index index, std::size_t total_size);
 
  private:
@@ -67,16 +70,17 @@ class AtomicSave {
   const std::filesystem::path index_path_;  // Empty if no index is to be touched.
   const bool durable_;
   const FileLock lock_;
-  /// Saves that take turns share their hidden files, so each clears up after one that was killed.
-  /// For one that has no lock, or cannot clear up, this is random instead of 0, and in all its
-  /// names.
+  /// Normally 0: saves that hold the lock use the same hidden names, so each can clean up after a
+  /// killed one. A save that has no lock, or cannot remove those files, puts this random number in
+  /// its file names instead.
   std::size_t unique_ = 0;
   std::filesystem::path partial_path_;
-  std::filesystem::path shard_list_path_;  // Empty until there is one.
+  std::filesystem::path shard_list_path_;  // Empty until the list has been written.
 
   const Names old_shards_;
-  std::vector<std::string> new_shards_;  // None, for a checkpoint of one file.
+  std::vector<std::string> new_shards_;  // Empty if the checkpoint is a single file.
   std::optional<FileSink> partial_;
+  // Shards that have their final names, but are in no index yet.
   std::vector<std::filesystem::path> uncommitted_;
 };
 

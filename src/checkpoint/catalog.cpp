@@ -60,7 +60,7 @@ void list_names(Catalog& catalog) {
                                                name_of_file(catalog, *second)));
 }
 
-/// The index decides where a name lives, so a copy in another shard is ignored.
+/// The index decides which shard holds each name, so a copy in another shard is ignored.
 void add_indexed(Catalog& catalog, const FileStore& store, const Index& index) {
   for (auto& [file, header] : open_shards(store, catalog.path, index.shards, read_shard_header)) {
     std::vector<std::string> unlisted;
@@ -87,8 +87,9 @@ std::string_view value_of(const Header& header, std::string_view key, std::strin
   return found == header.metadata.end() ? absent : found->second;
 }
 
-/// Writers give the alignment in the first part only, and some of them pad the others to it all the
-/// same. Such a part is longer than the default alignment makes it.
+/// GGUF writers record the alignment only in the first part, yet some pad the other parts to it
+/// too. Such a part would be read at wrong offsets. It shows by being longer than the default
+/// alignment would make it.
 void check_alignment(const Catalog& catalog, const File& part, const Header& header) {
   const std::string_view first = value_of(catalog.contents, "general.alignment", "");
   if (first.empty() || header.tensors.empty() || header.metadata.contains("general.alignment"))
@@ -99,7 +100,8 @@ void check_alignment(const Catalog& catalog, const File& part, const Header& hea
           first, ", but does not say so; write the model as one file");
 }
 
-/// `given` is the part that was opened, whichever it is.
+/// Adds all the parts of a split GGUF model. `given` is the part that was opened, which need not be
+/// the first.
 void add_splits(Catalog& catalog, const FileStore& store, std::unique_ptr<File> given,
                 Header given_header) {
   const std::string count(value_of(given_header, "split.count", ""));
@@ -149,8 +151,8 @@ void add_unindexed(Catalog& catalog, const FileStore& store, std::unique_ptr<Fil
   list_names(catalog);
 }
 
-/// transformers would take another file of the folder, so the user may not get the weights that
-/// they expect.
+/// Warns if transformers would choose another file in the folder, since the user may then not get
+/// the weights that they expect.
 void warn_of_passed_over_file(Catalog& catalog, const FileStore& store) {
   for (const fs::path& other : preferred_by_transformers(catalog.path)) {
     if (std::ranges::count(catalog.paths, other) > 0) continue;
@@ -158,7 +160,7 @@ void warn_of_passed_over_file(Catalog& catalog, const FileStore& store) {
       if (!store.has_file(other)) continue;
     } catch (const Error& error) {
       if (error.error_number() != EACCES) throw;
-      continue;  // Some servers say so of any file that is not there.
+      continue;  // Some servers answer "forbidden" for any file that does not exist.
     }
     catalog.warnings.push_back(concat(printable(catalog.path.native()), ": this ",
                                       catalog.path.extension() == ".json" ? "index" : "file",
@@ -169,8 +171,8 @@ void warn_of_passed_over_file(Catalog& catalog, const FileStore& store) {
 
 }  // namespace
 
-// A save changes none of the shards that an index names until it has replaced or removed the index.
-// So they are those of one save if the index is still in place once they are all open.
+// A save changes none of the shards that an index names until it has replaced or removed that
+// index. So if the index is still in place once all the shards are open, they come from one save.
 std::shared_ptr<Catalog> Catalog::open(const fs::path& given, const OpenOptions& options) {
   const FileStore store(options.file_system, options.stop);
   if (options.only_safetensors) return std::make_shared<Catalog>(store.open(given), store, true);

@@ -25,33 +25,35 @@ struct StoredTensor {
 
 /// An open checkpoint.
 struct Catalog {
-  /// The checkpoint at a file or a folder, as one save left it, even while others replace it.
-  /// Throws `Io` or `BadFormat`.
+  /// Opens the checkpoint at a file or a folder. All its files come from the same save, even if
+  /// other saves are replacing it. Throws `Io` or `BadFormat`.
   static std::shared_ptr<Catalog> open(const std::filesystem::path& given,
                                        const OpenOptions& options);
 
-  /// Reads the header of this file and of those that it leads to, and checks that they agree.
+  /// Reads the header of `first` and of any shards that it refers to, and checks that they agree.
   Catalog(std::unique_ptr<File> first, const FileStore& store, bool only_safetensors = false);
 
-  /// Throws `InvalidArgument` if there is none, or `BadFormat` if it is `absent`.
+  /// Throws `BadFormat` if the name is in `absent`, or `InvalidArgument` if it is unknown.
   [[nodiscard]] const TensorInfo& tensor(std::string_view name) const;
   [[nodiscard]] StoredTensor stored(const TensorInfo& tensor) const;
-  /// Throws `OutOfRange` unless there is such a file, with such bytes.
+  /// Returns the file at `index`. Throws `OutOfRange` unless it exists and contains the range
+  /// `stored`.
   [[nodiscard]] const File& file(std::size_t index, Range stored) const;
 
-  std::filesystem::path path;                ///< Of the index, or of the file that was opened.
-  std::filesystem::path local_path;          ///< The same, absolute, if it is on this machine.
-  std::string location;                      ///< What opens it again, if anything does.
+  std::filesystem::path path;                ///< The index, or the file that was opened.
+  std::filesystem::path local_path;          ///< `path` made absolute. Empty unless it is local.
+  std::string location;                      ///< A path or URL that reopens it, if there is one.
   std::shared_ptr<const HttpClient> client;  ///< Null unless it was opened from a server.
-  std::shared_ptr<FileSystem> file_system;   ///< Null for this machine's.
-  /// It was opened as a folder or an index, so the files beside it are taken to be the model's.
+  std::shared_ptr<FileSystem> file_system;   ///< Null for local files.
+  /// True if the checkpoint was opened by its folder or index. The other files in the folder are
+  /// then taken to belong to the model.
   bool owns_folder = false;
   std::vector<std::filesystem::path> paths;
   std::vector<std::unique_ptr<File>> files;
   Header contents;
   NameTable by_name;
   DecodedTensors decoded;
-  /// The tensors that the index lists and their shards lack, each with that shard.
+  /// The tensors that the index lists but their shards lack, each with the number of its shard.
   std::map<std::string, std::size_t, std::less<>> absent;
   std::vector<std::string> warnings;
 };

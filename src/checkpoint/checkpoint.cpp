@@ -30,7 +30,8 @@ Checkpoint Checkpoint::open(const std::filesystem::path& path, const OpenOptions
 
 Checkpoint Checkpoint::open_source(std::shared_ptr<Source> source, const std::string& name,
                                    const OpenOptions& options) {
-  /// So that an index finds its shards missing, instead of looking for them on this machine.
+  /// Makes the shards of an index count as missing, so that they are not looked for on the local
+  /// disk.
   struct NoFiles final : FileSystem {
     std::shared_ptr<Source> open(std::string_view /*name*/, const StopToken& /*stop*/) override {
       return nullptr;

@@ -81,7 +81,8 @@ class Conversion {
   }
 
  private:
-  /// Codes that were written without their scales would pass for weights.
+  /// The requested names, plus the scales and other parts of any quantised tensor among them. Codes
+  /// that were written without their scales would be mistaken for weights.
   [[nodiscard]] std::optional<std::vector<std::string>> names_with_parts() const {
     if (!options_.names || options_.dequantize) return options_.names;
     std::vector<std::string> names = *options_.names;
@@ -104,7 +105,7 @@ class Conversion {
         fail(ErrorCode::Unsupported, "tensor ", quote(tensor.name), " is ", tensor.dtype_name,
              ", which safetensors cannot hold; decode it with dequantize");
       }
-      // Codes that were cast would pass for weights, though they lack their scales.
+      // Codes are not cast: the result would look like weights, but would lack the scales.
       const bool stays_quantised =
           !options_.dequantize && catalog_.decoded.codes_for_part(tensor) != nullptr;
       if (stays_quantised && options_.dtype) not_cast.push_back(tensor.name);
@@ -127,7 +128,7 @@ class Conversion {
     if (!dropped.empty()) {
       result_.warnings.push_back("metadata that is not UTF-8 was left out: " + some_of(dropped));
     }
-    // Older releases of transformers refuse a model without it.
+    // Older releases of transformers refuse a model that has no "format" entry.
     if (!target_.folder.empty()) metadata.try_emplace("format", "pt");
     return metadata;
   }
@@ -142,7 +143,8 @@ class Conversion {
     check(catalog_.path);
     std::ranges::for_each(catalog_.paths, check);
 
-    // There, the usual name is that of the model's own weights, such as those beside a variant.
+    // In the source's own folder, an existing file with the default name is likely to be the
+    // model's main weights, as when a variant is converted. It must not be replaced.
     std::error_code absent;
     if (!fs::equivalent(target_.folder, catalog_.local_path.parent_path(), absent)) return;
     for (const fs::path& old :
@@ -188,8 +190,8 @@ class Conversion {
   const SaveTarget target_;
 
   std::vector<const TensorInfo*> read_;  // Each tensor as it is stored, or as it decodes.
-  std::vector<TensorInfo> written_;      // The same after any cast.
-  std::set<std::size_t> at_limit_;       // Those whose cast may have overflowed.
+  std::vector<TensorInfo> written_;      // The same tensors after any cast.
+  std::set<std::size_t> at_limit_;       // Indices of tensors whose cast may have overflowed.
   ConvertResult result_;
 };
 

@@ -11,13 +11,13 @@
 namespace ferry::detail {
 namespace {
 
-/// A name up to and with its last dot, and the rest.
+/// Splits a name after its last dot.
 std::pair<std::string_view, std::string_view> split_name(std::string_view name) noexcept {
   const std::size_t length = name.rfind('.') + 1;
   return {name.substr(0, length), name.substr(length)};
 }
 
-/// Up to and with the last dot, but "layer." also for "layer.weight.absmax".
+/// The name up to and including its last dot, except that "layer.weight.absmax" gives "layer.".
 std::string_view module_of(std::string_view name) noexcept {
   if (name.starts_with("weight.")) return {};
   const std::size_t weight = name.find(".weight.");
@@ -29,7 +29,8 @@ bool mentions(std::string_view text, std::initializer_list<std::string_view> wor
                              [&](auto word) { return text.find(word) != std::string_view::npos; });
 }
 
-/// What `function` throws is kept for later, unless it says nothing about the checkpoint.
+/// Returns the error that `function` throws, to be reported later. Cancellation and lack of memory
+/// say nothing about the checkpoint, so they are thrown at once.
 template <class Function>
 Failure kept_failure(Function function) {
   try {
@@ -116,7 +117,7 @@ void DecodedTensors::absorb_parts(Catalog& catalog, const TensorInfo& codes,
     if (builder.encoding.name.empty()) continue;
     tensors[as_size(part - tensors.data())].encoding = builder.encoding.name;
   }
-  // These are for quantising the module's input, which decoded weights have no need of.
+  // These tensors quantise the module's input, which decoded weights do not need.
   for (const char* unused : {"input_scale", "input_scale_ub", "input_global_scale",
                              "input_zero_point", "activation_scale"}) {
     for (const std::string& name : {module + unused, codes.name + '_' + unused}) {
@@ -125,7 +126,8 @@ void DecodedTensors::absorb_parts(Catalog& catalog, const TensorInfo& codes,
   }
 }
 
-/// Narrow weights that no scheme has claimed are plain only if nothing hints at scales.
+/// Marks narrow weights that no scheme recognised as undecodable, if their module has a scale or
+/// the model is quantised. Otherwise they load as plain tensors.
 void DecodedTensors::refuse_codes_without_scales(const Catalog& catalog, bool is_quantised) {
   std::map<std::string_view, const TensorInfo*> scale_in_module;
   for (const TensorInfo& tensor : catalog.contents.tensors) {
@@ -151,7 +153,8 @@ void DecodedTensors::refuse_codes_without_scales(const Catalog& catalog, bool is
   }
 }
 
-/// bitsandbytes can keep its packed codes in a tensor of any dtype.
+/// bitsandbytes can store packed codes in a tensor of any dtype. Such a tensor is recognised by its
+/// ".absmax", and marked as undecodable.
 void DecodedTensors::refuse_codes_stored_as_floats(const Catalog& catalog) {
   constexpr std::string_view ending = ".absmax";
   for (const TensorInfo& scale : catalog.contents.tensors) {

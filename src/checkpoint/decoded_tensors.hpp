@@ -16,33 +16,37 @@ struct QuantisationConfig;
 class EncodingBuilder;
 class FileStore;
 
-/// A quantised tensor, as `dequantize` gives it.
+/// A quantised tensor, as it appears when it is loaded with `dequantize`.
 struct DecodedTensor {
-  TensorInfo info;  ///< As f32, at the place of its codes.
+  TensorInfo info;  ///< Has dtype f32, and the file and offset of the codes.
   encodings::Encoding encoding;
-  Failure failure;  ///< Why it cannot be decoded. Its other tensors may still load.
+  Failure failure;  ///< Set if this tensor cannot be decoded. Other tensors may still load.
 };
 
-/// What a checkpoint's tensors become under `dequantize`. Parts may lie in different shards, so
-/// they are grouped once all the headers have been read.
+/// Groups a checkpoint's stored tensors into the quantised tensors that `dequantize` decodes. The
+/// parts of one tensor may lie in different shards, so this is built after all the headers are
+/// read.
 class DecodedTensors {
  public:
   DecodedTensors() = default;
-  /// Also gives each part its `encoding`. If any tensor may be quantised, it reads the config from
-  /// `store`, if there is one. What is wrong with either is thrown only when decoding is asked for.
+  /// Finds the quantised tensors, and sets `encoding` in the catalog's entry for each of their
+  /// parts. If any tensor may be quantised and `store` is not null, reads the quantisation config
+  /// from it. Errors in the config or the tensors are kept, and thrown only when decoding is asked
+  /// for.
   DecodedTensors(Catalog& catalog, const FileStore* store);
 
   /// Throws if the config is not valid, or names a method that cannot be decoded.
   void check_config() const { throw_if(config_failure_); }
 
-  /// The one whose codes these are, or null.
+  /// The decoded tensor whose codes are `stored`, or null.
   [[nodiscard]] const DecodedTensor* with_codes(const TensorInfo& stored) const noexcept;
-  /// The codes of the one with this name, or null.
+  /// The stored codes of the decoded tensor called `name`, or null.
   [[nodiscard]] const TensorInfo* codes_of(std::string_view name) const noexcept;
-  /// Whether it is left out, as a scale or the like.
+  /// Whether `stored` is a scale or other auxiliary part, which `dequantize` leaves out.
   [[nodiscard]] bool absorbs(const TensorInfo& stored) const noexcept;
-  /// The codes that it is or goes with, or null for a plain tensor. Where the scheme is not known,
-  /// that is so for every tensor of their module but its bias.
+  /// The codes of the quantised tensor that `stored` is part of, which may be `stored` itself. Null
+  /// for a plain tensor. If codes cannot be decoded, every tensor of their module except its bias
+  /// counts as a part.
   [[nodiscard]] const TensorInfo* codes_for_part(const TensorInfo& stored) const noexcept;
 
  private:
@@ -54,7 +58,8 @@ class DecodedTensors {
 
   std::map<const TensorInfo*, DecodedTensor> by_codes_;
   std::map<std::string_view, const TensorInfo*> codes_by_name_;
-  std::map<const TensorInfo*, const TensorInfo*> absorbed_;  // Each with its codes.
+  // From each auxiliary part to its codes.
+  std::map<const TensorInfo*, const TensorInfo*> absorbed_;
   std::map<std::string_view, const TensorInfo*> undecodable_by_module_;
   Failure config_failure_;
 };

@@ -27,7 +27,7 @@ bool has_plain_values(const TensorInfo& tensor) noexcept {
   return tensor.block_elements == 1 && is_castable(tensor.dtype);
 }
 
-/// Exact, where subtracting the two as doubles would lose their low bits.
+/// Subtracts as integers, because converting to double first would lose the low bits.
 template <std::integral A, std::integral B>
 double distance_between(A a, B b) noexcept {
   if (std::cmp_less(a, 0) != std::cmp_less(b, 0)) {
@@ -56,7 +56,7 @@ double magnitude_of(T value) noexcept {
   }
 }
 
-/// Adds what differs between two pieces to the difference of their tensors.
+/// Compares corresponding pieces of two tensors, and adds the result to a `TensorDifference`.
 class PieceComparer {
  public:
   explicit PieceComparer(const DiffOptions& options) : atol_(options.atol), rtol_(options.rtol) {}
@@ -112,7 +112,7 @@ class PieceComparer {
     for (std::size_t i = 0; i < values_a.size(); ++i) {
       const double distance = distance_between(values_a[i], values_b[i]);
       largest = std::max(largest, distance);
-      // Beside an infinity or a NaN, the tolerance itself is no number to go by.
+      // A distance that is not finite never matches, even if the tolerance is infinite too.
       const bool matches = distance == 0 || (std::isfinite(distance) &&
                                              distance <= atol_ + rtol_ * magnitude_of(values_b[i]));
       difference.mismatches += matches ? 0U : 1U;
@@ -131,14 +131,14 @@ class PieceComparer {
   Stream stream_{Device::cpu()};
 };
 
-/// One checkpoint's pieces, one at a time.
+/// Iterates over the pieces of a checkpoint's tensors, one at a time.
 class PieceCursor {
  public:
   PieceCursor(const Checkpoint& checkpoint, std::vector<TensorInfo> tensors,
               const DiffOptions& options)
       : reader_(checkpoint, std::move(tensors), options.dequantize, options.stop) {}
 
-  /// Null at the end.
+  /// Returns null after the last piece.
   const TensorPiece* next() {
     if (rest_.empty()) rest_ = reader_.next_batch();
     return rest_.empty() ? nullptr : &std::exchange(rest_, rest_.subspan(1)).front();
@@ -149,7 +149,8 @@ class PieceCursor {
   std::span<const TensorPiece> rest_;
 };
 
-/// A decoded weight is rounded as its plain copy was, so that the two can be equal.
+/// Describes `tensor` as it is to be read. A decoded weight that is compared with a plain floating
+/// one is rounded to that one's dtype, so that the two can be equal.
 TensorInfo as_compared(const Checkpoint& checkpoint, const Selection& tensor,
                        const Selection* other) {
   if (!tensor.decodes() || other == nullptr || other->decodes() ||
@@ -160,7 +161,8 @@ TensorInfo as_compared(const Checkpoint& checkpoint, const Selection& tensor,
   return Selection(*Internal::catalog(checkpoint), tensor.tensor().name, {}, options).info();
 }
 
-/// An entry for every name, in their order, with all that the headers can tell.
+/// Returns an entry for every name in either checkpoint, sorted by name, with the differences that
+/// the headers show.
 std::vector<TensorDifference> pair_tensors(const Checkpoint& a, const Checkpoint& b,
                                            bool dequantize) {
   const auto tensors_of = [&](const Checkpoint& checkpoint) {

@@ -19,7 +19,7 @@ std::size_t cell_count(std::size_t weights, Grouping grouping) {
   return shares / grouping.weights + (shares % grouping.weights == 0 ? 0 : 1);
 }
 
-/// A group that is longer than the axis is the axis.
+/// Shortens a group that is longer than its axis, which has `weights` elements, to that length.
 Grouping within(std::size_t weights, Grouping grouping) noexcept {
   if (grouping.cells == 1) grouping.weights = std::clamp<std::size_t>(weights, 1, grouping.weights);
   return grouping;
@@ -33,7 +33,8 @@ Strides without_ones(const Shape& shape) {
   return extents;
 }
 
-/// In the part's own dtype. Blocks of bytes that have an axis to themselves are joined into rows.
+/// The shape of `tensor`, counted in cells of the part's dtype. If blocks of bytes have an axis of
+/// their own, it is merged into the rows.
 Shape shape_as_part(const TensorInfo& tensor, const PartLayout& layout, std::size_t rank) {
   Strides extents(tensor.shape.extents());
   if (layout.packing == encodings::Packing::GgufBlocks) {
@@ -102,14 +103,14 @@ Shape EncodingBuilder::expected_shape(const PartLayout& layout) const {
   return extents;
 }
 
-/// Whether one number serves all the matrices of a stack.
+/// Whether the part is a single number that applies to every matrix of a stack.
 bool EncodingBuilder::is_shared(const TensorInfo& tensor, const PartLayout& layout) const {
   return tensor.shape.elements() == 1 && layout.packing == encodings::Packing::None &&
          layout.down.weights >= encoding.matrix_rows() &&
          layout.across.weights >= encoding.columns();
 }
 
-/// Writers differ on whether to keep axes of one element.
+/// Axes of extent 1 are ignored if the ranks differ, because some writers drop them.
 bool EncodingBuilder::fits(const TensorInfo& tensor, const PartLayout& layout) const {
   if (is_shared(tensor, layout)) return true;
   const Shape expected = expected_shape(layout);

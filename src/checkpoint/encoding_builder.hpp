@@ -14,40 +14,41 @@ namespace ferry::detail {
 
 struct Catalog;
 
-/// How a stored tensor serves as a part.
+/// How the cells of a stored tensor map to the weights, when it is a part of an encoding.
 struct PartLayout {
   encodings::Grouping down = {};
   encodings::Grouping across = {};
   encodings::Packing packing = encodings::Packing::None;
   bool is_transposed = false;
-  /// What its bytes are, if not what the file calls them. Its rows' lengths are then in those.
+  /// The real type of the cells, if the file declares another. Row lengths are then counted in this
+  /// type.
   std::optional<DType> dtype = std::nullopt;
 };
 
-/// Puts one quantised tensor together from stored ones, whose names differ only in their ends. It
-/// takes a part only if its shape is what the weights need, so no tile can reach outside it.
+/// Assembles one quantised tensor from stored tensors whose names share a stem. A part is accepted
+/// only if its shape matches the weights, so no tile can read outside it.
 class EncodingBuilder {
  public:
-  /// `stem` is what the names start with.
+  /// `stem` is the prefix that the names of all the parts share.
   EncodingBuilder(const Catalog& catalog, const TensorInfo& codes, std::string_view stem);
 
   [[nodiscard]] const TensorInfo& codes() const noexcept { return *taken_.front(); }
   [[nodiscard]] std::string_view stem() const noexcept { return stem_; }
 
-  /// Null if there is no such tensor.
+  /// Returns the tensor whose name is the stem plus `ending`, or null.
   [[nodiscard]] const TensorInfo* find(std::string_view ending) const;
-  /// The same, and leaves it out of what is loaded.
+  /// Like `find`, but also records the tensor as a part, so that it is not loaded by itself.
   const TensorInfo* take(std::string_view ending);
-  /// The same, but throws `BadFormat` unless there is one, of one of these dtypes.
+  /// Like `take`, but throws `BadFormat` unless the tensor exists and has one of `dtypes`.
   const TensorInfo& need(std::string_view ending, std::span<const DType> dtypes);
   [[nodiscard]] std::span<const TensorInfo* const> taken() const noexcept { return taken_; }
 
-  /// The values of a short list of i32 or i64.
+  /// Reads the values of a short list of i32 or i64 from its file. Blocks.
   [[nodiscard]] std::vector<std::int64_t> read_integers(const TensorInfo& tensor) const;
 
-  /// These two need the encoding's shape.
+  /// Whether `tensor` has the shape that `layout` requires. Set `encoding.shape` first.
   [[nodiscard]] bool fits(const TensorInfo& tensor, const PartLayout& layout) const;
-  /// Throws `BadFormat` unless it fits.
+  /// Adds `tensor` to the encoding as a part. Throws `BadFormat` unless it `fits`.
   void add(encodings::Role role, const TensorInfo& tensor, const PartLayout& layout);
 
   encodings::Encoding encoding;
@@ -61,7 +62,7 @@ class EncodingBuilder {
   std::vector<const TensorInfo*> taken_;
 };
 
-/// `"name" (F16[4, 8])`
+/// Describes a tensor for an error message, as in `"name" (F16[4, 8])`.
 std::string describe_stored(const TensorInfo& tensor);
 
 }  // namespace ferry::detail

@@ -17,12 +17,12 @@
 namespace ferry::detail {
 namespace {
 
-/// Each of the threads reads in this much at a time.
+/// Each background thread reads this much at a time.
 constexpr std::size_t stretch_size = 8 * MiB;
 constexpr std::size_t most_readers = 8;
 
 constexpr std::size_t farthest_beyond = 256 * MiB;
-/// Until this much has been asked for, the system's own read-ahead does as well.
+/// Until this much has been requested, the operating system's read-ahead is as fast.
 constexpr std::size_t least_worth_threads = 2 * MiB;
 
 }  // namespace
@@ -32,7 +32,7 @@ class FileMapping::Pages {
   Pages(std::shared_ptr<std::byte> start, std::size_t size)
       : bytes(start.get(), size), start_(std::move(start)), is_queued_(size / stretch_size + 1) {}
 
-  /// Returns how many more threads should call `read`.
+  /// Queues the segments that cover `stored`. Returns how many more threads should call `read`.
   std::size_t queue(Range stored) {
     const std::lock_guard lock(mutex_);
     for (std::size_t i = stored.begin / stretch_size; i * stretch_size < stored.end; ++i) {
@@ -61,15 +61,15 @@ class FileMapping::Pages {
 
  private:
   const std::shared_ptr<std::byte> start_;
-  std::mutex mutex_;             // Guards the rest.
-  std::vector<bool> is_queued_;  // For each stretch of the file.
+  std::mutex mutex_;             // Guards the members below.
+  std::vector<bool> is_queued_;  // For each segment of the file.
   std::deque<std::size_t> waiting_;
   std::size_t readers_ = 0;
 };
 
 std::shared_ptr<FileMapping> FileMapping::try_map(const File& file) {
   std::shared_ptr<std::byte> start;
-  // Whatever is wrong with the file, the reads that take the mapping's place will say.
+  // An error is dropped here. The caller falls back to ordinary reads, which will report it.
   if (file.local()) {
     attempt([&] { start = file.local()->map({0, file.size()}, PROT_READ | PROT_WRITE); });
   }
@@ -86,7 +86,7 @@ FileMapping::~FileMapping() { pages_->is_dropped = true; }
 std::span<std::byte> FileMapping::bytes() const noexcept { return pages_->bytes; }
 
 void FileMapping::read_ahead(Range stored, const StopToken& stop) noexcept {
-  // In a forked child, a thread that is gone may hold the mutex.
+  // In a forked child, the mutex may be held by a thread that no longer exists.
   if (stored.empty() || made_in_.inherited()) return;
   attempt([&] {
     for (std::size_t readers = pages_->queue(stored); readers > 0; --readers) {
@@ -99,7 +99,7 @@ void FileMapping::read_ahead(Range stored, const StopToken& stop) noexcept {
 
 void FileMapping::read_ahead_and_beyond(Range stored) noexcept {
   const std::size_t asked = asked_bytes_ += stored.size();
-  // Past that share of memory, new pages would push out those that have yet to be used.
+  // Beyond half of the memory, new pages would evict pages that have yet to be used.
   if (asked < least_worth_threads || asked > usable_memory() / 2) return;
   const std::size_t end = stored.end + std::min(asked, farthest_beyond);
   read_ahead({stored.begin, std::min(end, bytes().size())}, {});

@@ -12,8 +12,8 @@
 
 namespace ferry::detail {
 
-/// A private, writable mapping of a whole file, which can be read in by background threads. They
-/// stop when it is dropped. Any thread may use it.
+/// A private, writable mapping of a whole file. Background threads can read its pages ahead of use,
+/// and stop when the mapping is destroyed. Thread-safe.
 class FileMapping {
  public:
   /// Null if the file cannot be mapped.
@@ -26,17 +26,18 @@ class FileMapping {
 
   [[nodiscard]] std::span<std::byte> bytes() const noexcept;
 
-  /// Has those bytes read in, unless they have been asked for before or `stop` asks. It only helps,
-  /// so it never fails.
+  /// Starts to read the range `stored` in the background, skipping what was requested before, until
+  /// `stop` is requested. This is only a hint, so errors are ignored.
   void read_ahead(Range stored, const StopToken& stop) noexcept;
 
-  /// The same, and goes on past them by as much as all such calls have asked for, within a limit.
+  /// Like `read_ahead`, but also reads past the range by the total size of all such calls so far,
+  /// up to a limit.
   void read_ahead_and_beyond(Range stored) noexcept;
 
  private:
   class Pages;
 
-  const std::shared_ptr<Pages> pages_;  // Its readers share them.
+  const std::shared_ptr<Pages> pages_;  // Shared with the background threads.
   const ForkStamp made_in_;
   std::atomic<std::size_t> asked_bytes_ = 0;
 };

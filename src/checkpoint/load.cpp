@@ -29,8 +29,9 @@ void check_fits(const Selection& selection, const OpenDevice& device) {
        " bytes; load it in slices, or as a narrower dtype");
 }
 
-/// An operation on no stream, which stands as the writer of a tensor's memory and is held until its
-/// bytes are there. The load outlasts it.
+/// Completes when one tensor of a load has been read. It is on no stream, and is declared as the
+/// writer of the tensor's memory, so that readers wait for this tensor alone. The `Load` outlives
+/// it.
 class TensorReady final : public Operation {
  public:
   TensorReady(OpenDevice* device, std::string_view name) noexcept
@@ -45,7 +46,7 @@ class TensorReady final : public Operation {
   std::string_view name_;
 };
 
-/// One operation on the stream, with an arrival for each tensor beside it.
+/// The operation that reads all the tensors on the stream. It owns a `TensorReady` for each.
 class Load final : public Operation {
  public:
   Load(const Timeline& timeline, std::shared_ptr<const Catalog> catalog, ReadSettings settings)
@@ -55,7 +56,7 @@ class Load final : public Operation {
     settings_.into_new_memory = device() == &host_device();
   }
 
-  /// The array that the tensor will arrive as.
+  /// Adds a tensor to the load, and returns the array that will hold it.
   Array add(const Selection& selection) {
     const Range in_place = settings_.mode == ReadMode::ZeroCopy && device() == &host_device()
                                ? selection.usable_in_place()
@@ -72,8 +73,9 @@ class Load final : public Operation {
     return ArrayNode::submitted(selection.shape(), selection.dtype(), storage, arrival);
   }
 
-  /// Called between `accept` and `start`. Following the stream's `earlier` work is what tells a
-  /// task ahead of the load that it cannot wait for a tensor.
+  /// Starts each `TensorReady`. Call between the timeline's `accept` and `start`. They follow
+  /// `earlier`, the stream's previous operation, so that a task ahead of the load that waits for a
+  /// tensor gets an error instead of a deadlock.
   void start_arrivals(Operation& earlier) noexcept {
     for (const auto& arrival : arrivals_) {
       arrival->follow_or_fail(earlier, Link::Order);
@@ -98,7 +100,8 @@ class Load final : public Operation {
   }
 
   void release(const Failure& failure) noexcept override {
-    for (std::size_t i = 0; i < arrivals_.size(); ++i) arrive(i, failure);  // If it was skipped.
+    // Any that are still pending belong to a load that was skipped or ended early.
+    for (std::size_t i = 0; i < arrivals_.size(); ++i) arrive(i, failure);
     arrivals_.clear();
     reads_ = {};
     mappings_ = {};
@@ -111,7 +114,7 @@ class Load final : public Operation {
     if (!arrival) return;
     arrival->skip(failure);
     arrival->let_go();
-    // The stream's earlier work may have let the load go and not yet told the arrival.
+    // The stream's earlier work may have released the load but not yet this operation.
     attempt([&] { arrival->wait(); });
   }
 

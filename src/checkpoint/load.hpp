@@ -8,11 +8,11 @@
 
 namespace ferry::detail {
 
-/// `Checkpoint::load`.
+/// Implements `Checkpoint::load`.
 Checkpoint::Arrays load_arrays(const std::shared_ptr<const Catalog>& catalog, const Stream& stream,
                                const LoadOptions& options);
 
-/// `Checkpoint::load_into`, with options that have been checked.
+/// Implements `Checkpoint::load_into` and `load_parts`. The caller has checked the options.
 Event load_views(const std::shared_ptr<const Catalog>& catalog,
                  const std::vector<TensorPart>& parts, const Stream& stream,
                  const LoadOptions& options);

@@ -26,8 +26,8 @@ Names ending_in(const Names& names, std::initializer_list<std::string_view> endi
   return matches;
 }
 
-/// Whether `name` is `whole` or a part of it: another split of a GGUF model, or a shard that a save
-/// was killed before it could remove.
+/// Whether `name` is `whole` or a part of it: another split of a GGUF model, or a shard that a
+/// killed save left behind.
 bool belongs_to(const std::string& whole, const std::string& name) {
   const std::optional<ShardName> part = ShardName::parse(name);
   if (!part || name == whole) return name == whole;
@@ -42,8 +42,8 @@ constexpr std::array<std::string_view, 4> usual_stems{"model", "pytorch_model",
                                                       "diffusion_pytorch_model", "adapter_model"};
 constexpr std::string_view index_ending = ".safetensors.index";
 
-/// Drops those that only go with another: "unet.fp16.safetensors" beside "unet.safetensors", and a
-/// GGUF model's projector for images.
+/// Drops the files that only accompany another: "unet.fp16.safetensors" beside "unet.safetensors",
+/// and a GGUF model's image projector. If that would drop all of them, none is dropped.
 Names without_companions(const Names& candidates) {
   Names kept = candidates;
   std::erase_if(kept, [&](const fs::path& name) {
@@ -55,7 +55,8 @@ Names without_companions(const Names& candidates) {
   return kept.empty() ? candidates : kept;
 }
 
-/// The one checkpoint that `found` hold, or else the first with a usual name and that `ending`.
+/// Picks from `found` the first file with a usual stem and `ending`, or else the only checkpoint
+/// among them. Throws `BadFormat` if there is no such single checkpoint.
 std::string choose(const fs::path& folder, const Names& found, std::string_view ending) {
   for (const std::string_view stem : usual_stems) {
     if (std::string usual = concat(stem, ending); std::ranges::count(found, usual) > 0)
@@ -74,7 +75,7 @@ std::string choose(const fs::path& folder, const Names& found, std::string_view 
           some_of(candidates), "; name the file to open");
 }
 
-/// Empty if no name has any of the endings, which are tried in order.
+/// Chooses among the names with the first of `endings` that any name has. Empty if none matches.
 fs::path find_by_ending(const fs::path& folder, const Names& names, const Names& endings) {
   for (const std::string& ending : endings) {
     const Names found = ending_in(names, {ending});
@@ -95,7 +96,8 @@ fs::path find_variant(const fs::path& folder, const Names& names, const std::str
 }
 
 fs::path find_in_folder(const fs::path& folder, Names names) {
-  // Shards of a variant do not count, unless the folder has nothing else.
+  // If the folder has a variant's index, shards are ignored here, and that index is chosen only if
+  // there is no other safetensors or GGUF checkpoint.
   Names variant_indexes;
   std::ranges::copy_if(names, std::back_inserter(variant_indexes), [](const fs::path& name) {
     return name.extension() == ".json" && name.stem().stem().native().ends_with(index_ending);
@@ -126,7 +128,7 @@ fs::path find_in_folder(const fs::path& folder, Names names) {
           others.empty() ? "" : ", only " + some_of(others) + "; name the file to open");
 }
 
-/// The subfolders of a diffusers pipeline that hold weights. None, for any other folder.
+/// The subfolders of a diffusers pipeline that hold weights. Empty for any other folder.
 Names parts_of_pipeline(const FileStore& store, const fs::path& folder, Names names) {
   if (std::ranges::count(names, "model_index.json") == 0) return {};
   std::erase_if(names, [&](const std::string& name) {
@@ -191,7 +193,7 @@ fs::path locate_checkpoint(const FileStore& store, const fs::path& path,
     return find_checkpoint(store, is_cached ? snapshot_of(store, path, options.revision) : path,
                            options.variant);
   }
-  // The name under which shards were saved, or a folder that cannot be listed.
+  // The path may be the name under which shards were saved, or a folder that cannot be listed.
   const fs::path usual = path / default_file_name;
   const std::string suffix(index_suffix);
   for (const std::string& name :

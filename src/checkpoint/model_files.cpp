@@ -20,7 +20,8 @@ namespace fs = std::filesystem;
 constexpr std::size_t largest_model_file = 64 * MiB;
 constexpr std::size_t most_model_files = 50;  // Each keeps descriptors open until the commit.
 
-/// Asked for by name where a listing shows nothing but weights, as a web server's does.
+/// These are requested by name if a remote listing shows nothing but weights, as a web server's
+/// does.
 constexpr std::array usual_model_files{"adapter_config.json",
                                        "added_tokens.json",
                                        "chat_template.jinja",
@@ -94,7 +95,8 @@ ModelFiles::ModelFiles(const Catalog& source, fs::path destination, const Conver
   warnings_.push_back(concat("not copied from the model's folder: ", some_of(left_out_)));
 }
 
-/// Those of the folder itself come first. A subfolder with weights is a model of its own.
+/// Lists the files to copy, with those in subfolders last. A subfolder that has weights is another
+/// model, and is left out.
 std::vector<fs::path> ModelFiles::find_files(const Catalog& source) {
   const std::vector<std::string> names = store_.list(source_);
   if (!store_.is_local() && std::ranges::all_of(names, holds_weights)) {
@@ -124,7 +126,8 @@ std::vector<fs::path> ModelFiles::find_files(const Catalog& source) {
       for (const std::string& inner : within) in_subfolders.push_back(fs::path(name) / inner);
     }
   }
-  // Without these the model would not load, so they are the last to be left out.
+  // The usual files come first, because the model needs them and only `most_model_files` are
+  // copied.
   std::ranges::sort(files, {}, [](const fs::path& name) {
     return std::pair(std::ranges::count(usual_model_files, name.native()) == 0, name);
   });
@@ -134,7 +137,7 @@ std::vector<fs::path> ModelFiles::find_files(const Catalog& source) {
 
 void ModelFiles::stage(const fs::path& name) {
   const fs::path from = source_ / name;
-  // A server's listing may have any name in it.
+  // A server's listing is untrusted, and may name a path outside the folder.
   const bool stays_inside = name.is_relative() && std::ranges::count(name, fs::path("..")) == 0;
   if (std::error_code unreadable; !stays_inside || copies_.size() == most_model_files ||
                                   (store_.is_local() && !fs::is_regular_file(from, unreadable))) {

@@ -12,8 +12,8 @@
 
 namespace ferry::detail {
 
-/// A folder that may be about to be made. If it was not there before, and is empty in the end, it
-/// is removed again.
+/// Guards a folder that may be about to be created. The destructor removes the folder if it did not
+/// exist at construction and is empty.
 class NewFolder {
  public:
   explicit NewFolder(std::filesystem::path path);
@@ -22,18 +22,18 @@ class NewFolder {
   ~NewFolder();
 
  private:
-  std::filesystem::path path_;  // Empty if it was there.
+  std::filesystem::path path_;  // Empty if the folder already existed.
 };
 
-/// Copies of the small files in a model's folder, such as its config and its tokenizer, for the
-/// folder that it is converted into. They stay under hidden names until `commit`.
+/// Copies the small files of a model's folder, such as its config and its tokenizer, into the
+/// folder that it is converted into. The copies have hidden names until `commit`.
 class ModelFiles {
  public:
-  /// What is left out, or cannot be brought up to date, is added to `warnings`.
+  /// Makes the copies. Files that are left out, or cannot be updated, are reported in `warnings`.
   ModelFiles(const Catalog& source, std::filesystem::path destination,
              const ConvertOptions& options, std::vector<std::string>& warnings);
 
-  /// Puts them in place, and gives their paths.
+  /// Gives the copies their final names, and returns their paths.
   std::vector<std::filesystem::path> commit();
 
  private:

@@ -11,18 +11,19 @@
 
 namespace ferry::detail {
 
-/// Finds tensors by name. It is a sorted array, because the nodes of a standard map take longer to
-/// make and free than a large header takes to parse, and a file can choose names that hash alike.
+/// Finds tensors by name. It is a sorted array for two reasons: a standard map's nodes take longer
+/// to allocate and free than a large header takes to parse, and a hostile file could choose names
+/// that collide in a hash table.
 class NameTable {
  public:
   NameTable() = default;
-  /// The tensors must stay where they are.
+  /// The table points into `tensors`, which must not move.
   explicit NameTable(std::span<const TensorInfo> tensors);
 
-  /// Null if there is none.
+  /// Returns null if no tensor has that name.
   [[nodiscard]] const TensorInfo* find(std::string_view name) const noexcept;
 
-  /// Two tensors of one name, in the order given, if there are any.
+  /// Returns two tensors that have the same name, in their original order, if there are any.
   [[nodiscard]] std::optional<std::pair<const TensorInfo*, const TensorInfo*>> twins()
       const noexcept;
 
@@ -32,7 +33,7 @@ class NameTable {
     const TensorInfo* tensor;
   };
 
-  std::vector<Entry> entries_;  // By hash, which is quick to compare, and then by name.
+  std::vector<Entry> entries_;  // Sorted by hash, which is quick to compare, and then by name.
 };
 
 }  // namespace ferry::detail

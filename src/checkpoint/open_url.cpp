@@ -11,7 +11,7 @@ std::shared_ptr<Catalog> open_url(const std::filesystem::path& url, OpenOptions 
   options.revision = location.revision;
   if (!location.files) return Catalog::open(location.path, options);
 
-  // The file system remembers its answers, so this check adds no request.
+  // The file system caches its answers, so this check costs no extra request.
   const FileStore store(options.file_system, options.stop);
   if (!store.has_file(options.only_safetensors
                           ? location.path

@@ -4,7 +4,7 @@
 
 namespace ferry::detail {
 
-/// As `Catalog::open`, for what passes `is_url`.
+/// Like `Catalog::open`, for a location that satisfies `is_url`.
 std::shared_ptr<Catalog> open_url(const std::filesystem::path& url, OpenOptions options);
 
 }  // namespace ferry::detail

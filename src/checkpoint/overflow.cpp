@@ -19,7 +19,7 @@ namespace {
 
 struct FloatLimit {
   double largest;
-  double overflow;  ///< Half a step above `largest`, from where a value no longer rounds to it.
+  double overflow;  ///< Half a step above `largest`. Values from here on do not round to it.
 };
 
 FloatLimit limit_of(DType dtype) noexcept {

@@ -39,7 +39,7 @@ class PendingSaves {
   std::vector<Entry> entries_;
 };
 
-/// Nobody is left to ask how they went, so a failure is printed.
+/// Prints any failure, because at exit no caller is left to report it to.
 void finish_saves_at_exit() noexcept {
   attempt([] {
     for (const Event& save : pending_saves()) {
@@ -60,7 +60,8 @@ std::vector<std::shared_ptr<Operation>> pending_saves_to(const std::filesystem::
 }
 
 void add_pending_save(std::filesystem::path target, std::shared_ptr<Operation> end) {
-  // Each time, so that it runs before the handler of any GPU's driver that has been opened since.
+  // Registered on every call, so that it runs before the exit handler of any GPU driver that has
+  // been opened since the last call.
   static_cast<void>(std::atexit(finish_saves_at_exit));
   PendingSaves::instance().add({std::move(target), std::move(end)});
 }

@@ -6,13 +6,13 @@
 
 #include "runtime/operation.hpp"
 
-/// The process's saves in the background, each by the operation that ends it.
+/// The list of this process's background saves. Each is represented by its last operation.
 namespace ferry::detail {
 
-/// Those to `target` that have not ended. It is a canonical path.
+/// Returns the unfinished saves to `target`, which must be a canonical path.
 std::vector<std::shared_ptr<Operation>> pending_saves_to(const std::filesystem::path& target);
 
-/// Lists one that has been submitted. A normal exit waits for it.
+/// Adds a save that has been submitted. A normal exit of the process waits for it.
 void add_pending_save(std::filesystem::path target, std::shared_ptr<Operation> end);
 
 }  // namespace ferry::detail

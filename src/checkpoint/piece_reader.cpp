@@ -59,7 +59,8 @@ PieceReader::PieceReader(Checkpoint checkpoint, std::vector<TensorInfo> tensors,
   read_ahead();
 }
 
-/// The stop token may refer to what the caller is about to destroy.
+/// Waits for the read in flight, whose stop token may refer to something that the caller is about
+/// to destroy.
 PieceReader::~PieceReader() {
   if (arrival_) attempt([&] { arrival_->synchronize(); });
 }
@@ -87,7 +88,8 @@ void PieceReader::read_ahead() {
     const Shape shape =
         Selection(*Internal::catalog(checkpoint_), tensor.name, region, options_).shape();
     const std::size_t size = byte_size(shape, tensor.dtype);
-    if (!memory) {  // Always of one size, so that the pool hands back that of an earlier batch.
+    // Batches have one size where possible, so that the pool reuses an earlier batch's memory.
+    if (!memory) {
       memory = HostTransferBuffer({std::max(size, batch_bytes)}, DType::U8,
                                   HostTransferPolicy::Transfer, stream_.device());
     }

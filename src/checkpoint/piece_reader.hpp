@@ -9,16 +9,16 @@
 
 namespace ferry::detail {
 
-/// Elements of a tensor that follow one another in row-major order.
+/// A run of consecutive elements of a tensor, in row-major order.
 struct TensorPiece {
-  /// Its elements, if they are of that type.
+  /// The elements. `T` must match the view's dtype.
   template <class T>
   [[nodiscard]] std::span<const T> values() const {
     const std::span<const std::byte> bytes = view.as_bytes();
     return {reinterpret_cast<const T*>(bytes.data()), bytes.size() / sizeof(T)};
   }
 
-  std::size_t tensor;  ///< Its place among those that are read.
+  std::size_t tensor;  ///< An index into the reader's list of tensors.
   std::size_t first_element;
   BufferView view;  ///< Contiguous, in host memory.
 };
@@ -31,16 +31,16 @@ class PieceReader {
   /// The most elements in a piece, unless the tensor's rows are not whole blocks or bytes.
   static constexpr std::size_t largest_piece = std::size_t{1} << 21U;
 
-  /// Each of `tensors` is as `Checkpoint::tensors` gives it under `dequantize`, but with the dtype
-  /// that it is to be read as.
+  /// Starts to read the first batch. Each of `tensors` is an entry of `Checkpoint::tensors` under
+  /// the same `dequantize`, with its dtype changed to the one to read it as.
   PieceReader(Checkpoint checkpoint, std::vector<TensorInfo> tensors, bool dequantize,
               const StopToken& stop);
   PieceReader(const PieceReader&) = delete;
   PieceReader& operator=(const PieceReader&) = delete;
   ~PieceReader();
 
-  /// Blocks until the next pieces have arrived, in order. They last until the next call. Empty at
-  /// the end.
+  /// Blocks until the next batch has been read, and returns its pieces in order. They are valid
+  /// until the next call. Empty after the last batch.
   [[nodiscard]] std::span<const TensorPiece> next_batch();
 
  private:
@@ -51,11 +51,11 @@ class PieceReader {
   const LoadOptions options_;
   const Stream stream_;
 
-  std::size_t tensor_ = 0;  // These two are where the next batch to be read starts.
+  std::size_t tensor_ = 0;  // With `element_`, where the next batch starts.
   std::size_t element_ = 0;
   std::vector<TensorPiece> current_;
   std::vector<TensorPiece> ahead_;
-  std::optional<Event> arrival_;  // Of `ahead_`.
+  std::optional<Event> arrival_;  // Completes when `ahead_` has been read.
 };
 
 }  // namespace ferry::detail

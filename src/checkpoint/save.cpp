@@ -39,7 +39,8 @@ std::vector<FileMove> moves_for(const SavePlan::Shard& shard, const NamedViews& 
   return moves;
 }
 
-/// One save, in two steps. Whoever runs `write` keeps the tensors alive and unchanged meanwhile.
+/// One save, in two steps: `write`, then `commit`. The caller of `write` must keep the tensors
+/// alive and unchanged until it returns.
 class SaveJob {
  public:
   SaveJob(SaveTarget target, SavePlan plan, const NamedViews& tensors, SaveOptions options)
@@ -97,7 +98,7 @@ void declare_reads(Operation& operation, const NamedViews& tensors) {
   for (const auto& [name, view] : tensors) operation.declare(read_access("save", "source", view));
 }
 
-/// Blocks until `write` has read the tensors, after the stream's earlier work.
+/// Runs `write` after the stream's earlier work, as a reader of `tensors`, and waits for it.
 void write_now(const NamedViews& tensors, const Stream& stream, Stream::Task write) {
   Timeline timeline(host_device());
   const auto operation = make_blocking("save", timeline, std::move(write));
@@ -141,14 +142,15 @@ void serialize(const NamedViews& tensors, const std::function<std::byte*(std::si
 PendingSave save_async(const fs::path& path, const NamedViews& tensors, const Stream& stream,
                        const SaveOptions& options) {
   return as_save([&] {
-    std::error_code no_working_folder;  // It may change before the save runs.
+    std::error_code no_working_folder;  // The working folder may change before the save runs.
     const SaveTarget target(has_scheme(path) ? path : fs::absolute(path, no_working_folder),
                             options);
     SavePlan plan(tensors, options);
     const std::optional<Snapshot> snapshot = Snapshot::try_allocate(tensors);
     const NamedViews& written = snapshot ? snapshot->copies() : tensors;
 
-    // Only the two operations hold the job, so one that fails has cleared up when they end.
+    // Only the two operations own the job, so a failed save has removed its files by the time that
+    // they complete.
     auto job = std::make_shared<SaveJob>(target, std::move(plan), written, options);
     Timeline background(host_device());
     const auto write = make_blocking("save", background, [job] { as_save([&] { job->write(); }); });

@@ -48,7 +48,7 @@ Entry entry_for(const TensorInfo& tensor, std::size_t index) {
           index};
 }
 
-/// The entries are in the order of their names.
+/// Lays out one file. `entries` must be sorted by name, and are reordered by dtype.
 SavePlan::Shard lay_out(std::span<Entry> entries, const SaveOptions& options) {
   const auto rank_of = [](const Entry& entry) {
     return std::ranges::find(safetensors_dtypes, entry.info.dtype,

@@ -11,11 +11,11 @@
 
 namespace ferry::detail {
 
-/// Which file each tensor of a save goes into, and where. It depends on the tensors' names, and not
-/// on the order in which they were given.
+/// Which file each tensor of a save goes into, and at what offset. The plan does not depend on the
+/// order in which the tensors were given.
 struct SavePlan {
   struct Placement {
-    std::size_t tensor;    ///< Its place among those given.
+    std::size_t tensor;    ///< An index into the tensors that were given.
     std::uint64_t offset;  ///< From the start of the file.
   };
 
@@ -27,11 +27,11 @@ struct SavePlan {
 
   /// Throws if the tensors or the options cannot be saved.
   SavePlan(const NamedViews& tensors, const SaveOptions& options);
-  /// The same for tensors that are not in memory. Only their names, dtypes and shapes count.
+  /// Plans for tensors that are not in memory. Only their names, dtypes and shapes are used.
   SavePlan(const std::vector<TensorInfo>& tensors, const SaveOptions& options);
 
   std::vector<Shard> shards;
-  Index index;  ///< Without the names of the shards.
+  Index index;  ///< Its shard names are left for `AtomicSave::commit` to fill in.
   std::size_t total_size = 0;
 };
 

@@ -30,7 +30,7 @@ SaveTarget::SaveTarget(const fs::path& path, const SaveOptions& options) : file(
 void SaveTarget::interpret(const fs::path& path, const SaveOptions& options) {
   const std::string& name = path.native();
   indexed = name.ends_with(concat(safetensors_extension, index_suffix));
-  // What an earlier save in the background is about to make counts as being there.
+  // A file or folder that a pending background save will create counts as existing.
   std::error_code error;
   const bool is_folder = fs::is_directory(path, error) ||
                          !pending_saves_to(identity_of(path / default_file_name)).empty();

@@ -6,14 +6,15 @@
 
 namespace ferry::detail {
 
-/// What the path of a save means. Making one changes nothing.
+/// Interprets the path that was given to a save. Constructing one does not change the file system.
 struct SaveTarget {
   SaveTarget(const std::filesystem::path& path, const SaveOptions& options);
 
-  std::filesystem::path file;    ///< The checkpoint's name as one file.
-  std::filesystem::path folder;  ///< If the path is one.
+  std::filesystem::path file;    ///< The path that the checkpoint would have as a single file.
+  std::filesystem::path folder;  ///< Empty unless the path names a folder.
+  /// True if the path names an index.
   bool indexed = false;
-  std::filesystem::path identity;  ///< The same however the path is spelled.
+  std::filesystem::path identity;  ///< `file` in canonical form, to compare targets by.
 
  private:
   void interpret(const std::filesystem::path& path, const SaveOptions& options);

@@ -41,7 +41,7 @@ void expect_method(const Builder& builder, const Config& config,
        quote(config.method_name), " stores weights");
 }
 
-/// The codes' shape with another length of row: `weights` for each `cells`.
+/// The shape of `codes` with its last extent multiplied by `weights` / `cells`.
 Shape widened(const Shape& codes, std::size_t weights, std::size_t cells = 1) {
   Strides extents(codes.extents());
   extents.back() = checked_mul("its size", extents.back(), as_signed(weights)) / as_signed(cells);
@@ -52,13 +52,14 @@ PartLayout blocks_of(const WeightFormat& format) {
   return {{format.block_rows}, {format.block_columns}};
 }
 
-/// Scales of one byte are exponents, unless they are said to be something else.
+/// Scales that are stored as u8 are E8M0 exponents, unless `layout` gives another dtype.
 void add_scales(Builder& builder, const TensorInfo& scales, PartLayout layout) {
   if (scales.dtype == DType::U8 && !layout.dtype) layout.dtype = DType::F8E8M0;
   builder.add(Role::Scales, scales, layout);
 }
 
-/// The one of `formats` that `suits` the stored shapes. Two that divide the weights alike are one.
+/// Returns the one format for which `suits` is true, or throws `BadFormat`. Formats with the same
+/// bits and the same effective block size count as one.
 WeightFormat only_format(const Builder& builder, std::span<const WeightFormat> formats,
                          const TensorInfo& scales, FunctionRef<bool(const WeightFormat&)> suits) {
   const auto effect = [&](const WeightFormat& format) {
@@ -97,13 +98,13 @@ void build_gguf(Builder& builder, const Config& /*config*/) {
               {{}, {type->block_elements, type->block_bytes}, Packing::GgufBlocks});
 }
 
-/// llama.cpp keeps the global scale beside the blocks, and applies it after multiplying by them.
+/// llama.cpp stores the global scale as a separate tensor, and applies it after the block scales.
 void build_scaled_gguf(Builder& builder, const Config& config) {
   build_gguf(builder, config);
   builder.add(Role::Scales, builder.need(".scale", float_dtypes), one_for_each_matrix);
 }
 
-/// Bytes or 8-bit floats, with a scale for the tensor, for each row, or for each block.
+/// Builds an encoding of int8 or 8-bit floats, with one scale per tensor, per row or per block.
 void build_scaled_bytes(Builder& builder, const Config& config, std::string_view scales_ending) {
   const TensorInfo& codes = builder.codes();
   const TensorInfo& scales = builder.need(scales_ending, scale_dtypes);
@@ -196,7 +197,7 @@ void build_packed_integers(Builder& builder, const Config& config) {
         return builder.fits(builder.codes(), words(candidate.bits)) &&
                builder.fits(scales, blocks_of(candidate));
       });
-  // Older releases padded each word, instead of letting a field run on into the next.
+  // Older releases of compressed-tensors padded each word, instead of letting a code span two.
   if (const std::size_t in_word = word_size / format.bits;
       word_size % format.bits != 0 && builder.encoding.columns() > in_word &&
       builder.fits(builder.codes(), {{}, {in_word}})) {

@@ -7,22 +7,23 @@
 
 namespace ferry::detail {
 
-/// A way to store a quantised tensor, as the name and dtype of its codes announce it.
+/// One way to store a quantised tensor. It is recognised by the name and dtype of the codes.
 struct Scheme {
-  /// What the codes' name ends in, and what the decoded tensor's does instead.
+  /// The decoded tensor's name is that of the codes, with `codes_ending` replaced by
+  /// `decoded_ending`.
   std::string_view codes_ending;
   std::string_view decoded_ending;
-  /// Whether those codes are this scheme's.
+  /// Whether the builder's codes belong to this scheme.
   bool (*claims)(const EncodingBuilder& builder);
-  /// Finds the other parts. Throws `BadFormat` or `Unsupported` unless they and the config leave
-  /// just one way to decode it.
+  /// Finds the other parts, and fills in the encoding. Throws `BadFormat` or `Unsupported` unless
+  /// the parts and the config allow exactly one way to decode the tensor.
   void (*build)(EncodingBuilder& builder, const QuantisationConfig& config);
 };
 
-/// The first that claims a tensor has it.
+/// All the schemes, in the order in which they are tried. The first that matches a tensor is used.
 std::span<const Scheme> schemes() noexcept;
 
-/// Whether a tensor's dtype is one that codes are stored in.
+/// Whether a tensor's dtype and rank are such that it could hold quantised codes.
 bool may_hold_codes(const TensorInfo& tensor) noexcept;
 
 }  // namespace ferry::detail

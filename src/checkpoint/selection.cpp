@@ -24,12 +24,12 @@ Shape with_last_extent(const Shape& shape, std::int64_t extent) {
 Shape shape_in_bytes(const TensorInfo& tensor) {
   const Shape& shape = tensor.shape;
   const std::size_t row = shape.rank() == 0 ? 1 : as_size(shape[shape.rank() - 1]);
-  if (row % tensor.block_elements != 0) return {tensor.nbytes};  // Its type is unknown.
+  if (row % tensor.block_elements != 0) return {tensor.nbytes};  // A type whose block is unknown.
   const std::size_t rows = row == 0 ? 0 : shape.elements() / row;
   return with_last_extent(shape, rows == 0 ? 0 : as_signed(tensor.nbytes / rows));
 }
 
-/// A shard as the range that it is of an axis of that extent. Any other slice is left as it is.
+/// Turns a `Slice::shard` into a range of an axis of that extent. Other slices are unchanged.
 Slice as_range(const Slice& slice, std::int64_t extent) {
   if (slice.ranks == 0) return slice;
   if (slice != Slice::shard(slice.axis, slice.rank, slice.ranks)) {
@@ -61,7 +61,7 @@ BufferView sliced(const BufferView& view, const Slice& slice) {
   return one.strided(extents, strides);
 }
 
-/// The stored tensor behind a name, which is that of a decoded tensor under `dequantize`.
+/// Finds the stored tensor for `name`. Under `dequantize`, a decoded tensor's name gives its codes.
 const TensorInfo& stored_for(const Catalog& catalog, std::string_view name,
                              const LoadOptions& options) {
   if (!options.dequantize) return catalog.tensor(name);
@@ -72,7 +72,7 @@ const TensorInfo& stored_for(const Catalog& catalog, std::string_view name,
           " is a part of a quantised weight, so dequantize leaves it out");
 }
 
-/// Null if the options leave it as it is stored.
+/// Returns null if the options leave the tensor as it is stored.
 const DecodedTensor* decoded_for(const Catalog& catalog, const TensorInfo& stored,
                                  const LoadOptions& options) {
   return options.dequantize ? catalog.decoded.with_codes(stored) : nullptr;
@@ -143,7 +143,8 @@ Selection::Selection(const Catalog& catalog, const TensorInfo& stored, const Ten
 }
 
 void Selection::apply(TensorRegion region) {
-  // From the last axis to the first, so that dropping one renumbers none of the rest.
+  // Slices are applied from the last axis to the first, so that dropping an axis does not renumber
+  // those still to be sliced.
   for (Slice& slice : region) {
     slice.axis = as_signed(resolve_axis("slice", tensor_->shape, slice.axis));
     slice = as_range(slice, tensor_->shape[as_size(slice.axis)]);
@@ -163,7 +164,7 @@ void Selection::apply(TensorRegion region) {
   logical_shape_ = shape_ = *stored_.shape();
 }
 
-/// Elements that share bytes are sliced as those bytes.
+/// Slices a tensor whose elements share bytes, by slicing the bytes. A slice may not cut a block.
 void Selection::apply_to_blocks(const TensorRegion& region, std::int64_t block_elements) {
   const Shape& whole = tensor_->shape;
   const std::int64_t last_axis = as_signed(whole.rank()) - 1;
@@ -232,7 +233,7 @@ FileRead Selection::into(const char* operation, const BufferView& dst) const {
            *typed.dtype(), "; quantised types load as their bytes, unless dequantize is set");
     }
     if (stored_.dtype() == tensor_->dtype) return read(typed);
-    // A packed slice. It is checked as elements, and moved as bytes.
+    // A slice of a packed type is checked as elements, and moved as bytes.
     copy_move(operation, typed, stored_view(dtype_, shape_));
     return read(BufferView(typed, 0, typed.size()));
   } catch (const Error& error) {

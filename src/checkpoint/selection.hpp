@@ -9,23 +9,23 @@
 
 namespace ferry::detail {
 
-/// What a load's options make of one tensor.
+/// One tensor as a load will deliver it: its region, its dtype, and whether it is decoded.
 class Selection {
  public:
-  /// Takes the options' `dtype` and `dequantize`. Throws if there is no such tensor under those, it
-  /// cannot be decoded, or the region is not valid.
+  /// Uses the options' `dtype` and `dequantize`. Throws if no tensor has that name under those
+  /// options, if the tensor cannot be decoded, or if the region is not valid.
   Selection(const Catalog& catalog, std::string_view name, const TensorRegion& region,
             const LoadOptions& options);
-  /// The same for a stored tensor, which stands for the decoded one if it holds that one's codes.
+  /// Selects by stored tensor. Under `dequantize`, codes select the tensor that they decode to.
   Selection(const Catalog& catalog, const TensorInfo& stored, const TensorRegion& region,
             const LoadOptions& options);
 
-  /// The whole tensor: as it is stored, or else decoded.
+  /// The whole tensor, before any slice or cast: decoded if `decodes()`, and otherwise as stored.
   [[nodiscard]] const TensorInfo& tensor() const noexcept { return *tensor_; }
   [[nodiscard]] bool decodes() const noexcept { return encoding_ != nullptr; }
   [[nodiscard]] const File& file() const noexcept { return *file_; }
 
-  /// Of the array that it loads as.
+  /// The dtype, shape and size of the loaded array.
   [[nodiscard]] DType dtype() const noexcept { return dtype_; }
   [[nodiscard]] const Shape& shape() const noexcept { return shape_; }
   [[nodiscard]] std::size_t nbytes() const { return byte_size(shape_, dtype_); }
@@ -36,11 +36,11 @@ class Selection {
   /// The tensor, described as it is once loaded.
   [[nodiscard]] TensorInfo info() const;
 
-  /// The bytes of the file that could stand for it as they are: it is whole, not cast, and aligned
-  /// to its elements. Otherwise empty.
+  /// The tensor's bytes in the file, if they can be used without a copy: the tensor is stored
+  /// verbatim, selected whole, not cast, and aligned to its elements. Otherwise empty.
   [[nodiscard]] Range usable_in_place() const;
 
-  /// Throws as `copy` does if it does not fit `dst`.
+  /// Plans the read into `dst`. Throws as `copy` does if the selection does not fit it.
   [[nodiscard]] FileRead into(const char* operation, const BufferView& dst) const;
 
  private:
@@ -62,10 +62,12 @@ class Selection {
   DType dtype_;
 };
 
-/// Throws `InvalidArgument` if the dtype is not a floating one, or a slice is of no tensor.
+/// Throws `InvalidArgument` if `options.dtype` is not a floating type, or a slice names no tensor.
+/// Under `dequantize`, also throws any error in the quantisation config.
 void check_options(const Catalog& catalog, const LoadOptions& options);
 
-/// The same, where parts bring their own regions, so that the options may have none.
+/// Like `check_options`, for calls whose parts have their own regions. The options must have no
+/// slices or regions.
 void check_options_for_parts(const Catalog& catalog, const LoadOptions& options);
 
 /// All the slices that the options have for a tensor.

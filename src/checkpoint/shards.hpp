@@ -16,8 +16,8 @@ struct OpenShard {
   Header header;
 };
 
-/// Opens the files of those names beside `owner`, which may be a link to somewhere else, and reads
-/// their headers. If any are missing, the error names them all.
+/// Opens the files called `names` in the folder of `owner`, and reads their headers. If `owner` is
+/// a link, the link's own folder is used. If any files are missing, the error names them all.
 std::vector<OpenShard> open_shards(const FileStore& store, const std::filesystem::path& owner,
                                    const std::vector<std::string>& names,
                                    Header (*read_header)(const File&));

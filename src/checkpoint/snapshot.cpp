@@ -22,7 +22,8 @@ OpenDevice& copier_of(const BufferView& tensor) {
   return storage.host_resident() ? host_device() : storage.device();
 }
 
-/// Snapshots that wait to be filled. The system does not count their memory until then.
+/// The snapshots that are allocated but not yet filled. The operating system does not count their
+/// memory as used until it is written.
 class UnfilledSnapshots {
  public:
   static UnfilledSnapshots& instance() {
@@ -48,7 +49,8 @@ class UnfilledSnapshots {
   std::vector<std::pair<std::shared_ptr<Operation>, std::size_t>> entries_;
 };
 
-/// The system promises more memory than it has, so that an allocation succeeds proves nothing.
+/// Compares with the free memory. The operating system overcommits, so a successful allocation
+/// would not prove that there is room.
 bool has_room_for(const NamedViews& tensors) {
   std::map<OpenDevice*, std::size_t> bytes;
   for (const auto& [name, tensor] : tensors) {

@@ -9,15 +9,17 @@
 
 namespace ferry::detail {
 
-/// Dense copies of tensors in pooled host memory, which is pinned for those of a GPU.
+/// Contiguous copies of tensors in pooled host memory. Copies of a GPU's tensors are pinned.
 class Snapshot {
  public:
-  /// Allocates the copies of typed views. Empty if there is no room for them all.
+  /// Allocates a copy for each of the typed views. Empty if there is not enough memory for them
+  /// all.
   static std::optional<Snapshot> try_allocate(const NamedViews& tensors);
 
   [[nodiscard]] const NamedViews& copies() const noexcept { return copies_; }
 
-  /// Starts to fill the copies once `earlier` is complete. The result completes when they are full.
+  /// Starts to fill the copies once `earlier` is complete. Returns an operation that completes when
+  /// they are all filled.
   [[nodiscard]] std::shared_ptr<Operation> capture(const NamedViews& tensors,
                                                    const std::shared_ptr<Operation>& earlier) const;
 

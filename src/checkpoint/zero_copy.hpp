@@ -15,11 +15,12 @@ namespace ferry::detail {
 /// The private mappings of one zero-copy load, one for each file. Its tensors keep them alive.
 class FileMappings {
  public:
-  /// Host storage for those bytes of the file. Null if the file cannot be mapped.
+  /// Returns host storage that maps the range `stored` of `file`. Null if the file cannot be
+  /// mapped.
   std::shared_ptr<Storage> map(const File& file, Range stored);
 
-  /// Starts to read in all that `map` has given, in the background. That ends early if the tensors
-  /// are dropped, or `stop` asks.
+  /// Starts to read all the ranges that `map` has returned, in the background. The reads end early
+  /// if the tensors are dropped, or `stop` is requested.
   void start_read_ahead(const StopToken& stop) &&;
 
  private:

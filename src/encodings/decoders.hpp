@@ -12,7 +12,7 @@ namespace ferry::encodings {
 /// Decodes whole GGUF blocks, of `weights` weights in all. ggml's decoders have this type too.
 using BlockDecoder = void (*)(const void* blocks, float* dst, std::int64_t weights);
 
-/// What each code of four bits stands for. Every one is exact in bf16.
+/// The value of each 4-bit code. All are exact in bf16.
 using NibbleLevels = std::array<float, 16>;
 
 /// Codes of four bits are decoded this many at a time.
@@ -40,25 +40,25 @@ struct WordField {
 
 /// The innermost loops of decoding, for one instruction set. All accept any alignment.
 struct Decoders {
-  /// By the type's id. Null for one that is not described in gguf_blocks.hpp.
+  /// Indexed by GGUF type id. Null for a type that gguf_blocks.hpp does not describe.
   std::array<BlockDecoder, detail::gguf_types.back().id + 1> blocks;
-  /// The levels of `count` nibbles, of which the low one of a byte comes first.
+  /// Writes the levels of `count` nibbles. The low nibble of each byte comes first.
   void (*nibbles)(float* dst, const std::byte* src, std::size_t count,
                   const NibbleLevels& levels) noexcept;
   /// `((word + addend) >> shift) & mask` for each of `count` words of 32 bits.
   void (*word_fields)(float* dst, const std::byte* src, std::size_t count,
                       WordField field) noexcept;
-  /// Turns levels into weights, in place: `groups` groups of `size` each.
+  /// Turns levels into weights in place, for `groups` groups of `size` values each.
   void (*rescale)(float* values, std::size_t groups, std::size_t size, Affine affine) noexcept;
-  /// The same for `count` levels, each of which has its group in `group_of`.
+  /// Like `rescale`, for `count` levels whose groups are given one by one in `group_of`.
   void (*rescale_each)(float* values, std::size_t count, const std::int32_t* group_of,
                        Affine affine) noexcept;
 
-  /// For each of `groups` groups, the sixteen weights that its codes of four bits can be.
+  /// For each of `groups` groups, writes the sixteen weights that its 4-bit codes can decode to.
   void (*tabulate)(float* dst, std::size_t groups, const NibbleLevels& levels,
                    Affine affine) noexcept;
-  /// Looks up `groups` groups of `size` nibbles, a multiple of `nibble_run`. Each has a table of
-  /// sixteen elements of two bytes.
+  /// Decodes `groups` groups of `size` nibbles by table. `size` is a multiple of `nibble_run`, and
+  /// each group has a table of sixteen 2-byte elements.
   void (*look_up)(std::byte* dst, const std::byte* src, std::size_t groups, std::size_t size,
                   const std::byte* tables, kernels::Store store) noexcept;
 };
@@ -68,14 +68,14 @@ using SixteenCodes [[gnu::vector_size(16)]] = std::uint8_t;
 
 const Decoders& portable_decoders() noexcept;
 
-/// Replaces a set's loops with ones written for vectors of that size.
+/// Replaces the loops in `decoders` with those written for vectors of `VectorBytes` bytes.
 template <std::size_t VectorBytes>
 void add_simd_decoders(Decoders& decoders) noexcept;
 
-/// For the same instruction set as those kernels.
+/// Returns the decoders for the instruction set that `kernels` uses.
 Decoders decoders_for(const kernels::KernelSet& kernels) noexcept;
 
-/// Those that go with the kernels in use.
+/// Returns the decoders that match this machine's kernels.
 const Decoders& host_decoders() noexcept;
 
 }  // namespace ferry::encodings

@@ -31,19 +31,20 @@ enum class Role : std::uint8_t {
   ZeroPoints,
   Biases,
   GlobalScale,
-  GroupIndices,  ///< Each column's group, where that need not follow from its position.
+  GroupIndices,  ///< Each column's group, for schemes that may reorder columns.
 };
 inline constexpr std::size_t role_count = 6;
 
-/// How a part's cells give numbers.
+/// How numbers are packed into a part's cells.
 enum class Packing : std::uint8_t {
-  None,        ///< Each cell is one.
+  None,        ///< Each cell is one number.
   GgufBlocks,  ///< The cells are the bytes of blocks.
   E2M1,        ///< Two 4-bit floats in a byte, the low one first.
-  AlongRows,   ///< A row of 32-bit words is a stream of fields, from the low bits on.
-  AcrossRows,  ///< So is each column of words.
-  /// The same, for fields that were stored less one. Where a word holds whole fields, one was taken
-  /// from all of them in a single subtraction, which may have borrowed from a neighbour.
+  AlongRows,   ///< Each row of 32-bit words is a stream of fields, starting at the low bits.
+  AcrossRows,  ///< Each column of 32-bit words is such a stream.
+  /// Like `AcrossRows`, but each field is stored as its value minus one. If a word holds whole
+  /// fields, the writer subtracted from all of them at once, so a field may have borrowed from its
+  /// neighbour.
   AcrossRowsLessOne,
   /// A word's nibbles belong to rows 0, 2, 4, 6, 1, 3, 5 and 7.
   AcrossRowsInterleaved,
@@ -74,7 +75,7 @@ struct Part {
   const detail::File* file;
   std::uint64_t offset;
   DType dtype;
-  std::size_t rows;  ///< For each matrix.
+  std::size_t rows;  ///< The number of rows for each matrix.
   std::size_t columns;
   std::int64_t row_stride;  ///< In cells.
   std::int64_t column_stride;
@@ -82,7 +83,7 @@ struct Part {
   Grouping across = {};
   Packing packing = Packing::None;
 
-  /// The first of its rows that serve a row of weights.
+  /// The first row of this part that is needed to decode a row of weights.
   [[nodiscard]] std::size_t first_row(StackedRow row) const noexcept {
     return row.matrix * rows + down.first_cell(row.within);
   }
@@ -92,18 +93,18 @@ struct Part {
 struct Encoding {
   std::string_view name;
   Shape shape;              ///< The last axis runs along the rows.
-  std::vector<Part> parts;  ///< The codes first.
+  std::vector<Part> parts;  ///< The codes come first.
   const detail::GgufType* gguf_type = nullptr;
-  unsigned bits = 0;           ///< Of a packed field.
-  float zero_point = 0;        ///< Added to those of the part, if there is one.
-  bool divides = false;        ///< By the global scale, instead of multiplying.
+  unsigned bits = 0;           ///< The width of a packed field.
+  float zero_point = 0;        ///< Added to any stored zero points.
+  bool divides = false;        ///< The scales are divided by the global scale, not multiplied.
   bool is_reordered = false;   ///< Any column may be in any group.
-  bool is_transposed = false;  ///< The tensor has the last two axes the other way round.
+  bool is_transposed = false;  ///< The decoded tensor has the last two axes swapped.
 
   [[nodiscard]] std::size_t columns() const { return extent_from_end(1); }
   [[nodiscard]] std::size_t matrix_rows() const { return extent_from_end(2); }
   [[nodiscard]] const Part& codes() const noexcept { return parts.front(); }
-  /// Null if it has none.
+  /// Returns null if no part has that role.
   [[nodiscard]] const Part* find(Role role) const noexcept;
 
  private:
@@ -112,18 +113,18 @@ struct Encoding {
   }
 };
 
-/// A rectangle of weights, and the cells that it takes to decode them. Those lie in one buffer, as
-/// a row-major window for each part.
+/// A rectangle of weights, and the cells that are needed to decode it. The cells lie in one buffer,
+/// with a row-major window for each part.
 class Tile {
  public:
   struct Window {
     Range rows;
     Range columns;
-    std::size_t offset;  ///< In the buffer.
+    std::size_t offset;  ///< The byte offset in the buffer.
     std::size_t pitch;   ///< The bytes in a row.
   };
 
-  /// Takes in more columns, as far as the edges of the blocks of codes.
+  /// Widens `columns` to whole blocks of codes.
   Tile(const Encoding& encoding, Range rows, Range columns);
 
   [[nodiscard]] const Encoding& encoding() const noexcept { return *encoding_; }

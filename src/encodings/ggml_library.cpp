@@ -19,7 +19,7 @@ template <class... Pieces>
                reason..., "; install llama.cpp, or set FERRY_GGML_LIBRARY to its libggml-base");
 }
 
-/// It is never closed, since its functions are kept.
+/// The library is never closed, since pointers to its functions are kept.
 void* open_ggml(const GgufType& type) {
   const auto open = [](const char* name) { return dlopen(name, RTLD_NOW | RTLD_LOCAL); };
   if (const char* named = std::getenv("FERRY_GGML_LIBRARY"); named != nullptr && *named != '\0') {

@@ -5,8 +5,9 @@
 
 namespace ferry::encodings {
 
-/// The decoder for a quantised GGUF type. The IQ1, IQ2 and IQ3 types are looked up in ggml's large
-/// tables, so theirs come from an installed libggml-base. Throws `Unsupported` if there is none.
+/// Returns the decoder for a quantised GGUF type. The IQ1, IQ2 and IQ3 types need ggml's large
+/// tables, so their decoders are loaded from an installed libggml-base. Throws `Unsupported` if
+/// that is missing.
 BlockDecoder block_decoder(const detail::GgufType& type);
 
 }  // namespace ferry::encodings

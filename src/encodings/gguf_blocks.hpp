@@ -8,20 +8,25 @@
 
 #include "kernels/portable/narrow_floats.hpp"
 
-/// The layouts of GGUF's blocks. Each is described once, for every decoder: `run<Codes>(block, i)`
-/// gives the weights from `i` on. A GPU's thread takes one, with `Codes` an `unsigned`. The CPU
-/// takes sixteen, with `Codes` a vector of bytes and `i` a multiple of 16.
+/// The layouts of GGUF's blocks. Each is described once, for all decoders: `run<Codes>(block, i)`
+/// gives the codes and the scale of the weights that start at index `i`. A GPU thread takes one
+/// weight, with `Codes` an `unsigned`. The CPU takes sixteen, with `Codes` a vector of bytes and
+/// `i` a multiple of 16.
+///
+/// The comment on a type lists the fields of its block, in order. A *unit* is an f16 by which small
+/// integer scales or minimums are multiplied.
 namespace ferry::gguf {
 
 using Byte = std::uint8_t;
 
-/// A weight is `scale * level + offset`. Its level is its code as a signed byte, or the entry for
-/// that code if the type has `levels`. Only the sum can round, so fusing the two changes nothing.
+/// Weights that share a scale. A weight is `scale * level + offset`. The level is the code as a
+/// signed byte, or `levels()[code]` if the type has that table. Only the sum can round, so a fused
+/// multiply-add gives the same result.
 template <class Codes>
 struct Run {
   Codes codes;
   float scale;
-  float offset = -0.0F;  ///< Adding this leaves even the sign of a zero alone.
+  float offset = -0.0F;  ///< Adding -0 changes nothing, not even the sign of a zero.
 };
 
 template <class Codes>
@@ -35,20 +40,21 @@ constexpr Codes bytes_at(const Byte* bytes) noexcept {
   }
 }
 
-/// Of each byte from `bytes` on, its field number `index` of `Bits` bits.
+/// Extracts the `Bits`-bit field number `index` from each byte, starting at `bytes`.
 template <class Codes, unsigned Bits>
 constexpr Codes field(const Byte* bytes, unsigned index) noexcept {
   return (bytes_at<Codes>(bytes) >> (index * Bits)) & ((1U << Bits) - 1);
 }
 
-/// Weight `i` on, where each `Width` bytes hold their low fields' weights, then their next fields'.
+/// The codes from weight `i` on, where each run of `Width` bytes holds `Width` weights in its
+/// lowest fields, the next `Width` weights in its next fields, and so on.
 template <class Codes, unsigned Bits, unsigned Width>
 constexpr Codes planes(const Byte* bytes, unsigned i) noexcept {
   constexpr unsigned fields = 8 / Bits;
   return field<Codes, Bits>(bytes + (i / (fields * Width) * Width + i % Width), i / Width % fields);
 }
 
-/// `code_of(i)`, `code_of(i + 1)` and so on.
+/// Gathers `code_of(i)`, `code_of(i + 1)` and so on, for layouts that have no vector form.
 template <class Codes, class Function>
 constexpr Codes one_by_one(unsigned i, Function code_of) noexcept {
   if constexpr (std::is_integral_v<Codes>) {
@@ -62,7 +68,7 @@ constexpr Codes one_by_one(unsigned i, Function code_of) noexcept {
   }
 }
 
-/// Bit `i` on, counted from the low end of the first byte.
+/// The bits from number `i` on, one for each code. Bit 0 is the lowest of the first byte.
 template <class Codes>
 constexpr Codes single_bits(const Byte* bytes, unsigned i) noexcept {
   if constexpr (std::is_integral_v<Codes>) {
@@ -94,7 +100,7 @@ struct Block {
 
 using Levels = std::array<std::int8_t, 16>;
 
-/// Twice the values of E2M1, which makes them whole.
+/// Twice the values of E2M1, which makes them integers.
 struct DoubledE2M1 {
   static constexpr Levels levels() noexcept {
     return {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
@@ -117,7 +123,7 @@ struct Q1_0 : Block<41, 128, 18> {
   }
 };
 
-/// A scale, and four neighbours in each byte.
+/// A scale, and 2-bit codes with four consecutive weights in each byte.
 struct Q2_0 : Block<42, 64, 18> {
   template <class Codes>
   static constexpr Run<Codes> run(const Byte* block, unsigned i) noexcept {
@@ -176,7 +182,7 @@ struct Q8_1 : Block<9, 32, 36> {
   }
 };
 
-/// A nibble each for the scale and the minimum of 16 weights, codes, and the units of those two.
+/// A scale nibble and a minimum nibble for each 16 weights, 2-bit codes, and two units.
 struct Q2_K : Block<10, 256, 84> {
   template <class Codes>
   static constexpr Run<Codes> run(const Byte* block, unsigned i) noexcept {
@@ -186,7 +192,7 @@ struct Q2_K : Block<10, 256, 84> {
   }
 };
 
-/// Third bits, low bits, a 6-bit scale for each 16 weights, and the unit of those.
+/// The codes' third bits, their low two bits, a 6-bit scale for each 16 weights, and a unit.
 struct Q3_K : Block<11, 256, 110> {
   template <class Codes>
   static constexpr Run<Codes> run(const Byte* block, unsigned i) noexcept {
@@ -197,8 +203,9 @@ struct Q3_K : Block<11, 256, 110> {
   }
 };
 
-/// Q4_K and Q5_K start with two units, and then a 6-bit scale and minimum for each 32 weights. The
-/// first four of each have a byte, whose top bits complete the last four's nibbles.
+/// Q4_K and Q5_K start with two units, then a 6-bit scale and minimum for each 32 weights. The
+/// first four scales and minimums have a byte each. The last four have a nibble each, and take
+/// their top two bits from the top of those bytes.
 template <class Codes>
 constexpr Run<Codes> with_six_bit_scales(Codes codes, const Byte* block, unsigned group) noexcept {
   const Byte* const column = block + 4 + group % 4;
@@ -224,7 +231,7 @@ struct Q5_K : Block<13, 256, 176> {
   }
 };
 
-/// Nibbles, top bits, a signed scale for each 16 weights, and the unit of those.
+/// The codes' low nibbles, their top two bits, a signed scale for each 16 weights, and a unit.
 struct Q6_K : Block<14, 256, 210> {
   template <class Codes>
   static constexpr Run<Codes> run(const Byte* block, unsigned i) noexcept {
@@ -282,7 +289,7 @@ struct TQ2_0 : Block<35, 256, 66> {
   }
 };
 
-/// An E8M0 scale, in which 255 is a number too, and nibbles.
+/// An E8M0 scale, in which 255 is a number and not NaN, and nibbles.
 struct MXFP4 : Block<39, 32, 17>, DoubledE2M1 {
   template <class Codes>
   static constexpr Run<Codes> run(const Byte* block, unsigned i) noexcept {
@@ -293,8 +300,8 @@ struct MXFP4 : Block<39, 32, 17>, DoubledE2M1 {
   }
 };
 
-/// An E4M3 scale for each 16 weights, and nibbles. A scale's top bit is no sign, and the code of
-/// NaN means 0 without that bit and 480 with it.
+/// An E4M3 scale for each 16 weights, and nibbles. A scale's top bit is not a sign. The code for
+/// NaN means 0 if that bit is clear, and 480 if it is set.
 struct NVFP4 : Block<40, 64, 36>, DoubledE2M1 {
   template <class Codes>
   static constexpr Run<Codes> run(const Byte* block, unsigned i) noexcept {

@@ -47,14 +47,14 @@ template <class Type>
   }
 }
 
-/// Sixteen elements of two bytes, as their low bytes and their high ones.
+/// A table of sixteen 2-byte elements, split into low and high bytes for byte shuffles.
 class NibbleTable {
  public:
   HWY_INLINE explicit NibbleTable(const std::byte* elements) noexcept
       : low_(hn::ConcatEven(sixteen, load_sixteen(elements + 16), load_sixteen(elements))),
         high_(hn::ConcatOdd(sixteen, load_sixteen(elements + 16), load_sixteen(elements))) {}
 
-  /// Writes the elements for a `nibble_run`.
+  /// Writes the table's elements for `nibble_run` nibbles.
   template <Store Kind>
   HWY_INLINE void look_up(std::byte* dst, const std::byte* src) const noexcept {
     const Sixteen even = hn::And(load_sixteen(src), hn::Set(sixteen, 15));
@@ -84,7 +84,8 @@ void nibbles(float* dst, const std::byte* src, std::size_t count,
   }
   const NibbleTable table(reinterpret_cast<const std::byte*>(as_bf16.data()));
 
-  // In two passes, since a wide load must wait for narrow stores that it overlaps.
+  // Lookups and widening are separate passes, since a wide load stalls on recent narrow stores that
+  // it overlaps.
   std::array<std::byte, 16 * nibble_run> found;
   while (count >= nibble_run) {
     const std::size_t size = std::min(found.size(), count / nibble_run * nibble_run * 2);
@@ -128,7 +129,7 @@ void word_fields(float* dst, const std::byte* src, std::size_t count, WordField 
   if (count > 0) portable_decoders().word_fields(dst, src, count, field);
 }
 
-/// One group's terms, in every lane.
+/// One group's zero point, scale and bias, each broadcast to every lane.
 struct GroupTerms {
   HWY_INLINE GroupTerms(Affine affine, std::size_t group) noexcept
       : zero_point(splat(affine.zero_points[group])),

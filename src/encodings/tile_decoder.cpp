@@ -65,7 +65,7 @@ TileDecoder::TileDecoder(const Tile& tile, const std::byte* bytes, DType dst_dty
   const std::size_t groups = tile.window(*scales).columns.size();
   scales_ = {scales, std::vector<float>(groups)};
   zero_points_ = {encoding_.find(Role::ZeroPoints), std::vector(groups, encoding_.zero_point)};
-  biases_ = {encoding_.find(Role::Biases), std::vector(groups, -0.0F)};  // It keeps a zero's sign.
+  biases_ = {encoding_.find(Role::Biases), std::vector(groups, -0.0F)};  // -0 keeps a zero's sign.
   if (const Part* indices = encoding_.find(Role::GroupIndices)) list_groups(*indices);
 }
 
@@ -155,7 +155,7 @@ void TileDecoder::unpack_across(const Part& part, StackedRow row, std::size_t fi
   }
 }
 
-/// Says whether the values have changed.
+/// Unpacks `terms` for `row`, unless they are up to date. Returns whether it did.
 bool TileDecoder::refresh(Terms& terms, StackedRow row) const {
   if (terms.part == nullptr) return false;
   const Part& part = *terms.part;
@@ -182,8 +182,8 @@ void TileDecoder::prepare(StackedRow row) {
   }
 }
 
-/// Calls `visit(first_column, groups, length, affine)` for the end of one group, for whole groups,
-/// and for the start of another.
+/// Splits `columns` into the tail of one group, whole groups, and the head of another, and calls
+/// `visit(first_column, groups, length, affine)` for each of these that is not empty.
 template <class Visit>
 void TileDecoder::for_each_stretch(Range columns, Visit visit) const {
   const Affine affine{zero_points_.values.data(), scales_.values.data(), biases_.values.data()};
@@ -215,7 +215,8 @@ bool TileDecoder::can_look_up(Range columns) const noexcept {
          (columns.begin | columns.end | scales_.part->across.weights) % nibble_run == 0;
 }
 
-/// A group of nibbles has only sixteen different weights, so only those are worked out and rounded.
+/// A group of nibbles has only sixteen distinct weights, so those are computed and rounded once,
+/// and then looked up.
 void TileDecoder::look_up(StackedRow row, Range columns, std::byte* dst) const {
   constexpr std::size_t most_groups = weights_at_once / 16;
   alignas(kernels::cache_line) std::array<float, weights_at_once> weights;

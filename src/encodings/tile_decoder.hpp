@@ -10,31 +10,32 @@
 
 namespace ferry::encodings {
 
-/// Decodes the rows of a tile on the calling thread. A few thousand weights at a time go through
-/// f32 in the core's nearest cache, and are rounded once.
+/// Decodes the rows of a tile on the calling thread. It decodes about a thousand weights at a time
+/// to f32, which stay in the L1 cache, and rounds them once to the destination's dtype.
 class TileDecoder {
  public:
-  /// `bytes` is the tile's buffer. Throws `BadFormat` if it gives a column a group that cannot be.
+  /// `bytes` is the tile's buffer. Throws `BadFormat` if its group indices are invalid.
   TileDecoder(const Tile& tile, const std::byte* bytes, DType dst_dtype, kernels::Store store);
   TileDecoder(const TileDecoder&) = delete;
   TileDecoder& operator=(const TileDecoder&) = delete;
-  /// Other threads see what it has written from then on.
+  /// Fences any streaming stores, so that other threads see the output.
   ~TileDecoder();
 
-  /// Writes these columns of a row side by side.
+  /// Decodes `columns` of one row, and writes them contiguously at `dst`.
   void decode(std::size_t row, Range columns, std::byte* dst);
 
  private:
-  /// One row of a part, as numbers.
+  /// One row of a part, unpacked to floats.
   struct Terms {
     const Part* part = nullptr;
     std::vector<float> values;
-    std::size_t row = SIZE_MAX;  // Of the part: the one that `values` is from.
+    std::size_t row = SIZE_MAX;  // The row that `values` was unpacked for.
   };
 
   void list_groups(const Part& indices);
   [[nodiscard]] const std::byte* cells(const Part& part, std::size_t part_row) const noexcept;
-  /// `count` of a part's numbers for a row of weights, from the window's column `first` on.
+  /// Unpacks `count` of a part's numbers for one row of weights, starting at column `first` of the
+  /// part's window.
   void unpack(const Part& part, StackedRow row, std::size_t first, std::size_t count,
               float* dst) const;
   void unpack_along(const std::byte* words, std::size_t count, float* dst) const;
@@ -63,7 +64,8 @@ class TileDecoder {
   Terms scales_;
   Terms zero_points_;
   Terms biases_;
-  std::vector<std::int32_t> group_of_;  // For the tile's columns. Empty if they are in order.
+  // The group of each of the tile's columns. Empty if the groups are in order.
+  std::vector<std::int32_t> group_of_;
 };
 
 }  // namespace ferry::encodings

@@ -39,7 +39,8 @@ constexpr std::array signatures{
     Signature{"tjgg", "an old GGML model", convert_ggml},
 };
 
-/// A protocol buffer that starts with a small IR version, and then another field of a model.
+/// Matches a protocol buffer whose first field is a small IR version, followed by another field of
+/// an ONNX model.
 bool is_onnx(std::string_view start) {
   return start.size() > 2 && start[0] == '\x08' && start[1] > 0 && start[1] < 32 &&
          "\x12\x1a\x22\x28\x32\x3a\x42"sv.find(start[2]) != std::string_view::npos;

@@ -6,10 +6,12 @@
 
 namespace ferry::detail {
 
-/// The start of a text file, without a byte-order mark or blanks. Empty for any other file.
+/// Given the first bytes of a file, returns its text without a byte-order mark or leading blanks.
+/// Empty if the bytes include a zero, and so are not text.
 std::string_view opening_text(std::string_view start) noexcept;
 
-/// What a file that is no checkpoint is, and what to do about it, told from its first bytes.
+/// Guesses from its first bytes what a file that is not a checkpoint is. Returns an error message
+/// that names the kind of file and a remedy, or nothing if it is not recognised.
 std::optional<std::string> recognise_other_format(std::string_view start);
 
 }  // namespace ferry::detail

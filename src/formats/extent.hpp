@@ -13,9 +13,9 @@
 
 namespace ferry::detail {
 
-/// A run of bytes that a checkpoint's file holds, perhaps compressed or in the other byte order.
-/// One that is not there verbatim has a `File` of its own, so that the pipeline reads it as any
-/// other. The checkpoint's file must outlive it.
+/// A range of bytes in a checkpoint's file, which may be compressed or in the other byte order.
+/// Such a range gets a `File` of its own that yields the plain bytes, so the pipeline needs no
+/// special case. The checkpoint's file must outlive the extent.
 class Extent {
  public:
   Extent(const File& file, Range range) noexcept
@@ -25,13 +25,13 @@ class Extent {
   [[nodiscard]] const File& file() const noexcept { return *file_; }
   [[nodiscard]] Range range() const noexcept { return range_; }
 
-  /// The caller has checked that it lies within.
+  /// A subrange. The caller must have checked that it lies within this extent.
   [[nodiscard]] Extent part(std::uint64_t offset, std::uint64_t size) const;
   /// The same elements in the other byte order.
   [[nodiscard]] Extent swapped(DType dtype) const;
 
-  /// Lists a tensor whose layout counts from the start of these bytes. Throws `BadFormat` unless it
-  /// lies within them.
+  /// Adds a tensor to `header`. Its layout counts from the start of this extent. Throws `BadFormat`
+  /// unless the tensor lies within the extent.
   void add_tensor(Header& header, std::string name, DType dtype, const Layout& layout) const;
 
  private:
@@ -40,7 +40,7 @@ class Extent {
   const File* file_;
   std::shared_ptr<const File> own_file_;
   Range range_;
-  std::uint64_t origin_;  // In the checkpoint's file.
+  std::uint64_t origin_;  // The offset in the checkpoint's file, for `TensorInfo::offset`.
 };
 
 }  // namespace ferry::detail

@@ -11,14 +11,17 @@ namespace ferry::detail {
 struct Format {
   bool (*matches)(std::string_view start) noexcept;
   Header (*read_header)(const File& file);
-  /// The key in its metadata that says how many files the model is split into, if it has one.
+  /// The metadata key that gives the number of files of a split model. Empty if the format has
+  /// none.
   std::string_view split_count_key = {};
 };
 
-/// Safetensors has no signature, so it stands for any other file. Its reader says what that is.
+/// Recognises a file's format by its first bytes. Safetensors has no signature, so it is the
+/// fallback, and its reader explains what an unknown file is.
 const Format& format_of(const File& file);
 
-/// Of a file that an index names, which is in any format but one that splits itself.
+/// Reads the header of a file that an index names. A format with its own splits, as GGUF has, is
+/// refused.
 Header read_shard_header(const File& file);
 
 }  // namespace ferry::detail

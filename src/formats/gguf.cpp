@@ -55,7 +55,7 @@ class Parser : HeaderReader {
   }
 
  private:
-  /// A count of things that take at least `each` bytes.
+  /// Reads a count of items, and checks that so many items of at least `each` bytes can follow.
   std::uint64_t count(std::size_t each) {
     const std::uint64_t items = number(8);
     expect(items, each);
@@ -93,7 +93,7 @@ class Parser : HeaderReader {
     }
   }
 
-  /// One value, or a list of `length`.
+  /// Reads one value, or a list if `length` is set.
   template <class T>
   MetadataValue scalars(std::optional<std::uint64_t> length) {
     if (!length) return {scalar<T>()};
@@ -174,7 +174,7 @@ class Parser : HeaderReader {
     } catch (const Error& error) {
       refuse_tensor(error.what());
     }
-    // For all that is known, it is one block. `place` gives it its size.
+    // A tensor of an unknown type is treated as one opaque block, whose size `place` sets.
     if (type == &unknown) tensor.block_elements = std::max<std::size_t>(tensor.shape.elements(), 2);
     if (tensor.block_elements > 1) tensor.encoding = type->name;
     if (tensor.offset % alignment_ != 0) {
@@ -186,8 +186,8 @@ class Parser : HeaderReader {
     return tensor;
   }
 
-  /// Counts the tensors' offsets from the start of the file. One of an unknown type gets all the
-  /// bytes up to the next.
+  /// Makes the tensors' offsets count from the start of the file. A tensor of an unknown type gets
+  /// all the bytes up to the next tensor.
   void place(std::vector<TensorInfo>& tensors) const {
     sort_by_offset(file_, tensors);
     std::uint64_t end = 0;

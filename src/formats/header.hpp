@@ -19,19 +19,19 @@ inline constexpr std::size_t deepest_nesting = 64;
 
 class File;
 
-/// Where the elements are of a tensor that is not verbatim.
+/// Where the elements of a tensor are, if it is not stored verbatim.
 struct Placement {
-  /// Stands for the bytes once they are inflated or swapped. Null if they need neither.
+  /// Yields the bytes after inflating or byte-swapping them. Null if they need neither.
   std::shared_ptr<const File> file;
   std::uint64_t offset;
-  Strides strides;  ///< In elements, and none is negative.
+  Strides strides;  ///< In elements. None is negative.
 };
 
 /// What one file's header says.
 struct Header {
   std::vector<TensorInfo> tensors;  ///< In the order of their bytes.
   Checkpoint::Metadata metadata;
-  Checkpoint::TypedMetadata typed_metadata = {};  ///< Those of its values that are not strings.
+  Checkpoint::TypedMetadata typed_metadata = {};  ///< The values that are not strings.
   std::map<std::string, Placement, std::less<>> placements = {};
   std::vector<std::string> warnings = {};
 };
@@ -44,7 +44,8 @@ inline std::uint64_t little_endian(std::string_view bytes) noexcept {
   return value;
 }
 
-/// Throws `cause` as a fault in the file, after `context`, unless it is a failure to read the file.
+/// Rethrows `cause` as `BadFormat` about `file`, with `context` before its message. `Io` and
+/// `Cancelled` are rethrown unchanged, since they say nothing about the contents.
 [[noreturn]] void refuse_contents(const File& file, const Error& cause,
                                   std::string_view context = "");
 

@@ -26,7 +26,7 @@ void HeaderReader::expect(std::uint64_t items, std::size_t each) const {
 std::string_view HeaderReader::take(std::uint64_t size) {
   expect(size, 1);
   if (position_ + size > window_start_ + window_.size()) {
-    // What has been read so far is the best guess at what is left.
+    // The size read so far is the best guess at how much of the header is left.
     const std::uint64_t guess =
         std::clamp<std::uint64_t>(position_ - range_.begin, 256 * KiB, 4 * MiB);
     window_start_ = position_;

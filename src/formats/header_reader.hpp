@@ -10,21 +10,21 @@
 
 namespace ferry::detail {
 
-/// Reads a binary header from start to end, in few requests. No count is trusted before it is known
-/// to fit both the file and the limit on headers. It throws `BadFormat`.
+/// Reads a binary header from start to end, in few requests. Every count is checked against both
+/// the file's size and the limit on headers before it is used. Its methods throw `BadFormat`.
 class HeaderReader {
  public:
-  /// `subject` is what messages call the bytes of `range`.
+  /// `subject` names the bytes of `range` in error messages.
   HeaderReader(const File& file, Range range, const char* subject = "the header");
   explicit HeaderReader(const File& file) : HeaderReader(file, {0, file.size()}) {}
 
   [[nodiscard]] std::uint64_t position() const noexcept { return position_; }
 
-  /// Throws unless that many items of `each` bytes can follow.
+  /// Throws unless `items` items of `each` bytes fit in the rest of the range.
   void expect(std::uint64_t items, std::size_t each) const;
-  /// The next bytes, which last until the next call.
+  /// Returns the next `size` bytes, which are valid until the next call.
   std::string_view take(std::uint64_t size);
-  /// Little-endian.
+  /// Reads an unsigned little-endian number of `size` bytes.
   std::uint64_t number(std::size_t size) { return little_endian(take(size)); }
 
   template <class... Pieces>

@@ -28,7 +28,7 @@ class IndexBuilder final : public JsonReader {
   /// Empty if there was no weight map.
   std::optional<Index> take() && {
     if (!has_map_) return std::nullopt;
-    // Shards were numbered as they came, and are numbered again in the order of their names.
+    // Shards were numbered in the order of their first mention. Renumber them by name.
     std::vector<std::size_t> places(numbers_.size());
     for (const auto& [name, number] : numbers_) {
       places[number] = index_.shards.size();
@@ -72,7 +72,7 @@ class IndexBuilder final : public JsonReader {
   }
 
   Index index_;
-  std::map<std::string, std::size_t> numbers_;  // Of the shards.
+  std::map<std::string, std::size_t> numbers_;  // From a shard's name to its number.
   bool has_map_ = false;
   bool in_map_ = false;
   std::string tensor_;

@@ -16,11 +16,12 @@ inline constexpr std::string_view index_suffix = ".index.json";
 
 /// Which shard holds each tensor.
 struct Index {
-  std::vector<std::string> shards;  ///< In order, as paths within the index's folder.
+  std::vector<std::string> shards;  ///< Sorted, and relative to the index's folder.
   std::map<std::string, std::size_t> shard_of;
 };
 
-/// Empty if the file is not a JSON object. Throws `BadFormat` if it is one, but no valid index.
+/// Returns nothing if the file does not start as a JSON object does. Throws `BadFormat` if it does,
+/// but is not a valid index.
 std::optional<Index> read_index(const File& file);
 
 /// The JSON of an index whose tensors have `total_size` bytes.

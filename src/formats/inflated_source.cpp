@@ -12,8 +12,9 @@
 namespace ferry::detail {
 namespace {
 
-/// A stream can be inflated only in order. So it is copied at this interval as it first goes by,
-/// for a hundredth of its size, and a later read starts from the nearest copy.
+/// A deflate stream can only be inflated in order. So the inflater's state is copied at this
+/// interval on the first pass, and a later read resumes from the nearest copy. The copies take
+/// about a hundredth of the member's size.
 constexpr std::size_t restart_interval = 4 * MiB;
 constexpr std::size_t inflate_step = 1 * MiB;
 
@@ -24,7 +25,7 @@ class InflatedSource final : public Source {
 
   std::uint64_t size() const override { return member_.size; }
 
-  /// One request for a whole tensor, where it can be, so that threads take different members.
+  /// Asks for a whole tensor in one request where possible, so that threads read different members.
   SourceHints hints() const override {
     return {.request_size = 1024 * MiB, .largest_gap = restart_interval};
   }
@@ -40,7 +41,8 @@ class InflatedSource final : public Source {
       current_.reset();
       throw;
     }
-    // There may be very many members, and it takes little to get this far again.
+    // Free the inflater at the end or near the start: an archive may have very many members, and
+    // getting this far again is cheap.
     if (current_ && (current_->produced() == size() || current_->produced() < 64 * KiB))
       current_.reset();
   }
@@ -84,7 +86,7 @@ class InflatedSource final : public Source {
     }
   }
 
-  /// About enough of the archive to give `wanted` bytes.
+  /// Reads about enough compressed input into `buffer` to produce `wanted` bytes.
   std::span<const std::byte> read_ahead(std::vector<std::byte>& buffer, std::size_t wanted,
                                         const StopToken& stop) const {
     const std::uint64_t offset = member_.stored.begin + current_->consumed();
@@ -100,7 +102,7 @@ class InflatedSource final : public Source {
 
   mutable std::mutex mutex_;  // Guards the two below.
   mutable std::optional<Inflater> current_;
-  mutable std::deque<Inflater> restarts_;  // From the end of the first interval on.
+  mutable std::deque<Inflater> restarts_;  // The state at the end of each interval.
 };
 
 }  // namespace

@@ -8,8 +8,8 @@
 
 namespace ferry::detail {
 
-/// The bytes of a deflated member, by any ranges. A read that reaches its end checks its CRC. The
-/// archive must outlive it.
+/// Returns a source for the inflated bytes of a zip member, which can be read at any offset. A read
+/// that reaches the end checks the CRC. The archive must outlive the source.
 std::shared_ptr<Source> make_inflated_source(const File& archive, const ZipMember& member);
 
 }  // namespace ferry::detail

@@ -11,7 +11,8 @@ namespace ferry::detail {
 
 // NOLINTBEGIN(google-runtime-int): zlib's own types
 
-/// The `z_stream` of every zlib 1.x, which checks its size. So no build needs zlib's header.
+/// The layout of `z_stream` in every zlib 1.x, declared here so that a build needs no header of
+/// zlib. zlib checks its size at run time.
 struct Inflater::Stream {
   const std::byte* input;
   unsigned input_size;

@@ -7,8 +7,9 @@
 
 namespace ferry::detail {
 
-/// A position in a raw deflate stream, which can be copied to come back to. The work is done by the
-/// system's zlib, which is opened when the first one is made. Throws `Unsupported` without it.
+/// Inflates a raw deflate stream. A copy saves the position, so that inflating can resume there. It
+/// uses the system's zlib, which is loaded on first use. The constructor throws `Unsupported` if
+/// zlib is missing.
 class Inflater {
  public:
   Inflater();
@@ -16,13 +17,13 @@ class Inflater {
   Inflater& operator=(const Inflater&) = delete;
   ~Inflater();
 
-  /// Goes on until `input` is used up, `output` is full or the stream ends, and moves both spans
-  /// past what it has done. Neither has 4 GiB. Throws `BadFormat`.
+  /// Inflates until `input` is used up, `output` is full or the stream ends, and advances both
+  /// spans. Each must be under 4 GiB. Throws `BadFormat`.
   void inflate(std::span<const std::byte>& input, std::span<std::byte>& output);
 
   [[nodiscard]] std::uint64_t consumed() const noexcept { return consumed_; }
   [[nodiscard]] std::uint64_t produced() const noexcept { return produced_; }
-  /// The CRC-32 of what it has produced.
+  /// The CRC-32 of the output so far.
   [[nodiscard]] std::uint32_t crc() const noexcept { return crc_; }
 
   struct Stream;

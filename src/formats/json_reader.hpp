@@ -12,7 +12,7 @@
 
 namespace ferry::detail {
 
-/// Replaces a word wherever it stands outside the strings of a JSON text.
+/// Replaces every occurrence of `word` that is outside the strings of a JSON text.
 inline void replace_word(std::string& json, std::string_view word, std::string_view replacement) {
   if (json.find(word) == std::string::npos) return;
   std::string replaced;
@@ -39,7 +39,7 @@ inline void replace_non_finite_numbers(std::string& json) {
   }
 }
 
-/// Throws `BadFormat`.
+/// Parses a JSON object into a tree. Throws `BadFormat` if it is invalid or nests too deeply.
 template <class Json>
 Json parse_json_object(const std::string& text) {
   const auto limit_depth = [](int depth, typename Json::parse_event_t /*event*/, Json& /*value*/) {
@@ -51,11 +51,11 @@ Json parse_json_object(const std::string& text) {
   return contents;
 }
 
-/// A base for what takes JSON as the parser goes, with no tree. That is how it sees duplicate keys,
-/// and stops at the first thing that is too deep or too long.
+/// A base class for readers that handle JSON event by event, without building a tree. That lets
+/// them see duplicate keys, and stop at the first value that is too deep or too long.
 class JsonReader : public nlohmann::json::json_sax_t {
  public:
-  /// `subject` is what messages call the text.
+  /// `subject` names the text in error messages.
   explicit JsonReader(const char* subject) noexcept : subject_(subject) {}
 
   /// Throws `BadFormat`.
@@ -81,7 +81,7 @@ class JsonReader : public nlohmann::json::json_sax_t {
 
   bool parse_error(std::size_t position, const std::string& /*token*/,
                    const nlohmann::json::exception& error) override {
-    // The parser's words, without its own position before them or the file's text after.
+    // Keep the parser's reason, without the position before it or the quoted input after it.
     std::string_view reason = error.what();
     reason = reason.substr(0, std::min<std::size_t>(reason.find("; last read"), 300));
     if (const std::size_t dash = reason.find(" - "); dash != std::string_view::npos) {
@@ -92,10 +92,11 @@ class JsonReader : public nlohmann::json::json_sax_t {
   }
 
  protected:
-  /// Passes over a value that the format leaves open, and refuses any other.
+  /// Called for a value that the reader has no use for, which `found` describes. Returns true if
+  /// the format allows any value there, and otherwise throws.
   virtual bool skip(const std::string& found) const = 0;
 
-  /// How many objects and lists are open. Whatever opens one calls `descend`.
+  /// The number of open objects and lists. `start_object` and `start_array` must call `descend`.
   [[nodiscard]] std::size_t depth() const noexcept { return depth_; }
   bool descend() {
     if (++depth_ <= deepest_nesting) return true;

@@ -11,7 +11,8 @@
 namespace ferry::detail {
 namespace {
 
-/// Python's `json` writes these, which are not JSON. Each passes through the parser as a string.
+/// Python's `json` writes these words, which are not valid JSON. They are replaced by special
+/// strings before parsing, and restored afterwards.
 constexpr std::array<std::string_view, 3> non_finite_words{"-Infinity", "Infinity", "NaN"};
 
 std::string string_for(std::string_view word) { return concat(R"("\u0000)", word, '"'); }
@@ -37,7 +38,7 @@ void update(nlohmann::ordered_json& top, std::string_view dtype, bool dequantize
       dequantized && mlx != top.end() && mlx->contains("group_size")) {
     top.erase(mlx);
   }
-  // A model of several parts has a config within its config for each, such as "text_config".
+  // A model of several parts has a nested config for each, such as "text_config".
   for (std::vector left{&top}; !left.empty();) {
     nlohmann::ordered_json& config = *left.back();
     left.pop_back();

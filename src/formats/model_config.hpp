@@ -7,8 +7,8 @@
 
 namespace ferry::detail {
 
-/// The text of a model's config.json once its weights have been cast to `dtype`, dequantised, or
-/// both. If the config says nothing of either, it is the same text. Throws `BadFormat`.
+/// Returns a model's config.json, updated for weights that were cast to `dtype`, dequantised, or
+/// both. The text is unchanged if there is nothing to update. Throws `BadFormat`.
 std::string updated_config(const std::string& text, std::optional<DType> dtype, bool dequantized);
 
 }  // namespace ferry::detail

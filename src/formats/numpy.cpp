@@ -39,7 +39,7 @@ struct ArrayDescription {
   std::optional<Strides> shape;
 };
 
-/// Reads the Python literal in a header. Throws `Unsupported` for a record type.
+/// Parses the Python dict literal in a .npy header. Throws `Unsupported` for a record type.
 class LiteralParser {
  public:
   explicit LiteralParser(std::string_view text) noexcept : rest_(text) {}
@@ -92,7 +92,7 @@ class LiteralParser {
     const auto value = whole_number<std::int64_t>(digits);
     if (!value) refuse("an extent");
     rest_.remove_prefix(digits.size());
-    accept("L");  // As Python 2 wrote.
+    accept("L");  // Python 2 wrote this suffix.
     shape.push_back(*value);
   }
 

@@ -10,10 +10,11 @@ namespace ferry::detail {
 
 bool is_npy(std::string_view start) noexcept;
 
-/// Its one tensor is named "array". Throws `BadFormat`.
+/// Reads the header of a .npy file, whose one tensor is named "array". Throws `BadFormat`.
 Header read_npy_header(const File& file);
 
-/// Members that are not arrays of numbers are left out, with a warning. Throws `BadFormat`.
+/// Reads the headers in a .npz file. Members that are not arrays of numbers are left out, with a
+/// warning. Throws `BadFormat`.
 Header read_npz_header(const File& archive, std::span<const ZipMember> members);
 
 }  // namespace ferry::detail

@@ -160,7 +160,7 @@ class PickleMachine {
     stack_.push_back(memo_[index]);
   }
 
-  // These two say whether the operation is theirs.
+  // `make_value` and `make_container` return whether they handled the opcode.
 
   bool make_value(Opcode opcode) {
     switch (opcode) {

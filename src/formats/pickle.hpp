@@ -14,7 +14,7 @@ namespace ferry::detail {
 
 inline constexpr std::size_t most_pickled_objects = 4'000'000;
 
-/// What a pickle says to make. Nothing is imported or called: a call is only written down.
+/// An object that a pickle describes. Nothing is imported or run: a call is only recorded.
 struct Pickled {
   enum class Kind : std::uint8_t {
     None,
@@ -32,18 +32,18 @@ struct Pickled {
   };
 
   Kind kind;
-  std::int64_t number = 0;  ///< A float's bits.
-  std::string text = {};    ///< For a global, "module.name".
-  /// A dict has keys and values by turns. A call has its global, the tuple of its arguments, and
-  /// then any keys and values that were set in its result. They may form cycles.
+  std::int64_t number = 0;  ///< A bool, an integer, or the bits of a float.
+  std::string text = {};    ///< A string, or "module.name" for a global.
+  /// For a dict, keys and values alternate. For a call: the global, the tuple of arguments, and
+  /// then any keys and values that were set in the result. Items may form cycles.
   std::vector<const Pickled*> items = {};
 };
 
 /// The objects of one pickle, of protocol 2 to 5.
 class Pickle {
  public:
-  /// Reads up to its end. Throws `BadFormat` for a global that is not `known`, and for an operation
-  /// that plain data has no need of.
+  /// Reads one pickle from `reader`. Throws `BadFormat` for a global that `known` rejects, and for
+  /// an opcode that plain data does not need.
   Pickle(HeaderReader& reader, FunctionRef<bool(std::string_view global)> known);
   Pickle(const Pickle&) = delete;
   Pickle& operator=(const Pickle&) = delete;

@@ -13,14 +13,15 @@ namespace ferry::detail {
 namespace {
 
 constexpr std::string_view pickle_name = "data.pkl";
-/// A pickled integer, after the number of the protocol and any frame.
+/// The legacy format's magic number, as a pickled integer. It follows the protocol number and any
+/// frame.
 constexpr std::string_view legacy_magic = "\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19";
 
 Pickle read_state_pickle(HeaderReader& reader) {
   return {reader, [](std::string_view global) { return is_state_dict_global(global); }};
 }
 
-/// The members of the archive's one folder, which may have any name.
+/// A PyTorch zip archive. Its members are all in one folder, which may have any name.
 class TorchArchive {
  public:
   TorchArchive(const File& archive, std::span<const ZipMember> members, std::string_view folder)
@@ -63,7 +64,7 @@ class TorchArchive {
             ", is unknown");
   }
 
-  /// Tensors that share a storage share its extent, and so what has been inflated of it.
+  /// Tensors that share a storage share one extent, so that its bytes are not inflated twice.
   Extent storage(const StorageId& id, DType dtype) {
     const auto found = members_.find(std::string("data/").append(id.key.substr(0, 256)));
     if (found == members_.end())
@@ -84,7 +85,8 @@ class TorchArchive {
   bool is_big_endian_ = false;
 };
 
-/// Each storage is a count of elements and then those elements, always little-endian.
+/// Finds each storage's bytes, from `offset` on. A storage is a count of elements followed by the
+/// elements, always little-endian.
 std::map<std::string_view, Range> place_legacy_storages(const File& file, const Pickle& state,
                                                         const Pickled& keys, std::uint64_t offset) {
   std::map<std::string_view, std::uint64_t> sizes;

@@ -18,7 +18,7 @@ using Method = QuantisationConfig::Method;
 constexpr std::size_t largest_config = 16 * MiB;
 constexpr std::size_t most_formats = 64;
 
-/// Null if the key is absent, or its value is.
+/// Returns null if the key is absent, or its value is null.
 const Json* member(const Json& object, const char* key) {
   const auto found = object.find(key);
   return found == object.end() || found->is_null() ? nullptr : &*found;

@@ -12,15 +12,15 @@
 
 namespace ferry::detail {
 
-/// One way in which a config says that weights are quantised.
+/// One format of quantised weights that a config declares.
 struct WeightFormat {
   static constexpr std::size_t whole_axis = SIZE_MAX;
 
   unsigned bits = 8;
-  std::size_t block_rows = 1;  ///< The weights that share a scale.
+  std::size_t block_rows = 1;  ///< With `block_columns`, the block that shares a scale.
   std::size_t block_columns = whole_axis;
-  bool is_symmetric = true;  ///< If not, it must have zero points.
-  std::string mode = {};     ///< MLX's.
+  bool is_symmetric = true;  ///< If false, the weights must have zero points.
+  std::string mode = {};     ///< MLX's "mode".
 
   friend bool operator==(const WeightFormat&, const WeightFormat&) = default;
 };
@@ -41,19 +41,19 @@ struct QuantisationConfig {
 
   Method method = Method::None;
   std::string method_name;
-  /// A config gives these to modules by patterns that only the model's code can match. A tensor's
-  /// shapes must therefore agree with just one.
+  /// A config assigns these to modules by patterns that only the model's code can match. So a
+  /// tensor's format is chosen by its shapes, which must suit exactly one.
   std::vector<WeightFormat> formats;
   std::map<std::string, WeightFormat, std::less<>> formats_by_module;
   bool is_reordered = false;  ///< GPTQ's `desc_act`.
   bool has_zero_points_less_one = false;
 };
 
-/// Whether a quantiser leaves a file of this name beside config.json, with its settings.
+/// Whether `name` is one of the settings files that quantisers write beside config.json.
 bool is_quantisers_file(std::string_view name) noexcept;
 
-/// From config.json in a folder, or else from the file that a quantiser leaves beside it. Throws
-/// `BadFormat`, or `Unsupported` for a method or a setting that cannot be decoded.
+/// Reads the settings from config.json in `folder`, or else from a quantiser's own file beside it.
+/// Throws `BadFormat`, or `Unsupported` for a method or a setting that cannot be decoded.
 QuantisationConfig read_quantisation_config(const FileStore& store,
                                             const std::filesystem::path& folder);
 

@@ -11,7 +11,7 @@ namespace {
 
 constexpr std::uint64_t length_size = 8;
 
-/// The length of the header's JSON, once it is known to lie within the file.
+/// Returns the length of the header's JSON, after checking that it lies within the file.
 std::uint64_t read_header_length(const File& file) {
   const std::string& start = file.start();
   const std::uint64_t length = little_endian(std::string_view(start).substr(0, length_size));
@@ -19,7 +19,8 @@ std::uint64_t read_header_length(const File& file) {
   const bool opens_object =
       first != std::string::npos && start[first] == '{' && opening_text(start).empty();
 
-  // A length can begin with any other format's signature, so those are tried only now.
+  // A valid length can look like another format's signature, so signatures are tried only if the
+  // file does not look like safetensors.
   if (!opens_object || length > largest_header) {
     if (const auto other = recognise_other_format(start)) {
       fail_on(file.path(), ErrorCode::BadFormat, *other);
@@ -45,7 +46,8 @@ std::uint64_t read_header_length(const File& file) {
   return length;
 }
 
-/// Puts the tensors in order, and counts their offsets from the start of the file.
+/// Sorts the tensors, checks that they cover the data exactly, and makes their offsets count from
+/// the start of the file.
 void place_tensors(const File& file, std::vector<TensorInfo>& tensors, std::uint64_t data_start) {
   sort_by_offset(file, tensors);
   std::uint64_t end = 0;
@@ -65,7 +67,7 @@ void place_tensors(const File& file, std::vector<TensorInfo>& tensors, std::uint
   }
 }
 
-/// It has only the escapes that JSON demands, as the safetensors package writes it.
+/// Quotes a string with only the escapes that JSON requires, as the safetensors package does.
 std::string header_string(std::string_view text) { return nlohmann::json(text).dump(); }
 
 }  // namespace

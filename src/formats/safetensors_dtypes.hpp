@@ -9,8 +9,8 @@
 
 namespace ferry::detail {
 
-/// In the order in which the safetensors package stores them. The widest come first, so that every
-/// tensor is aligned.
+/// The dtypes, in the order in which the safetensors package stores tensors. The widest come first,
+/// so that every tensor is aligned.
 inline constexpr auto safetensors_dtypes = std::to_array<std::pair<std::string_view, DType>>({
     {"U64", DType::U64},
     {"I64", DType::I64},

@@ -165,7 +165,7 @@ class HeaderBuilder final : public JsonReader {
   bool has_metadata_ = false;
   Slot next_ = Slot::Header;
   std::string name_;   // The key at the top level.
-  std::string field_;  // The key within that.
+  std::string field_;  // The key within the object of `name_`.
   Entry entry_;
   Strides* numbers_ = nullptr;
 };

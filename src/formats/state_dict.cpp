@@ -18,7 +18,7 @@ using Arguments = std::span<const Pickled* const>;
 
 struct TorchDType {
   std::string_view name;
-  std::string_view storage;  // Newer dtypes have no class of storage.
+  std::string_view storage;  // Empty for newer dtypes, which have no storage class.
   DType dtype;
 };
 
@@ -115,7 +115,7 @@ Strides numbers_argument(Arguments arguments, std::size_t index, const char* rol
   return numbers;
 }
 
-/// PyTorch counts pairs of 4-bit floats.
+/// PyTorch's layout counts pairs of 4-bit floats. Returns the layout in single elements.
 Layout in_single_nibbles(const Layout& pairs) {
   if (pairs.shape.rank() == 0 || !is_row_major(pairs)) {
     fail(ErrorCode::BadFormat, "it has 4-bit floats that do not lie in whole rows");
@@ -144,7 +144,7 @@ class Flattener {
 
   // NOLINTBEGIN(misc-no-recursion): bounded by the limit on nesting
 
-  /// A pickle may list one object many times over, so the walk has limits of its own.
+  /// A pickle may refer to one object many times over, so the walk needs its own limits.
   void visit(const Pickled& object, std::size_t depth) {
     if (depth > deepest_nesting) {
       fail(ErrorCode::BadFormat, "it nests deeper than the limit of ", deepest_nesting);
@@ -204,7 +204,8 @@ class Flattener {
     fail(ErrorCode::BadFormat, "its names take more than the limit of ", largest_header, " bytes");
   }
 
-  /// Empty if a key on the way is neither text nor an integer.
+  /// The dotted name of the object being visited. Empty if a key on the path is neither UTF-8 text
+  /// nor an integer.
   std::optional<std::string> name() {
     std::string joined;
     for (const Pickled* key : path_) {

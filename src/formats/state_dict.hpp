@@ -8,13 +8,13 @@
 #include "formats/extent.hpp"
 #include "formats/pickle.hpp"
 
-/// What the pickle in a PyTorch file means.
+/// Interprets the pickle in a PyTorch file as a state dict.
 namespace ferry::detail {
 
 /// Whether a state dict may name this global.
 bool is_state_dict_global(std::string_view name) noexcept;
 
-/// What a persistent id says of a storage.
+/// The description of a storage in a pickle's persistent id.
 struct StorageId {
   std::string_view key;
   DType dtype;  ///< `U8` if it is untyped.
@@ -27,9 +27,9 @@ struct StorageId {
 /// The bytes of a storage, as little-endian elements of `dtype`.
 using FindStorage = FunctionRef<Extent(const StorageId& id, DType dtype)>;
 
-/// The tensors at any depth of dicts and lists, named by their keys and indices joined with dots,
-/// or "tensor" if there is nothing else. The numbers and strings in its dicts become metadata.
-/// Throws an error that names the tensor but not the file.
+/// Collects the tensors at any depth of dicts and lists. Each is named by its keys and indices,
+/// joined with dots, and a lone tensor is named "tensor". Numbers and strings in dicts become
+/// metadata. Errors name the tensor but not the file.
 Header flatten_state_dict(const Pickled& root, FindStorage find_storage);
 
 }  // namespace ferry::detail

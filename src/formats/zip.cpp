@@ -57,7 +57,8 @@ Directory find_directory(const File& archive) {
   return {field_at(end64, 32, 8), field_at(end64, 40, 8), field_at(end64, 48, 8)};
 }
 
-/// Those of the three that are all ones have their values in an extra field, in this order.
+/// Replaces each of `fields` that is all ones by its 64-bit value from the zip64 extra field, which
+/// lists them in the same order.
 void read_zip64_fields(std::string_view extra, std::array<std::uint64_t*, 3> fields) {
   for (; extra.size() >= 4;
        extra.remove_prefix(std::min<std::size_t>(extra.size(), 4 + field_at(extra, 2, 2)))) {
@@ -71,7 +72,8 @@ void read_zip64_fields(std::string_view extra, std::array<std::uint64_t*, 3> fie
   }
 }
 
-/// Its `stored` starts at its local header.
+/// Reads one entry of the directory. The member's `stored` range still starts at its local header,
+/// until `skip_local_headers` moves it.
 ZipMember read_zip_entry(HeaderReader& reader, std::uint64_t end_of_members) {
   const std::string entry(reader.take(entry_size));
   if (!entry.starts_with(entry_signature)) reader.refuse("the zip directory is damaged");
@@ -104,7 +106,8 @@ ZipMember read_zip_entry(HeaderReader& reader, std::uint64_t end_of_members) {
   return member;
 }
 
-/// Only a local header knows its own length.
+/// Moves each member's range past its local header. The directory does not give that header's
+/// length, so each must be read.
 void skip_local_headers(const File& archive, std::vector<ZipMember>& members,
                         std::uint64_t end_of_members) {
   std::string headers(members.size() * local_size, '\0');

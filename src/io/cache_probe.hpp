@@ -9,19 +9,19 @@
 
 namespace ferry::detail {
 
-/// Asks the page cache about a file. Making one and dropping it both hold up the page faults of
-/// every thread, so one should serve many questions.
+/// Tests whether parts of a file are in the page cache. Creating and destroying a probe each stall
+/// the page faults of every thread, so use one probe for many tests.
 class CacheProbe {
  public:
   explicit CacheProbe(const LocalSource& source) noexcept;
 
-  /// Whether direct I/O would be the faster way to these bytes: they are on a local disk, and not
-  /// in the page cache.
+  /// Whether direct I/O would read the range `stored` faster: it is on a local disk, and not in the
+  /// page cache.
   [[nodiscard]] bool gains_from_direct(Range stored) noexcept;
 
  private:
   std::shared_ptr<const Descriptor> descriptor_;
-  std::shared_ptr<std::byte> pages_;  // Unreadable, or `mlockall` would read them all in.
+  std::shared_ptr<std::byte> pages_;  // Mapped without access, or `mlockall` would read it all in.
   std::minstd_rand random_;
 };
 

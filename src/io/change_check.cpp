@@ -52,7 +52,8 @@ bool ChangeCheck::has_grown_to(std::uint64_t new_size) const noexcept {
   return new_size > least;
 }
 
-/// A file that is being copied over is shorter too, but it grows, and its bytes differ.
+/// Whether the file was truncated and not otherwise changed. A file that is being overwritten by a
+/// copy is also shorter for a while, but it grows, and its bytes differ.
 bool ChangeCheck::was_only_cut_to(const Descriptor& file, std::uint64_t new_size) const {
   const auto still_has = [&](const Sample& kept) {
     return kept.bytes.empty() || kept.bytes.starts_with(sample(file, kept.offset).bytes);

@@ -9,23 +9,24 @@
 
 namespace ferry::detail {
 
-/// Tells whether a regular file is still as it was when it was opened. Any thread may ask.
+/// Detects whether a regular file has changed since it was opened. Its const methods are
+/// thread-safe.
 class ChangeCheck {
  public:
-  /// Throws `Io` if it is not a regular file. `path` is for messages.
+  /// Throws `Io` if `file` is not a regular file. `path` is used in error messages.
   ChangeCheck(const Descriptor& file, std::filesystem::path path);
 
-  /// The size that it had.
+  /// The file's size when it was opened.
   [[nodiscard]] std::uint64_t size() const noexcept { return opened_.size; }
 
-  /// Keeps a few of the bytes at `offset`, to tell it from another file with the same header. Only
-  /// before it is shared.
+  /// Remembers a few bytes at `offset`, to tell this file from another with the same header. Call
+  /// it before other threads use this object.
   void sample_at(const Descriptor& file, std::uint64_t offset);
 
   [[nodiscard]] bool is_same_file(const Descriptor& file) const;
 
-  /// Throws `Io` if the file has been written over, because its header may no longer describe it.
-  /// One that was only cut short is refused only if it now ends before `end`.
+  /// Throws `Io` if the file has been overwritten, because its header may no longer describe it. A
+  /// file that was only truncated is refused only if it now ends before `end`.
   void check(const Descriptor& file, std::uint64_t end) const;
 
  private:
@@ -54,7 +55,8 @@ class ChangeCheck {
   const Version opened_;
   const Sample start_;
   Sample data_;
-  mutable std::atomic<std::uint64_t> least_size_ = UINT64_MAX;  // Once it has been seen to shrink.
+  // The smallest size seen, once the file shrank.
+  mutable std::atomic<std::uint64_t> least_size_ = UINT64_MAX;
 };
 
 }  // namespace ferry::detail

@@ -15,10 +15,11 @@
 
 namespace ferry::detail {
 
-/// A source with a name, which every error about it gives. Any number of threads may read it.
+/// A `Source` with a name, which appears in every error about it. Any number of threads may read
+/// it.
 class File {
  public:
-  /// The bytes that loads have taken from it, in each way.
+  /// The bytes that loads have read from the file, by method.
   struct Counters {
     std::atomic<std::size_t> buffered = 0;
     std::atomic<std::size_t> direct = 0;
@@ -26,24 +27,24 @@ class File {
     std::atomic<std::size_t> zero_copy = 0;
   };
 
-  /// One of this machine. Throws `Io`.
+  /// Opens a local file. Throws `Io`.
   explicit File(const std::filesystem::path& path);
-  /// `stop` is for the reads of its header.
+  /// `stop` applies to the reads of the header: `read_text` and `read_scattered`.
   File(std::filesystem::path path, std::shared_ptr<Source> source, StopToken stop = {});
 
   [[nodiscard]] const std::filesystem::path& path() const noexcept { return path_; }
   [[nodiscard]] std::uint64_t size() const noexcept { return size_; }
   [[nodiscard]] const SourceHints& hints() const noexcept { return hints_; }
-  /// Its first few thousand bytes.
+  /// The first 4 KiB of the file, or all of a shorter one.
   [[nodiscard]] const std::string& start() const noexcept { return start_; }
-  /// Null unless it is a file of this machine.
+  /// Null unless the file is local.
   [[nodiscard]] LocalSource* local() const noexcept { return local_; }
 
-  /// As `Source::read`, at any alignment.
+  /// Like `Source::read`, but accepts any alignment.
   void read(std::span<const ReadRequest> requests, const StopToken& stop) const;
-  /// For its header.
+  /// Reads a part of the header. Blocks.
   [[nodiscard]] std::string read_text(std::uint64_t offset, std::size_t size) const;
-  /// The same for many scattered parts of it, with as many reads at once as the source takes.
+  /// Reads many scattered parts of the header, in parallel if the source allows. Blocks.
   void read_scattered(std::span<const ReadRequest> requests) const;
 
   /// Throws `BadFormat`, because the file should have had `expected` bytes.
@@ -65,7 +66,8 @@ class File {
   mutable Counters counters_;
 };
 
-/// Calls a user's source or file system, and throws what that throws as an error about `path`.
+/// Calls `function`, which uses a user's source or file system. Any exception but `std::bad_alloc`
+/// is rethrown as an `Error` that names `path`.
 template <class Function>
 auto call_storage(const std::filesystem::path& path, Function function) {
   try {

@@ -12,7 +12,7 @@
 
 namespace ferry::detail {
 
-/// The files of a user's `FileSystem`, or if there is none, of this machine.
+/// Opens and lists files: those of a `FileSystem` if one is given, and otherwise local ones.
 class FileStore {
  public:
   FileStore() = default;
@@ -21,19 +21,20 @@ class FileStore {
 
   [[nodiscard]] bool is_local() const noexcept { return !file_system_; }
 
-  /// Null if there is no such file. Throws `Io` if there is one that will not open.
+  /// Returns null if there is no such file. Throws `Io` if the file exists but cannot be opened.
   [[nodiscard]] std::unique_ptr<File> try_open(const std::filesystem::path& path) const;
   /// Throws `Io`.
   [[nodiscard]] std::unique_ptr<File> open(const std::filesystem::path& path) const;
 
   [[nodiscard]] bool has_file(const std::filesystem::path& path) const;
-  /// A user's file system has only folders that list something.
+  /// In a `FileSystem`, a folder exists only if its listing is not empty.
   [[nodiscard]] bool has_folder(const std::filesystem::path& path) const;
 
-  /// In order. Hidden files are left out: macOS leaves a "._" twin beside each file that it copies.
+  /// The sorted names in a folder. Hidden files are left out, because macOS writes a "._" file
+  /// beside each file that it copies.
   [[nodiscard]] std::vector<std::string> list(const std::filesystem::path& folder) const;
 
-  /// As `FileSystem::location_of`. The store is not local.
+  /// Calls `FileSystem::location_of`. The store must not be local.
   [[nodiscard]] std::string location_of(const std::filesystem::path& path) const {
     return call_storage(path, [&] { return file_system_->location_of(path.native()); });
   }

@@ -47,7 +47,7 @@ Descriptor try_open_direct(const fs::path& path) {
 #endif
 }
 
-/// A descriptor that counts against the share of the process's that files may keep.
+/// An open descriptor that counts against the quarter of the process's limit that sources may keep.
 struct KeptDescriptor {
   explicit KeptDescriptor(Descriptor opened) noexcept : descriptor(std::move(opened)) {}
   KeptDescriptor(const KeptDescriptor&) = delete;
@@ -125,7 +125,8 @@ std::optional<std::size_t> LocalSource::read_direct(const Descriptor& direct, Ra
     return std::nullopt;
   }
   const int reason = errno;
-  const std::shared_ptr<const Descriptor> file = descriptor();  // The check reads it unaligned.
+  // The change check makes unaligned reads, so it needs the ordinary descriptor.
+  const std::shared_ptr<const Descriptor> file = descriptor();
   errno = reason;
   check_read(*file, got, needed);
   changes_->check(*file, 0);

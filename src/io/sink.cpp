@@ -11,9 +11,10 @@
 namespace ferry::detail {
 namespace {
 
-/// A smaller file is quick either way, and is better left in the cache for whoever reads it next.
+/// A smaller file is quick to write either way, and is better left in the page cache for its next
+/// reader.
 constexpr std::uint64_t smallest_direct_file = 256 * MiB;
-/// Shorter writes are left to gather in the cache.
+/// Shorter writes are left to accumulate in the page cache.
 constexpr std::size_t shortest_eager_write = 512 * KiB;
 
 }  // namespace
@@ -22,7 +23,8 @@ FileSink::FileSink(Descriptor file, [[maybe_unused]] const std::filesystem::path
                    [[maybe_unused]] std::uint64_t size, bool durable)
     : file_(std::move(file)), durable_(durable) {
 #ifdef __linux__
-  // Writes are faster into room that the file already has. No page may be written in both ways.
+  // Writes into preallocated space are faster. Pages must be no larger than `direct_alignment`, so
+  // that none is written both directly and through the cache.
   if (size >= smallest_direct_file && page_size() <= direct_alignment && has_local_disk(file_) &&
       ::fallocate(file_.number(), 0, 0, as_signed(size)) == 0 && durable) {
     direct_ = Descriptor::try_open(path, O_WRONLY | O_DIRECT | O_NOFOLLOW);
@@ -36,13 +38,14 @@ void FileSink::write(std::uint64_t offset, std::span<const std::byte> bytes) con
   if (is_long && try_direct(offset, bytes)) return;
   file_.write(offset, bytes);
 #ifdef __linux__
-  if (is_long) {  // Whatever goes wrong here, `flush` reports.
+  if (is_long) {  // `flush` reports any error of this call.
     ::sync_file_range(file_.number(), as_signed(offset), std::ssize(bytes), SYNC_FILE_RANGE_WRITE);
   }
 #endif
 }
 
-/// The ends share their pages with other writes, so they go through the cache.
+/// Writes the aligned middle of `bytes` directly. The two ends share their pages with other writes,
+/// so they go through the page cache.
 bool FileSink::try_direct(std::uint64_t offset, std::span<const std::byte> bytes) const {
   const auto address = reinterpret_cast<std::uintptr_t>(bytes.data());
   if (!direct_ || (address - offset) % direct_alignment != 0) return false;

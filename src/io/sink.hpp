@@ -10,27 +10,27 @@
 
 namespace ferry::detail {
 
-/// Where the file pipeline writes. Any number of threads may write different bytes at once. Each
-/// call throws `Io`.
+/// A destination for the file pipeline's writes. Any number of threads may write different bytes at
+/// once. A failed write throws `Io`.
 class Sink {
  public:
   virtual ~Sink() = default;
   virtual void write(std::uint64_t offset, std::span<const std::byte> bytes) const = 0;
-  /// Whether writes are faster from memory that is aligned as their offset is, to
+  /// Whether writes are faster if the source's address and the offset are equal modulo
   /// `direct_alignment`.
   [[nodiscard]] virtual bool prefers_alignment() const noexcept { return false; }
 };
 
-/// A new file. If it must be durable, a large one is written past the page cache where it can be,
-/// and the rest starts to be written back at once, so that little is left for `flush`.
+/// A sink for a new file. If the file must be durable, a large one bypasses the page cache where it
+/// can, and other long writes start their write-back at once, so that little is left for `flush`.
 class FileSink final : public Sink {
  public:
-  /// `file` is open at `path`, and will come to have `size` bytes.
+  /// `file` is open at `path`. `size` is the size that the file will have.
   FileSink(Descriptor file, const std::filesystem::path& path, std::uint64_t size, bool durable);
 
   void write(std::uint64_t offset, std::span<const std::byte> bytes) const override;
   [[nodiscard]] bool prefers_alignment() const noexcept override { return !!direct_; }
-  /// If it must be durable, blocks until what was written would outlast a power cut.
+  /// If the file must be durable, blocks until what was written would survive a power cut.
   void flush() const {
     if (durable_) file_.flush();
   }
@@ -43,7 +43,7 @@ class FileSink final : public Sink {
   bool durable_;
 };
 
-/// Memory that has room for the whole file.
+/// A sink that writes to memory, which must have room for the whole file.
 class MemorySink final : public Sink {
  public:
   explicit MemorySink(std::byte* start) noexcept : start_(start) {}

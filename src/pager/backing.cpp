@@ -17,7 +17,8 @@
 namespace ferry::detail {
 namespace {
 
-/// Enough to keep the link and the disk busy. Each change to the ledger looks at all of them.
+/// Enough saves in flight to keep the link and the disk busy. The number is bounded because each
+/// change to the ledger looks at all of them.
 constexpr std::size_t most_saves = 64;
 
 /// Pinning this much takes about a tenth of a second.
@@ -35,7 +36,7 @@ ReadMode read_mode_of(const Page* page) {
   return page->stored ? page->stored->mode : ReadMode::Buffered;
 }
 
-/// Reorders `pages`, and visits each run of those that are read in one mode.
+/// Groups `pages` by read mode, which reorders them, and calls `visit` for each group.
 void for_each_read_mode(std::span<Page*> pages, FunctionRef<void(std::span<Page* const>)> visit) {
   while (!pages.empty()) {
     const auto others =
@@ -49,8 +50,8 @@ void for_each_read_mode(std::span<Page*> pages, FunctionRef<void(std::span<Page*
 
 struct PageReads {
   std::vector<FileRead> reads;
-  std::vector<std::shared_ptr<const void>> files;  // What keeps them open.
-  std::shared_ptr<const SpillFile> spill_file;     // If any read is from there.
+  std::vector<std::shared_ptr<const void>> files;  // Keeps the files open.
+  std::shared_ptr<const SpillFile> spill_file;     // Null unless a read is from the spill file.
 };
 
 std::shared_ptr<Operation> make_page_in(const Timeline& timeline, ReadMode mode, PageReads work) {
@@ -60,7 +61,8 @@ std::shared_ptr<Operation> make_page_in(const Timeline& timeline, ReadMode mode,
   });
 }
 
-/// Has the bytes fail again for their readers, once they have arrived.
+/// Restores the failure marks that a block had when it was evicted, so that after the fetch,
+/// readers of those bytes still fail.
 void restore_marks(const Page& page) {
   for (const auto& [range, failure] : page.marks) {
     const auto marker = std::make_shared<Operation>(nullptr);
@@ -105,8 +107,8 @@ void Backing::set_memory_aside(std::unique_lock<DeferringMutex>& held) noexcept 
 }
 
 bool Backing::fetch(std::span<Page* const> pages, FetchReason reason, bool may_grow) {
-  // The largest pick their gaps first. Nothing is charged until all have one, because giving a
-  // charge back would have the pager try again at once.
+  // The largest pages are allocated first. Nothing is charged until all are allocated, because
+  // undoing a charge is a change to the ledger, which would make the pager retry at once.
   std::vector<Page*> by_size(pages.begin(), pages.end());
   std::ranges::sort(by_size, std::greater(), &Page::nbytes);
   std::vector<std::shared_ptr<Storage>> memory;
@@ -148,7 +150,7 @@ void Backing::start_fetch(std::span<Page* const> pages, Timeline& timeline) {
   for (const Page* page : pages) restore_marks(*page);
 }
 
-/// Those that are not being read straight onto the device come from the host, or are zeroed.
+/// Fills the pages that no read or decode is filling: from their host copy, or else with zeros.
 void Backing::start_copy(std::span<Page* const> pages, Timeline& timeline) {
   Plan plan(device_);
   std::vector<Page*> copied;
@@ -175,8 +177,8 @@ void Backing::start_copy(std::span<Page* const> pages, Timeline& timeline) {
   stats_.bytes_to_device += bytes;
 }
 
-/// A checkpoint's tensor goes by way of the host if there is room for it to stay there. Keeping the
-/// first that come is the best that can be done for a cycle.
+/// Reads pages from disk. A checkpoint's tensor goes through the host, and stays there, if the host
+/// budget has room. For a cyclic order of use, keeping the first tensors that come is optimal.
 void Backing::start_read(std::span<Page* const> pages, Timeline& timeline) {
   PageReads work;
   std::vector<std::shared_ptr<Storage>> targets;
@@ -215,7 +217,8 @@ void Backing::start_read(std::span<Page* const> pages, Timeline& timeline) {
   }
 }
 
-/// The host keeps a quantised tensor's tiles, if it has room, and they are decoded at each fetch.
+/// Fetches quantised tensors. Their encoded tiles stay on the host if its budget has room, and are
+/// decoded at each fetch.
 void Backing::start_decode(std::span<Page* const> pages, Timeline& timeline) {
   PageReads work;
   std::vector<std::shared_ptr<Storage>> tiles;
@@ -289,7 +292,7 @@ void Backing::save_to_host(Page& page) {
 std::shared_ptr<Operation> Backing::save_to_disk(Page& page,
                                                  const std::shared_ptr<Storage>& source) {
   if (!spill_) spill_ = std::make_shared<SpillFile>(SpillFile::default_folder());
-  // Writes to the file keep their order, so only a read can still need the bytes of an old block.
+  // Writes to the file run in order, so only a read can still need a removed block's bytes.
   std::erase_if(forgotten_, [this](const Forgotten& block) {
     const bool unused = !block.reader || block.reader->is_complete();
     if (unused) spill_->free(block.offset, block.size);
@@ -332,7 +335,7 @@ void Backing::finish(const Save& save) {
   if (page.groups == 0) return;
 
   if (!from_device && page.host && !page.host_place) {
-    // The host's copy of an older version is still the good one if the newer fails to arrive.
+    // If newer bytes fail to be saved, the host's older copy is the only good one, so it is kept.
     if (failure || !current) keep_on_host(page, page.host);
     if (!failure && current) page.host.reset();
   }
@@ -351,12 +354,13 @@ void Backing::forget(Page& page) noexcept {
   if (transfer_memory_ && !page.given) transfer_memory_->remove_page(page.host_bytes);
   drop_from_host(page);
   if (!page.spill_offset) return;
-  // Otherwise the room goes unused.
+  // If this allocation fails, the block's space in the file is merely never reused.
   attempt([&] { forgotten_.push_back({*page.spill_offset, page.nbytes, page.arrival}); });
   page.spill_offset.reset();
 }
 
-/// Says whether there is room now. If not, there will be once the transfers in flight have ended.
+/// Evicts host copies until `bytes` more fit in the budget. Returns whether there is room now. If
+/// not, there will be once the transfers in flight have ended.
 bool Backing::make_host_room(std::size_t bytes) {
   while (listed_bytes_ + bytes > ledger_->host.budget) {
     Page& page = *on_host_.front();
@@ -400,7 +404,8 @@ void Backing::drop_from_host(Page& page) noexcept {
   page.host.reset();
 }
 
-/// One transfer's failure does not spread to the next.
+/// Submits a transfer, and keeps `held` alive until it ends. The transfer follows the previous one
+/// on `timeline`, but does not inherit its failure.
 void Backing::submit(Timeline& timeline, const std::shared_ptr<Operation>& operation,
                      std::size_t bytes, std::shared_ptr<const void> held) {
   const auto done = std::make_shared<CallbackOperation>(
@@ -410,7 +415,8 @@ void Backing::submit(Timeline& timeline, const std::shared_ptr<Operation>& opera
         --ledger->transfers;
         ledger->note_change();
       });
-  // Starting it may do the work, or call the driver, on this thread.
+  // The start is deferred until the pager unlocks, because it may run the transfer, or call the
+  // driver, on this thread.
   DeferringMutex::Tasks start;
   start.emplace_back([operation, done] {
     Operation::start(operation);

@@ -20,8 +20,9 @@
 
 namespace ferry::detail {
 
-/// Where pages are when they are not on the device, and the transfers there and back. It is called
-/// under the pager's lock, and never blocks.
+/// Keeps the copies of pages that are off the device, in host memory or on disk, and runs the
+/// transfers to and from the device. It is called under the pager's lock, and never waits for a
+/// transfer.
 ///
 /// A block's last good copy is dropped only once a transfer is known to have made another.
 class Backing {
@@ -30,42 +31,42 @@ class Backing {
   Backing(OpenDevice& device, std::shared_ptr<Ledger> ledger, std::filesystem::path spill_directory,
           PagerStats& stats, DeferringMutex& pagers_lock);
 
-  /// Takes note of a new page.
+  /// Counts a new page towards the memory to reserve.
   void add(const Page& page) noexcept;
 
-  /// Has a GPU set memory aside for the fetches and saves to come. Allocating and pinning are slow,
-  /// so it lets go of the pager's lock meanwhile.
+  /// On a GPU, reserves device and pinned memory for later fetches and saves. Allocating and
+  /// pinning are slow, so this releases the pager's lock meanwhile.
   void set_memory_aside(std::unique_lock<DeferringMutex>& held) noexcept;
-  /// Whether another thread is doing that for the device's memory.
+  /// Whether another thread is reserving device memory in `set_memory_aside`.
   [[nodiscard]] bool is_growing() const noexcept { return device_memory_.is_growing(); }
 
-  /// Whether a requested prefetch may start now. If not, it may once a transfer has ended.
+  /// Whether a requested prefetch may start now. If not, ask again when a transfer has ended.
   [[nodiscard]] bool admits_request(std::span<Page* const> pages) {
     return to_device_.admits_request(pages);
   }
 
-  /// Allocates pages on the device, for which the budget has room, and starts to fill them. Unless
-  /// it `may_grow` the memory that is set aside, it returns false if the gaps in that are too
-  /// small. Then, or if it throws, none is allocated.
+  /// Allocates device memory for `pages`, and starts to fill it. The budget must have room for
+  /// them. Returns false if the reserved memory has no gaps that are large enough, unless
+  /// `may_grow` allows it to grow. If it returns false or throws, no page has been allocated.
   bool fetch(std::span<Page* const> pages, FetchReason reason, bool may_grow);
 
   enum class Progress : std::uint8_t {
-    Saved,      ///< Its device memory may go.
-    Pending,    ///< It is on its way, or still in use.
-    Congested,  ///< No block can set out until other transfers have ended.
+    Saved,      ///< The block's device memory may be freed.
+    Pending,    ///< The block is being saved, or is still in use.
+    Congested,  ///< No save can start until other transfers have ended.
   };
 
-  /// Takes the next step to save a dirty block. It is called again after each change to the ledger.
+  /// Takes the next step in saving a dirty block. Call it again after each change to the ledger.
   Progress save(Page& page);
 
-  /// Takes note of the saves that have ended. Returns the error of one that failed.
+  /// Processes the saves that have ended. Returns the first error among them, if any.
   Failure reap() noexcept;
 
-  /// Drops every copy of a page.
+  /// Drops a removed page's copies on the host and in the spill file.
   void forget(Page& page) noexcept;
 
  private:
-  /// A transfer to the host, or to the disk if there is no target.
+  /// A save in flight: to `target` in host memory, or to the spill file if `target` is null.
   struct Save {
     std::shared_ptr<Page> page;
     std::uint64_t version;
@@ -73,7 +74,7 @@ class Backing {
     std::shared_ptr<Operation> operation;
   };
 
-  /// The place of a removed block in the spill file.
+  /// The space of a removed block in the spill file. It is freed once `reader` is complete.
   struct Forgotten {
     std::uint64_t offset;
     std::size_t size;
@@ -113,7 +114,8 @@ class Backing {
   std::deque<Save> host_saves_;
   std::deque<Save> disk_saves_;
 
-  std::list<Page*> on_host_;  // Those that can be dropped first, then blocks from the oldest on.
+  // Pages with a host copy, in eviction order: checkpoint tensors, then blocks from the oldest on.
+  std::list<Page*> on_host_;
   std::size_t listed_bytes_ = 0;
   std::shared_ptr<SpillFile> spill_;
   std::vector<Forgotten> forgotten_;

@@ -78,7 +78,7 @@ void BlockIndex::erase(const BlockKey& key) noexcept {
   (holds_.contains(key) ? home.held : home.evictable).erase(block);
 }
 
-/// One that was never used comes first, since work in flight may still be using a freed one.
+/// Prefers a slot that was never used, since work in flight may still be using a freed one.
 std::size_t BlockIndex::Tier::take_slot() {
   if (slots_ever_used < slots) {
     free_slots.reserve(slots_ever_used + 1);

@@ -24,7 +24,7 @@ struct CachedBlock {
   std::size_t slot;
 };
 
-/// A block that is to go from a slot of the host to the disk.
+/// A block that must be moved from a host slot to the disk.
 struct BlockSpill {
   std::size_t host_slot;
   CachedBlock block;
@@ -34,29 +34,29 @@ struct BlockKeyHash {
   std::size_t operator()(const BlockKey& key) const noexcept;
 };
 
-/// Which key has which slot of a block cache, and which goes next: in each tier, the one that was
-/// released longest ago. It moves no bytes, and has no lock.
+/// Maps the keys of a block cache to slots, and chooses what to evict: in each tier, the key that
+/// was released longest ago. It moves no bytes, and is not thread-safe.
 class BlockIndex {
  public:
   BlockIndex(std::size_t host_slots, std::size_t disk_slots) noexcept
       : tiers_{{{host_slots}, {disk_slots}}} {}
 
-  /// Null if it does not have the key.
+  /// Returns null if the key is not in the index.
   [[nodiscard]] const CachedBlock* find(const BlockKey& key) const noexcept;
-  /// Whether its key still has that version.
+  /// Whether the block's key is still in the index, with the same version.
   [[nodiscard]] bool is_current(const CachedBlock& block) const noexcept;
   [[nodiscard]] bool is_held(const BlockKey& key) const noexcept { return holds_.contains(key); }
 
-  /// Keeps keys where they are, and those that are absent once they have been placed. Holds add up.
-  /// If it throws, none is held.
+  /// Protects keys from eviction. An absent key is protected once it is placed. Holds are counted.
+  /// If this throws, none of the keys is held.
   void hold(std::span<const BlockKey> keys);
-  /// Ends a hold, and counts as a use. The first key is the most recent, because a prefix's later
-  /// blocks are of no use without its earlier ones.
+  /// Ends one hold on each key, and marks the keys as used. The first key becomes the most recent,
+  /// because the later blocks of a prefix are useless without the earlier ones.
   void release(std::span<const BlockKey> keys) noexcept;
 
-  /// Gives a held key a slot for a new version, on the host if it can. Empty if all
-  /// are held. At most one block makes way by going to the disk, and is added to `spills`, which
-  /// has room.
+  /// Gives a held key a slot for a new version, on the host if possible. Empty if every slot is
+  /// held. At most one other block moves to the disk to make room, and is appended to `spills`,
+  /// which must have spare capacity.
   std::optional<CachedBlock> place(const BlockKey& key, std::vector<BlockSpill>& spills);
   /// Frees a key's slot, if it has one.
   void erase(const BlockKey& key) noexcept;
@@ -74,14 +74,14 @@ class BlockIndex {
   struct Tier {
     std::size_t slots;
     std::size_t slots_ever_used = 0;
-    SmallVector<std::size_t, 1> free_slots = {};  // It has room for all that were ever used.
+    SmallVector<std::size_t, 1> free_slots = {};  // Has capacity for `slots_ever_used`.
     Blocks held = {};
     Blocks evictable = {};  // The least recently used first.
     std::size_t evictions = 0;
 
     [[nodiscard]] bool can_take_one() const noexcept { return held.size() < slots; }
     [[nodiscard]] bool is_full() const noexcept { return held.size() + evictable.size() == slots; }
-    /// It is not full.
+    /// The tier must not be full.
     std::size_t take_slot();
   };
 
@@ -90,7 +90,7 @@ class BlockIndex {
     return tiers_[static_cast<std::size_t>(which)];
   }
 
-  /// Each evicts a block if its tier is full. The tier can take one.
+  /// Each of these evicts one block if its tier is full. Not all of the tier's slots may be held.
   void make_host_room(std::vector<BlockSpill>& spills);
   void make_disk_room() noexcept;
 

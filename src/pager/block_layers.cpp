@@ -15,8 +15,8 @@
 namespace ferry::detail {
 namespace {
 
-/// Packs the first row as bytes from `offset` on, in the order in which they lie in memory. So the
-/// runs are as long as they can be, and a slot needs no alignment.
+/// Returns a move that packs the first row as bytes at `offset`, in the row's memory order. That
+/// makes the runs as long as possible, and a slot needs no alignment.
 Move pack_first_row(const BufferView& rows, std::size_t offset) {
   Move move = move_between(rows, rows, 1);
   move.axes.push_back({as_signed(element_size(move.src.dtype)), 1, 1});

@@ -19,11 +19,12 @@ struct BlockAndSlot {
   std::size_t slot;
 };
 
-/// An engine's KV tensors. In a slot, a block's share of each layer follows that of the one before,
-/// with no gaps.
+/// An engine's KV tensors. A slot holds one block of each layer, in the layers' order, with no
+/// gaps.
 class BlockLayers {
  public:
-  /// Throws if they cannot be a cache's.
+  /// Throws unless the layers are readable, writable, not empty, on one device, and of equal extent
+  /// along `block_axis`.
   BlockLayers(std::span<const BufferView> layers, std::int64_t block_axis);
 
   [[nodiscard]] std::size_t count() const noexcept { return layers_.size(); }
@@ -31,18 +32,20 @@ class BlockLayers {
   [[nodiscard]] std::size_t block_bytes() const noexcept { return block_bytes_; }
   [[nodiscard]] OpenDevice& device() const noexcept { return *device_; }
 
-  /// What reading or writing these blocks on a stream touches. Throws if that is not allowed.
+  /// The accesses to declare for reading or writing `blocks` on `timeline`. Throws if an index, the
+  /// stream's device or a layer's usage does not allow that.
   [[nodiscard]] std::vector<Access> accesses(const char* operation, Indices blocks, bool writes,
                                              const Timeline& timeline) const;
 
-  /// A move for each layer, unless there are no blocks. `slots` is null for those of a file.
+  /// Returns a move for each layer, or none if `blocks` is empty. `slots` is null if the slots are
+  /// in a file.
   [[nodiscard]] std::vector<Move> moves(std::span<const BlockAndSlot> blocks, Side slots_side,
                                         const Storage* slots) const;
 
  private:
   struct Layer {
-    BufferView rows;  // One for each block.
-    Move to_slot;     // The bytes of its first block, to their place in the first slot.
+    BufferView rows;  // Has one row for each block.
+    Move to_slot;     // Moves the layer's first block to its place in the first slot.
   };
 
   std::vector<Layer> layers_;

@@ -10,8 +10,8 @@
 
 namespace ferry::detail {
 
-/// The blocks that failed work has left unwritten or could not read. Work adds to it on any thread,
-/// without waiting or allocating, and the cache's next call erases their keys.
+/// The blocks that failed work left unwritten or could not read. Work adds to the list on any
+/// thread, without blocking or allocating, and the cache's next call erases their keys.
 class LostBlocks {
  public:
   void add(std::list<CachedBlock>& blocks) noexcept {
@@ -28,8 +28,8 @@ class LostBlocks {
   std::list<CachedBlock> blocks_;
 };
 
-/// Blocks that some work is to write. Unless that is confirmed, they are lost when this is dropped,
-/// whether the work failed or was skipped.
+/// Blocks that some work is about to write. Unless `confirm` is called, the destructor reports them
+/// as lost, which covers both work that failed and work that was skipped.
 class UnwrittenBlocks {
  public:
   UnwrittenBlocks(std::shared_ptr<LostBlocks> lost, std::list<CachedBlock> blocks) noexcept

@@ -19,7 +19,7 @@ namespace {
 constexpr const char* store_name = "BlockCache::store";
 constexpr const char* load_name = "BlockCache::load";
 
-/// A store's transfer. Its blocks are lost if it fails.
+/// The transfer of one `store` call. If it fails, its blocks are reported as lost.
 class StoreTransfer final : public Transfer {
  public:
   StoreTransfer(const Timeline& timeline, Plan&& plan, UnwrittenBlocks blocks)
@@ -35,7 +35,7 @@ class StoreTransfer final : public Transfer {
   std::optional<UnwrittenBlocks> blocks_;
 };
 
-/// The device's transfer memory if it can have that much, else pageable memory.
+/// Allocates the device's transfer memory if there is enough, and otherwise pageable memory.
 std::shared_ptr<Storage> allocate_host_slots(OpenDevice& device, std::size_t size) {
   if (const auto& transfer = device.description().transfer; transfer && &device != &host_device()) {
     try {
@@ -59,8 +59,8 @@ void check_one_id_each(const char* operation, BlockStore::Keys keys, Indices blo
 
 }  // namespace
 
-/// Operations that have their places in their streams, and so must start whatever is thrown. They
-/// do when this is dropped.
+/// Operations that a timeline has accepted, and which must therefore be started even if an
+/// exception follows. The destructor starts them.
 class BlockStore::AcceptedWork {
  public:
   AcceptedWork() = default;
@@ -111,7 +111,9 @@ Event BlockStore::store(Keys keys, Indices blocks, Timeline& timeline) {
     AcceptedWork accepted;
     const auto lock = enter();
     for (const BlockKey& key : keys) {
-      if (!index_.is_held(key)) index_.erase(key);  // Or a late key would keep an early one out.
+      // Old versions go first, or a late key's old slot could keep an earlier key from being
+      // placed.
+      if (!index_.is_held(key)) index_.erase(key);
     }
     index_.hold(keys);
     const Failure failure = attempt([&] {
@@ -125,7 +127,7 @@ Event BlockStore::store(Keys keys, Indices blocks, Timeline& timeline) {
       stats_.bytes_to_disk += (spills.size() + batch.on_disk.size()) * layers_.block_bytes();
     });
     if (failure) {
-      // Their slots may still have other keys' bytes.
+      // These slots may still hold the bytes of other keys.
       for (const BlockKey& key : keys) index_.erase(key);
       for (const BlockSpill& spill : spills) index_.erase(spill.block.key);
     }
@@ -135,7 +137,7 @@ Event BlockStore::store(Keys keys, Indices blocks, Timeline& timeline) {
   return timeline.start(std::move(transfer));
 }
 
-/// A key that comes twice has the earlier position's claim to room, and the later one's block.
+/// A key that appears twice is placed at its first position, and stores the block of its last.
 BlockStore::Batch BlockStore::place(Keys keys, Indices blocks, std::vector<BlockSpill>& spills) {
   std::unordered_map<BlockKey, std::int64_t, BlockKeyHash> unplaced(keys.size());
   for (std::size_t i = 0; i < keys.size(); ++i) unplaced.insert_or_assign(keys[i], blocks[i]);
@@ -150,9 +152,8 @@ BlockStore::Batch BlockStore::place(Keys keys, Indices blocks, std::vector<Block
   return batch;
 }
 
-/// Each block has an operation of its own, on a private stream, so that one that fails loses no
-/// other and does not fail the caller's stream. Returns the last that reads the layers, if any
-/// does.
+/// Gives each block its own write on a private stream, so that a failure loses no other block and
+/// does not fail the caller's stream. Returns the last write that reads the layers, or null.
 std::shared_ptr<Operation> BlockStore::accept_disk_writes(std::span<const BlockSpill> spills,
                                                           std::span<const Pair> direct,
                                                           Timeline& timeline,
@@ -232,7 +233,7 @@ Event BlockStore::load(Keys keys, Indices blocks, Timeline& timeline) {
   }
   for (Access& write : writes) transfer->declare(std::move(write));
   index_.hold(keys);
-  index_.release(keys);  // Which makes them the most recently used.
+  index_.release(keys);  // This makes the keys the most recently used.
   timeline.accept(transfer);
   stats_.host_hits += batch.on_host.size();
   stats_.disk_hits += batch.on_disk.size();
@@ -258,7 +259,7 @@ std::shared_ptr<Operation> BlockStore::make_load(const Batch& batch,
       [from_host = std::move(from_host), queues = Queues(timeline), reads = std::move(reads),
        pairs = batch.on_disk, layers = layers_.count(), file = file_, lost = lost_]() mutable {
         from_host.run(queues);
-        // With no memory to say so, the key stays, and its next load tries again.
+        // If there is no memory to record the loss, the key stays, and its next load tries again.
         const auto lose = [&](const Pair& pair) {
           attempt([&] {
             std::list unread{pair.copy};
@@ -325,7 +326,7 @@ BlockCacheStats BlockStore::stats() {
 }
 
 std::unique_lock<std::mutex> BlockStore::enter() {
-  // The parent goes on reusing the slots of the file, which the two share.
+  // The parent shares the file with the child, and goes on reusing its slots.
   if (fork_stamp_.inherited()) {
     fail(ErrorCode::InvalidState,
          "BlockCache: it was made before fork(), so the child cannot use it");

@@ -16,9 +16,10 @@
 
 namespace ferry::detail {
 
-/// The state behind a `BlockCache`. A call changes the index at once, and submits the transfers
-/// that make it true. Each declares the slots that it uses, those in the file too, so the runtime
-/// orders them, and fails the readers of a slot that was not written.
+/// The state behind a `BlockCache`. A call updates the index at once, and submits the transfers
+/// that bring the slots into line with it. Each transfer declares the slots that it uses, also
+/// those in the file, so the runtime orders the transfers and fails the readers of an unwritten
+/// slot.
 class BlockStore {
  public:
   using Keys = std::span<const BlockKey>;
@@ -51,7 +52,7 @@ class BlockStore {
   };
   class AcceptedWork;
 
-  /// Locks, and erases what has been lost.
+  /// Takes the lock, and erases the keys of lost blocks. Throws `InvalidState` in a forked child.
   std::unique_lock<std::mutex> enter();
   const CachedBlock& find(const char* operation, Keys keys, std::size_t position) const;
 
@@ -71,11 +72,11 @@ class BlockStore {
   const ForkStamp fork_stamp_;
   std::shared_ptr<Storage> host_slots_;
   std::shared_ptr<const SpillFile> file_;
-  std::shared_ptr<Storage> disk_slots_;  // Stands for the bytes of the file.
+  std::shared_ptr<Storage> disk_slots_;  // Has no memory. It tracks accesses to the file.
   const std::shared_ptr<LostBlocks> lost_ = std::make_shared<LostBlocks>();
 
-  // Guards the two below. Work is accepted under it, so that it is ordered as the index changed,
-  // and started once it has been released.
+  // Guards the two members below. Work is accepted under this mutex, so that it runs in the order
+  // in which the index changed, and is started after the mutex has been released.
   std::mutex mutex_;
   BlockIndex index_;
   BlockCacheStats stats_;

@@ -11,24 +11,25 @@
 
 namespace ferry::detail {
 
-/// A barrier that calls a function, and drops it, when its turn has come, whether or not the work
-/// before it has failed. The function neither throws nor blocks.
+/// A barrier that calls a function and then destroys it, once the earlier work has ended, even if
+/// that work failed. The function must not throw or block.
 class CallbackOperation final : public Operation {
  public:
-  /// One for a stream.
+  /// Makes an operation to be submitted to `timeline`.
   CallbackOperation(const Timeline& timeline, Stream::Task function)
       : Operation(timeline, timeline.barrier_lane()), function_(std::move(function)) {
     allow_eager();
   }
-  /// One on no stream.
+  /// Makes an operation that is on no stream.
   explicit CallbackOperation(Stream::Task function) noexcept
       : Operation(nullptr), function_(std::move(function)) {}
 
-  /// Starts one that follows `earlier`, and shares none of its failures.
+  /// Starts `self` after all of `earlier`, without inheriting their failures.
   static void start_after(const std::shared_ptr<CallbackOperation>& self,
                           std::span<const std::shared_ptr<Operation>> earlier) noexcept {
     for (const auto& operation : earlier) {
-      // With no memory to note the order, it is kept by waiting.
+      // If there is no memory to record the dependency, this thread waits for the operation
+      // instead.
       if (attempt([&] { self->follow(*operation, Link::Order); })) {
         attempt([&] { operation->wait(); });
       }
@@ -36,7 +37,8 @@ class CallbackOperation final : public Operation {
     start(self);
   }
 
-  /// Public, for one that could not be submitted.
+  /// Calls the function. It is public so that a caller can run an operation that it could not
+  /// submit.
   void release(const Failure& /*failure*/) noexcept override {
     if (function_) function_();
     function_.reset();
@@ -48,6 +50,8 @@ class CallbackOperation final : public Operation {
   Stream::Task function_;
 };
 
+/// Returns an operation that calls `function` and completes once all of `earlier` have ended. It
+/// does not inherit their failures.
 inline std::shared_ptr<Operation> after(std::span<const std::shared_ptr<Operation>> earlier,
                                         Stream::Task function = {}) {
   auto callback = std::make_shared<CallbackOperation>(std::move(function));

@@ -42,7 +42,8 @@ std::size_t CyclePredictor::guessed_distance(const Subject& subject) const noexc
   return use == subject.uses_.end() ? never : *use - next_;
 }
 
-/// Of the subject's recent uses, the latest that came after the longest run of what came just now.
+/// Among the subject's recent uses, returns the one whose preceding uses match the latest uses for
+/// longest. A tie goes to the most recent.
 std::uint64_t CyclePredictor::most_similar_use(const Subject& subject) const noexcept {
   const std::vector<std::uint64_t>& uses = subject.uses_;
   std::uint64_t best = 0;

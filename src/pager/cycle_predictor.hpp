@@ -7,41 +7,44 @@
 
 namespace ferry::detail {
 
-/// Predicts the order of use: the future will repeat the past, from the point that is most like the
-/// present. That follows cycles of any length, also those in which something comes up twice.
+/// Predicts the order of future uses. It finds the point in the history that is most like the
+/// present, and assumes that what followed will repeat. This handles cycles of any length,
+/// including those in which a subject appears twice.
 class CyclePredictor {
  public:
-  /// Something that is used.
+  /// The state that is kept for each thing whose uses are predicted.
   class Subject {
     friend class CyclePredictor;
-    std::vector<std::uint64_t> uses_;  // Its places in the history, in order.
+    std::vector<std::uint64_t> uses_;  // Its positions in the history, in ascending order.
   };
 
   static constexpr std::size_t never = std::numeric_limits<std::size_t>::max();
 
-  /// Notes a use. `subjects` is how many there are, which decides how much history is kept.
+  /// Records a use. `subjects` is the total number of subjects, which sets the length of the
+  /// history.
   void record(Subject& subject, std::size_t bytes, std::size_t subjects);
-  /// Called before a subject is destroyed.
+  /// Must be called before a subject is destroyed.
   void forget(Subject& subject) noexcept;
 
-  /// How many uses there have been.
+  /// The number of uses so far.
   [[nodiscard]] std::uint64_t now() const noexcept { return first_ + history_.size(); }
 
-  /// How many uses it has a guess for, however wrong it has lately been.
+  /// The number of future uses that have a guess, even if recent guesses were wrong.
   [[nodiscard]] std::size_t guessed_uses() const noexcept { return now() - next_; }
-  /// How many uses it can foresee. 0 while it knows no cycle, or has lately been wrong more often
-  /// than right.
+  /// The number of future uses that are predicted. 0 while no cycle is known, or if recent guesses
+  /// were more often wrong than right.
   [[nodiscard]] std::size_t period() const noexcept { return trust_ > 0 ? guessed_uses() : 0; }
-  /// The bytes of those uses.
+  /// The total size of the next `period()` uses.
   [[nodiscard]] std::size_t period_bytes() const noexcept;
 
-  /// What will be used after `steps` others, of the guessed uses. Null if it is gone.
+  /// The subject that is guessed to be used after `steps` others, or null if it has been forgotten.
+  /// `steps` must be less than `guessed_uses()`.
   [[nodiscard]] Subject* ahead(std::size_t steps) const noexcept { return at(next_ + steps); }
-  /// How many uses will come before the subject's next, or `never`.
+  /// The number of uses that are predicted before the subject's next use, or `never`.
   [[nodiscard]] std::size_t distance(const Subject& subject) const noexcept {
     return period() == 0 ? never : guessed_distance(subject);
   }
-  /// The same, however wrong it has lately been.
+  /// Like `distance`, but guesses even if recent guesses were wrong.
   [[nodiscard]] std::size_t guessed_distance(const Subject& subject) const noexcept;
 
  private:
@@ -57,8 +60,8 @@ class CyclePredictor {
   void drop_older_half() noexcept;
 
   std::vector<Use> history_;
-  std::uint64_t first_ = 0;  // The place of the oldest use that is kept.
-  std::uint64_t next_ = 0;   // That of the use which should come again next; `now()` if none.
+  std::uint64_t first_ = 0;  // The position of the oldest use that is kept.
+  std::uint64_t next_ = 0;   // The position of the use that should repeat next, or `now()`.
   std::size_t bytes_ = 0;
   int trust_ = 2;
 };

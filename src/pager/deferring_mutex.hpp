@@ -8,7 +8,7 @@
 
 namespace ferry::detail {
 
-/// A mutex whose holder can put off work that may block until it has unlocked.
+/// A mutex whose holder can defer work that may block until the mutex is unlocked.
 class DeferringMutex {
  public:
   using Tasks = std::list<Stream::Task>;
@@ -21,8 +21,8 @@ class DeferringMutex {
     for (; !tasks.empty(); tasks.pop_front()) tasks.front()();
   }
 
-  /// Has this thread run the tasks as it unlocks. They must not throw. Taking a list lets a caller
-  /// allocate before it commits to them.
+  /// Makes this thread run `tasks` right after it unlocks. They must not throw. The argument is a
+  /// list so that the caller can allocate beforehand, and this call cannot fail.
   void defer(Tasks tasks) noexcept { deferred_.splice(deferred_.end(), tasks); }
 
  private:

@@ -8,8 +8,8 @@
 namespace ferry::detail {
 namespace {
 
-/// With two fetches in flight, the link is not idle while the next is submitted. More would only
-/// delay those two, unless they are smaller than this together.
+/// Two fetches in flight keep the link busy while the next is submitted. More would only delay
+/// them, so more are admitted only while fewer than this many bytes are in flight.
 constexpr std::size_t request_window = 8 * MiB;
 
 bool reads_file(std::span<Page* const> pages) {
@@ -31,7 +31,7 @@ bool FetchQueues::admits_request(std::span<Page* const> pages) {
     }
   }
   if (busy >= 2 && bytes >= request_window) return false;
-  // A file may take any time to read, so only copies share a queue.
+  // A file read can take arbitrarily long, so only copies from memory may share a queue.
   const Load& in_front = least_loaded(requested_).load;
   return !in_front.is_busy || (!in_front.reads_file && !reads_file(pages));
 }

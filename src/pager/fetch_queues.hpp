@@ -20,30 +20,30 @@ struct FetchReason {
   };
 
   Kind kind;
-  std::uint64_t stream = 0;  ///< The index of the lease's.
+  std::uint64_t stream = 0;  ///< The index of the lease's stream.
 };
 
-/// The timelines on which a pager fetches. The pager's lock guards it.
+/// The timelines on which a pager fetches. Guarded by the pager's lock.
 ///
-/// A transfer cannot overtake another on its timeline. So what a stream needs is fetched in the
-/// order in which it needs it, apart from other streams' fetches and from all prefetches. And since
-/// any requested prefetch may be the next to be needed, only a few are submitted at a time.
+/// A transfer cannot overtake another on its timeline. So each stream's fetches run in the order in
+/// which it needs them, separately from other streams' fetches and from all prefetches. Any
+/// requested prefetch may be the next one needed, so only a few of those are submitted at a time.
 class FetchQueues {
  public:
   explicit FetchQueues(OpenDevice& device);
 
-  /// Whether a requested prefetch may start now. If not, it may once a transfer has ended.
+  /// Whether a requested prefetch may start now. If not, ask again when a transfer has ended.
   [[nodiscard]] bool admits_request(std::span<Page* const> pages);
-  /// The timeline to which the fetch of these pages is about to be submitted.
+  /// Picks the timeline for a fetch that is about to be submitted, and counts the fetch against it.
   Timeline& assign(std::span<Page* const> pages, FetchReason reason);
 
  private:
-  /// The sum of a queue's fetches since it was last seen idle.
+  /// The totals of a queue's fetches since it was last seen idle.
   struct Load {
     bool is_busy = false;
     bool reads_file = false;
     std::size_t bytes = 0;
-    std::uint64_t stream = 0;  // That of the latest.
+    std::uint64_t stream = 0;  // The stream of the latest fetch.
   };
   struct Queue {
     std::optional<Timeline> timeline;  // Made when it is first needed.

@@ -20,7 +20,8 @@ struct Group : ResidencyPolicy::Subject, std::enable_shared_from_this<Group> {
   using Pages = std::vector<std::pair<std::string, std::shared_ptr<Page>>>;
   using List = std::list<Group*>;
 
-  /// Those after `Saving` are *admitted*: the device's budget is set aside for their pages.
+  /// In the states after `Saving`, a group is *admitted*: its pages count against the device's
+  /// budget.
   enum class State : std::uint8_t {
     Away,
     Saving,    ///< An evicted block, which keeps its memory until it has been written back.
@@ -29,7 +30,7 @@ struct Group : ResidencyPolicy::Subject, std::enable_shared_from_this<Group> {
     Leased,
   };
 
-  /// No page is there twice.
+  /// `its_pages` must not contain a page twice.
   Group(std::string its_key, Pages its_pages)
       : key(std::move(its_key)), pages(std::move(its_pages)), own_node(1, this) {
     place = own_node.begin();
@@ -51,17 +52,18 @@ struct Group : ResidencyPolicy::Subject, std::enable_shared_from_this<Group> {
 
   const std::string key;
   const Pages pages;
-  std::map<std::string_view, std::size_t> index_of;  ///< Each of those, by name.
+  std::map<std::string_view, std::size_t> index_of;  ///< From a name to its index in `pages`.
   std::size_t nbytes = 0;
 
   State state = State::Away;
-  /// Its node is in the list for its state, if there is one, so changing state cannot fail.
+  /// The group's list node. It is spliced into the list for the group's state, if that state has
+  /// one, so a change of state never allocates.
   List own_node;
   List::iterator place;
-  std::size_t evictable_index = 0;  ///< While it is expected or idle.
+  std::size_t evictable_index = 0;  ///< Valid while the group is expected or idle.
   std::size_t leases = 0;
   bool removed = false;
-  std::uint64_t wanted_until = 0;  ///< The count of uses at which a `prefetch` of it lapses.
+  std::uint64_t wanted_until = 0;  ///< The use count at which a `prefetch` of the group expires.
 };
 
 }  // namespace ferry::detail

@@ -6,10 +6,10 @@
 namespace ferry::detail {
 namespace {
 
-/// What will not be used again is at the old end of a list, and what is needed last in a cycle is
-/// at the new one.
+/// Both ends of a list are sampled: groups that will not be used again are at the old end, and the
+/// groups that a cycle needs last are at the new end.
 constexpr std::size_t from_each_end = 16;
-/// What is seldom used may be anywhere, so successive samples go round all the groups.
+/// A seldom used group may be anywhere in a list, so successive samples rotate through all groups.
 constexpr std::size_t sample_size = 32;
 
 bool is_evictable(Group::State state) {

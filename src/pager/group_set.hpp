@@ -11,7 +11,7 @@
 
 namespace ferry::detail {
 
-/// Groups that are leased or fetched together. They may share pages, and one may be there twice.
+/// Groups that are leased or fetched together. They may share pages, and a group may appear twice.
 class GroupSet {
  public:
   using Groups = SmallVector<std::shared_ptr<Group>, 1>;
@@ -19,7 +19,7 @@ class GroupSet {
   explicit GroupSet(Groups groups);
 
   [[nodiscard]] std::span<const std::shared_ptr<Group>> groups() const noexcept { return groups_; }
-  /// Each once.
+  /// The pages of all the groups, without duplicates.
   [[nodiscard]] std::span<Page* const> pages() const noexcept { return pages_; }
 
   /// The size of the pages for which `counts` holds.
@@ -30,7 +30,7 @@ class GroupSet {
     return bytes;
   }
 
-  /// For a message, as in `group "a" with 2 more`.
+  /// Names the set for an error message, as in `group "a" with 2 more`.
   [[nodiscard]] std::string name() const;
 
  private:

@@ -12,7 +12,7 @@ const void* origin_of(const Page& page) {
   return page.given.get();
 }
 
-/// Tells apart the regions of one tensor too, since it may have a group for each of its rows.
+/// The hash includes the region, since one tensor may have a group for each of its rows.
 std::size_t hash_of_origin(const Page& page) {
   std::size_t hash = std::hash<const void*>()(origin_of(page));
   if (!page.stored) return hash;
@@ -37,7 +37,7 @@ const Group& GroupTable::add(std::string_view key, Group::Pages pages, std::size
   if (contains(key)) {
     fail(ErrorCode::InvalidArgument, "Pager::add: there is a group ", quote(key), " already");
   }
-  std::set<const Page*> taken;  // Two equal parts of one group cannot be one page.
+  std::set<const Page*> taken;  // Two equal parts of one group must stay separate pages.
   for (auto& [name, page] : pages) {
     if (auto twin = twin_of(page); taken.insert(twin.get()).second) page = std::move(twin);
   }

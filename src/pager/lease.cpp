@@ -16,7 +16,8 @@ namespace ferry {
 namespace detail {
 namespace {
 
-/// Keeps a group's memory for a lease, and then for the work that was submitted under it.
+/// Keeps a group's memory alive while a lease is held, and then until the work that was submitted
+/// under the lease has ended.
 struct Claim {
   explicit Claim(std::shared_ptr<Ledger> its_ledger) noexcept : ledger(std::move(its_ledger)) {}
   Claim(const Claim&) = delete;
@@ -33,7 +34,8 @@ struct Claim {
   std::vector<std::shared_ptr<Storage>> memory;
 };
 
-/// Counts the time from when a stream has nothing else to do until its data has arrived.
+/// Adds to the ledger the time from when a stream finishes its `earlier` work until its data has
+/// been fetched.
 void measure_stall(const std::shared_ptr<Ledger>& ledger, const std::shared_ptr<Operation>& earlier,
                    std::vector<std::shared_ptr<Operation>> arrivals) {
   const auto idle_since = std::make_shared<std::optional<Clock::time_point>>();
@@ -66,7 +68,8 @@ struct LeaseState {
       timeline->accept(end);
     });
     if (refused) {
-      // With no memory to put it on the stream, its place there is waited for.
+      // There was no memory to put `end` on the stream, so this thread waits for the stream
+      // instead.
       attempt([&] { timeline->record()->wait(); });
       end->release(refused);
     } else {
@@ -87,8 +90,8 @@ struct LeaseState {
 
 namespace {
 
-/// A lease with all that dropping it needs. That is made before its group is granted, so that the
-/// group is released whatever is thrown afterwards.
+/// A lease with everything that its destructor needs. This is allocated before the group is
+/// granted, so that the group is released whatever is thrown afterwards.
 struct UnfinishedLease {
   UnfinishedLease(const std::shared_ptr<Residency>& residency, const Stream& stream)
       : state(std::make_unique<LeaseState>(residency, stream)),
@@ -115,8 +118,8 @@ struct UnfinishedLease {
   std::shared_ptr<Claim> claim;
 };
 
-/// Orders a stream after the arrival of its leases' data, whose failure it shares, and after the
-/// `earlier` users of their memory.
+/// Orders a stream after `arrivals`, the fetches of its leases, and after the `earlier` users of
+/// their memory. The stream inherits a failure of the fetches only.
 void order_stream(Timeline& timeline, const std::shared_ptr<Ledger>& ledger,
                   std::vector<std::shared_ptr<Operation>> arrivals,
                   std::span<const std::shared_ptr<Operation>> earlier) {

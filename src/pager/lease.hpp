@@ -9,7 +9,8 @@
 
 namespace ferry::detail {
 
-/// A lease for each of the request's keys, or none if it may not fetch and would have to.
+/// Returns a lease for each of the request's keys. Returns none if a fetch is needed and the
+/// request does not allow one.
 std::vector<Lease> acquire(const std::shared_ptr<Residency>& residency,
                            const LeaseRequest& request);
 

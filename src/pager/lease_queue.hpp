@@ -10,9 +10,9 @@
 
 namespace ferry::detail {
 
-/// The threads that wait for leases to be dropped. They go in the order of their coming, so that
-/// small requests cannot starve a large one. Whatever may let one go is a change to the ledger.
-/// The pager's lock guards it.
+/// The threads that wait for leases to be dropped. They are served first come, first served, so
+/// that small requests cannot starve a large one. Anything that may unblock a waiter is signalled
+/// as a change to the ledger. Guarded by the pager's lock.
 class LeaseQueue {
   struct Waiter {
     std::thread::id thread;
@@ -20,17 +20,18 @@ class LeaseQueue {
   };
 
  public:
-  /// The calling thread's place in the queue, for as long as this lives.
+  /// Keeps the calling thread in the queue for as long as this object lives.
   class Place {
    public:
-    /// `bytes` is the size of all that it wants to lease, which is within the budget.
+    /// `bytes` is the total size that the thread wants to lease. It must be within the budget.
     Place(LeaseQueue& queue, std::size_t bytes);
     Place(const Place&) = delete;
     Place& operator=(const Place&) = delete;
     ~Place();
 
-    /// Whether it is first. A thread that holds leases also passes those that do not fit beside the
-    /// leases of the waiting threads, since to wait behind one of those could be a deadlock.
+    /// Whether this thread is first in the queue. A thread that holds leases also overtakes waiters
+    /// whose requests do not fit beside the leases that waiting threads hold, because waiting
+    /// behind them could deadlock.
     [[nodiscard]] bool has_turn() const noexcept;
 
    private:
@@ -45,7 +46,7 @@ class LeaseQueue {
   [[nodiscard]] Clock::duration timeout() const noexcept { return timeout_; }
   [[nodiscard]] bool empty() const noexcept { return waiters_.empty(); }
 
-  /// Leases count as held by the thread that took them, whichever drops them.
+  /// A lease counts as held by the thread that took it, whichever thread drops it.
   void note_taken(std::thread::id taker, std::size_t bytes);
   void note_dropped(std::thread::id taker, std::size_t bytes) noexcept;
 
@@ -53,7 +54,7 @@ class LeaseQueue {
   Ledger& ledger_;
   const Clock::duration timeout_;
   std::list<Waiter> waiters_;
-  std::unordered_map<std::thread::id, std::size_t> held_bytes_;  // None is 0.
+  std::unordered_map<std::thread::id, std::size_t> held_bytes_;  // Has no entry of 0.
 };
 
 }  // namespace ferry::detail

@@ -19,7 +19,7 @@ struct Charge {
   Charge& operator=(const Charge&) = delete;
   ~Charge() {
     const std::size_t size = storage->size();
-    storage.reset();  // The memory is back in its pool before anyone is told that there is room.
+    storage.reset();  // The memory must be back in its pool before waiters learn of the room.
     account.used -= size;
     ledger->note_change();
   }
@@ -77,7 +77,7 @@ void Ledger::end_calls() noexcept {
 
 void Ledger::call_back() noexcept {
   if (!watched_.exchange(false)) return;
-  // With no memory for the call, its work is left for the pager's next one.
+  // If there is no memory to post the callback, the pager's next call does its work.
   attempt([this] {
     // NOLINTNEXTLINE(bugprone-unhandled-exception-at-new): `attempt` handles it
     ThreadPool::blocking().post(*new Call([self = shared_from_this()] {

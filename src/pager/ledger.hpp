@@ -14,9 +14,9 @@
 
 namespace ferry::detail {
 
-/// The part of a pager that its work in flight updates: what is charged, and whether anything has
-/// changed. Updates take no lock, so work may finish on any thread at any moment, and may outlive
-/// the pager.
+/// The part of a pager that work in flight updates: the bytes that are charged to each budget, and
+/// a count of changes. Updates take no lock, so work may finish on any thread at any moment, and
+/// may outlive the pager.
 class Ledger : public std::enable_shared_from_this<Ledger> {
  public:
   struct Account {
@@ -26,25 +26,27 @@ class Ledger : public std::enable_shared_from_this<Ledger> {
 
     const std::size_t budget;
     std::atomic<std::size_t> used = 0;  ///< Rises only under the pager's lock.
-    std::size_t peak = 0;               ///< Guarded by that lock.
+    std::size_t peak = 0;               ///< Guarded by the pager's lock.
   };
 
-  /// Counts the changes so far.
+  /// The number of changes so far.
   using Epoch = std::uint64_t;
 
-  /// `on_change` is called on a thread of the library's, as `watch` asks.
+  /// `on_change` is called on one of the library's threads, when `watch` has asked for it.
   Ledger(std::size_t device_budget, std::size_t host_budget, std::function<void()> on_change);
 
-  /// `storage`, charged to one of this ledger's accounts until its last user lets go.
+  /// Charges `storage` to `account`, and returns a handle on it. The charge is lifted when the last
+  /// copy of that handle is destroyed.
   std::shared_ptr<Storage> charge(Account& account, std::shared_ptr<Storage> storage);
 
   void note_change() noexcept;
   [[nodiscard]] Epoch epoch() const noexcept { return epoch_; }
-  /// Blocks until there has been a change since `seen`, and says so, or until the deadline.
+  /// Blocks until there has been a change since `seen`, or until `deadline`. Returns false on
+  /// timeout.
   bool await_change(Epoch seen, Clock::time_point deadline) const;
-  /// Has `on_change` called once, when there has been a change since `seen`.
+  /// Asks for one call of `on_change`, as soon as there has been a change since `seen`.
   void watch(Epoch seen) noexcept;
-  /// Waits for a call of `on_change` that is under way, and makes no more.
+  /// Waits for any call of `on_change` that is running, and prevents further calls.
   void end_calls() noexcept;
 
   Account device;

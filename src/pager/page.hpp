@@ -14,7 +14,8 @@
 
 namespace ferry::detail {
 
-/// One tensor of a pager, which several groups may share. The pager's lock guards all but `claims`.
+/// One tensor of a pager, which several groups may share. The pager's lock guards every member
+/// except `claims`.
 struct Page : std::enable_shared_from_this<Page> {
   /// A tensor of a checkpoint.
   struct Stored {
@@ -27,14 +28,15 @@ struct Page : std::enable_shared_from_this<Page> {
   Page(DType its_dtype, Shape its_shape)
       : dtype(its_dtype), shape(std::move(its_shape)), nbytes(byte_size(shape, dtype)) {}
 
-  /// One that is neither stored nor given is a writable block.
+  /// Whether the page is a writable block: neither a checkpoint's tensor nor a user's buffer.
   [[nodiscard]] bool is_block() const noexcept { return !stored && !given; }
   [[nodiscard]] bool is_decoded() const noexcept { return stored && stored->selection.decodes(); }
   [[nodiscard]] bool is_only_on_disk() const noexcept { return !host && (stored || spilled); }
   [[nodiscard]] bool has_arrived() const noexcept {
     return memory && (!arrival || (arrival->is_complete() && !arrival->failure()));
   }
-  /// Whether work in flight keeps its memory, so that evicting it frees nothing yet.
+  /// Whether a lease or work in flight uses the page's memory, so that evicting it frees nothing
+  /// yet.
   [[nodiscard]] bool is_in_use() const noexcept {
     return claims > 0 || (arrival && !arrival->is_complete());
   }
@@ -45,31 +47,37 @@ struct Page : std::enable_shared_from_this<Page> {
   const DType dtype;
   const Shape shape;
   const std::size_t nbytes;
-  std::size_t host_bytes = nbytes;  ///< Of a copy on the host, where a quantised one stays encoded.
+  /// The size of a host copy, in which a quantised tensor stays encoded.
+  std::size_t host_bytes = nbytes;
   std::optional<Stored> stored;
   std::shared_ptr<Storage> given;  ///< The user's host buffer.
 
   // On the device.
   std::shared_ptr<Storage> memory;
-  std::weak_ptr<Storage> evicted;  ///< Still good, for as long as work in flight keeps it alive.
+  /// The former `memory`. It can be reused while work in flight keeps it alive.
+  std::weak_ptr<Storage> evicted;
+  /// The fetch that fills `memory`.
   std::shared_ptr<Operation> arrival;
   std::size_t groups = 0;
   std::size_t admitted_groups = 0;
-  std::size_t leases = 0;               ///< That are held.
-  std::atomic<std::size_t> claims = 0;  ///< Those, and dropped ones whose work is still in flight.
-  /// The ends of dropped leases, some of which may be complete.
+  std::size_t leases = 0;               ///< The number of leases that are held.
+  std::atomic<std::size_t> claims = 0;  ///< Held leases, plus dropped ones with work in flight.
+  /// The operations that end dropped leases. Some may be complete.
   std::vector<std::shared_ptr<Operation>> lease_ends;
 
-  // Off the device. A block that is in neither place holds zeros.
+  // Off the device. A block that is neither on the host nor in the spill file holds zeros.
   std::shared_ptr<Storage> host;
-  std::optional<std::list<Page*>::iterator> host_place;  ///< Unless it is on its way to the disk.
+  /// The page's entry in `Backing::on_host_`. Empty while the host copy is being spilled to disk.
+  std::optional<std::list<Page*>::iterator> host_place;
   std::optional<std::uint64_t> spill_offset;
   bool spilled = false;
   std::vector<Tracker::Mark> marks;  ///< The bytes that failed work did not write.
 
-  /// Whether the device has the only good copy, unless it failed to arrive there.
+  /// Whether the device has the only good copy. This does not hold if the fetch failed.
   bool dirty = false;
-  std::uint64_t version = 0;  ///< Tells a save of its bytes from one of older bytes.
+  /// Rises with each save, so that a save of older bytes is recognised.
+  std::uint64_t version = 0;
+  /// The save from the device that is in flight, if any.
   std::shared_ptr<Operation> write_back;
 };
 

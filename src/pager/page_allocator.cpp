@@ -9,7 +9,7 @@
 namespace ferry::detail {
 namespace {
 
-/// What an arena has beyond its budget, so that gaps between pages seldom cost an eviction.
+/// The share by which an arena exceeds its budget, so that fragmentation seldom forces an eviction.
 constexpr double arena_slack = 1.0 / 32;
 
 }  // namespace
@@ -31,7 +31,7 @@ void PageAllocator::remove_page(std::size_t size) noexcept {
 }
 
 std::shared_ptr<Storage> PageAllocator::try_allocate(std::size_t size) {
-  // Where all pages fit, none is ever evicted.
+  // If all the pages fit in the budget, none should be evicted, so the arena grows instead.
   return allocate(size, !overflows() && !is_growing());
 }
 

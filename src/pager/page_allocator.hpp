@@ -13,32 +13,33 @@ namespace ferry::detail {
 
 class OpenDevice;
 
-/// A pager's memory in one location.
+/// Allocates a pager's memory in one location.
 ///
-/// On a GPU, allocating and freeing are slow and may wait for all its work. So there the budget is
-/// set aside in an arena, which the pages divide. Elsewhere each page has an allocation of its own.
+/// On a GPU, allocating and freeing are slow, and may wait for all the GPU's work. So there the
+/// budget is reserved as an arena, from which pages are cut. Elsewhere each page has its own
+/// allocation.
 class PageAllocator {
  public:
   /// The arena grows by at most `largest_step` at a time, unless a page is larger.
   PageAllocator(OpenDevice& device, MemoryLocation location, std::size_t budget,
                 std::size_t largest_step = SIZE_MAX);
 
-  /// Takes note of a page that may come to need memory, and of one that no longer will.
+  /// These keep the total size of the pages that may need memory, which sets the arena's full size.
   void add_page(std::size_t size) noexcept;
   void remove_page(std::size_t size) noexcept;
 
-  /// Null if the arena has its full size, and no gap in it is large enough.
+  /// Returns null if the arena cannot grow further, and has no gap that is large enough.
   std::shared_ptr<Storage> try_allocate(std::size_t size);
-  /// Lets the arena outgrow the budget instead. Throws `OutOfMemory`.
+  /// Like `try_allocate`, but lets the arena outgrow the budget. Throws `OutOfMemory`.
   std::shared_ptr<Storage> allocate(std::size_t size);
 
-  /// Grows the arena by a step, if it is not full and has under half a step to spare beyond `used`.
-  /// It lets go of the pager's lock meanwhile. If the device refuses, a later `allocate` says so.
-  /// Says whether it tried.
+  /// Grows the arena by one step, if it is not at its full size and has less than half a step free
+  /// beyond `used`. Releases the pager's lock meanwhile. If the device refuses, a later `allocate`
+  /// reports that. Returns whether it tried to grow.
   bool grow_ahead(std::unique_lock<DeferringMutex>& held, std::size_t used) noexcept;
-  /// Whether another thread is doing that.
+  /// Whether another thread is in `grow_ahead`.
   [[nodiscard]] bool is_growing() const noexcept { return coming_bytes_ > 0; }
-  /// Whether its pages are more than the budget holds.
+  /// Whether the pages are larger in total than the budget.
   [[nodiscard]] bool overflows() const noexcept { return page_bytes_ > budget_; }
 
  private:
@@ -56,7 +57,7 @@ class PageAllocator {
   std::size_t page_bytes_ = 0;
   std::size_t aligned_page_bytes_ = 0;
   std::size_t coming_bytes_ = 0;
-  bool was_refused_ = false;  // The device did not have the arena's full size.
+  bool was_refused_ = false;  // The device had no memory to grow the arena further.
 };
 
 }  // namespace ferry::detail

@@ -15,7 +15,8 @@ using namespace detail;
 
 namespace {
 
-/// What is read on every pass should stay in the page cache, if it can.
+/// Weights are read again on every pass, so buffered reads are chosen if the checkpoint fits in the
+/// page cache.
 ReadMode mode_for_paging(const Catalog& catalog, ReadMode asked) {
   if (asked != ReadMode::Auto && asked != ReadMode::ZeroCopy) return asked;
   std::uint64_t bytes = 0;

@@ -24,7 +24,7 @@ class FrequencyPolicy final : public ResidencyPolicy {
  public:
   explicit FrequencyPolicy(std::size_t budget) noexcept : budget_(static_cast<double>(budget)) {}
 
-  /// Time is counted in budgets' worth of uses, so a larger cache has a longer memory.
+  /// Time is measured in bytes used, divided by the budget, so a larger cache remembers for longer.
   void record(Subject& subject, std::size_t bytes, std::size_t subjects) override {
     rates_.record(subject.rate, bytes == 0 ? 0 : static_cast<double>(bytes) / budget_, subjects);
   }
@@ -60,14 +60,15 @@ class SequencePolicy final : public ResidencyPolicy {
   CyclePredictor predictor_;
 };
 
-/// Follows the sequence while that foresees nearly every use. Otherwise it goes by frequency,
-/// except for the groups whose own uses are foreseen, as those of the layers between experts are.
+/// Uses the sequence policy while that predicts nearly every use. Otherwise it uses frequency,
+/// except for *regular* groups: those whose own uses are predicted correctly, such as the dense
+/// layers between experts.
 class AutoPolicy final : public ResidencyPolicy {
  public:
   explicit AutoPolicy(std::size_t budget) noexcept : frequency_(budget) {}
 
   void record(Subject& subject, std::size_t bytes, std::size_t subjects) override {
-    // A first use cannot be foreseen, however strict the order is.
+    // A group's first use cannot be predicted, however strict the order is, so it is not scored.
     if (std::exchange(subject.was_used, true) && guessed_uses() > 0) score(subject);
     sequence_.record(subject, bytes, subjects);
     frequency_.record(subject, bytes, subjects);
@@ -100,19 +101,20 @@ class AutoPolicy final : public ResidencyPolicy {
     Subject* used;
   };
 
-  // The sequence is given up once more than one guess in 33 has been wrong for a while.
+  // The sequence policy is abandoned once more than one guess in 33 has been wrong for a while.
   static constexpr int doubt_per_error = 32;
   static constexpr int tolerated_doubt = 4 * doubt_per_error;
   static constexpr int most_doubt = 2 * tolerated_doubt;
 
-  // A group is regular after three right guesses, and one that has long been so may have a wrong
-  // one. Errors are remembered, since experts too come as guessed while a token repeats.
+  // A group is regular after three right guesses, and stays so after one wrong guess if it has been
+  // regular for long. Credit can go negative, because experts too are guessed right while a token
+  // repeats.
   static constexpr int regular_credit = 3;
   static constexpr int credit_per_error = 16;
   static constexpr int least_credit = -2 * credit_per_error;
   static constexpr int most_credit = regular_credit + credit_per_error;
 
-  /// After this many other uses, no time is spent on looking ahead for regular groups.
+  /// After this many uses in a row of irregular groups, the policy stops looking ahead.
   static constexpr std::size_t longest_irregular_run = 256;
 
   static bool is_regular(const Subject& subject) noexcept {
@@ -123,8 +125,9 @@ class AutoPolicy final : public ResidencyPolicy {
     return sequence_.predictor().guessed_uses();
   }
 
-  /// An order with one use left out or put in is still that order. So a use that comes one step
-  /// early is no error, and a wrong guess counts only if it does not come true one step late.
+  /// Scores the guess for this use, and tolerates one use that is left out or inserted. So a use
+  /// that comes one step early is no error, and a wrong guess counts only if it does not come true
+  /// one step late.
   void score(Subject& used) noexcept {
     const WrongGuess earlier = std::exchange(last_error_, {});
     if (earlier.guessed == &used) return;
@@ -149,7 +152,7 @@ class AutoPolicy final : public ResidencyPolicy {
 
   SequencePolicy sequence_;
   FrequencyPolicy frequency_;
-  WrongGuess last_error_{};  // Of the latest use, and not yet counted.
+  WrongGuess last_error_{};  // The latest use's wrong guess, not yet counted.
   int doubt_ = 0;
   std::size_t uses_since_regular_ = 0;
 };

@@ -11,22 +11,22 @@
 
 namespace ferry::detail {
 
-/// Guesses when each group will next be used. The pager evicts the one that is needed last, and
-/// fetches ahead along the forecast. It is called under the pager's lock, and the time that a call
-/// takes does not grow with the number of groups.
+/// Predicts when each group will next be used. The pager evicts the group that is needed last, and
+/// prefetches in the predicted order. A policy is called under the pager's lock, and the time that
+/// a call takes does not grow with the number of groups.
 class ResidencyPolicy {
  public:
   /// What the policies remember about one group.
   struct Subject : CyclePredictor::Subject {
     bool was_used = false;
-    int credit = 0;  ///< Rises while its uses come as they were guessed.
+    int credit = 0;  ///< Rises when a use of the group was predicted correctly.
     UseRates::Subject rate;
   };
 
   struct Forecast {
     std::size_t uses = 0;         ///< How many steps `upcoming` can look ahead.
-    std::size_t cycle_bytes = 0;  ///< Of one round of the groups, if that is known.
-    bool is_cycle = false;        ///< Whether most uses come as they are foreseen.
+    std::size_t cycle_bytes = 0;  ///< The size of one full cycle of uses, or 0 if unknown.
+    bool is_cycle = false;        ///< Whether most uses are predicted correctly.
   };
 
   static constexpr double never = std::numeric_limits<double>::infinity();
@@ -35,17 +35,17 @@ class ResidencyPolicy {
   static std::unique_ptr<ResidencyPolicy> make(PagerPolicy policy, std::size_t budget);
   virtual ~ResidencyPolicy() = default;
 
-  /// Notes a use of `bytes`. `subjects` is how many there are.
+  /// Records a use of a subject whose size is `bytes`. `subjects` is the total number of subjects.
   virtual void record(Subject& subject, std::size_t bytes, std::size_t subjects) = 0;
-  /// Called before a subject is destroyed.
+  /// Must be called before a subject is destroyed.
   virtual void forget(Subject& /*subject*/) noexcept {}
 
-  /// How many uses are expected before the subject's next. Of those that are `never` expected, the
-  /// least recently used is evicted first.
+  /// The number of uses that are expected before the subject's next use. Among subjects at distance
+  /// `never`, the least recently used is evicted first.
   [[nodiscard]] virtual double distance(const Subject& subject) const noexcept = 0;
 
   [[nodiscard]] virtual Forecast forecast() const noexcept { return {}; }
-  /// What will be used after `steps` others. Null if that is too uncertain to fetch.
+  /// The subject that will be used after `steps` others. Null if that is too uncertain to prefetch.
   [[nodiscard]] virtual Subject* upcoming(std::size_t /*steps*/) const noexcept { return nullptr; }
 };
 

@@ -15,12 +15,13 @@
 namespace ferry::detail {
 namespace {
 
-/// How long an acquisition waits, with nothing finishing, for the memory that is needed last,
-/// before it takes any that is free.
+/// How long `acquire` waits for the best victim's memory while nothing finishes. After that it
+/// evicts any group that is not in use.
 constexpr std::chrono::milliseconds patience{100};
-/// With nothing changed for this long, it sets more memory aside instead of waiting for a gap.
+/// If nothing changes for this long, `acquire` grows the arena instead of waiting for a gap.
 constexpr std::chrono::seconds longest_wait_for_gap{2};
-/// For this long the room that comes free is kept for a waiting call, whose stream may be stuck.
+/// How long freed room is reserved for an earlier waiting call. The time is limited because that
+/// call's stream may be stuck.
 constexpr std::chrono::seconds longest_deference{1};
 
 constexpr std::size_t farthest_prefetch = 64;
@@ -35,7 +36,7 @@ std::size_t unallocated_bytes(const GroupSet& set) {
   return set.bytes_where([](const Page& page) { return !page.memory; });
 }
 
-/// What a lease on a group or a set would add to the leased bytes.
+/// The bytes that a lease on a group or a set would add to the leased total.
 std::size_t unleased_bytes(const auto& groups) {
   return groups.bytes_where([](const Page& page) { return page.leases == 0; });
 }
@@ -88,7 +89,7 @@ Residency::Residency(OpenDevice& device, const PagerOptions& options)
 
 Residency::~Residency() { ledger_->end_calls(); }
 
-// The groups that there are.
+// Adding and removing groups.
 
 Residency::Lock Residency::lock() {
   if (ledger_->fork_stamp.inherited()) {
@@ -148,7 +149,7 @@ PagerStats Residency::stats() {
   return stats;
 }
 
-// A group's states.
+// Changes of a group's state.
 
 void Residency::admit(Group& group, State state) noexcept {
   for (const auto& [name, page] : group.pages) {
@@ -157,7 +158,7 @@ void Residency::admit(Group& group, State state) noexcept {
       if (!page->memory) page->memory = std::exchange(page->evicted, {}).lock();
     }
     if (page->memory && page->has_failed_to_arrive() && page->leases == 0) {
-      page->memory.reset();  // So it is tried again.
+      page->memory.reset();  // This makes the next fetch try again.
       page->dirty = false;
     }
   }
@@ -200,7 +201,7 @@ void Residency::unpin(Group& group) noexcept {
   }
 }
 
-// What to evict.
+// Choosing what to evict.
 
 bool Residency::is_requested(const Group& group) const noexcept {
   return uses_ < group.wanted_until;
@@ -231,8 +232,8 @@ void Residency::evict_for_room(Group& group) noexcept {
   evict(group);
 }
 
-/// Evicts until the admitted groups fit the budget. Unless it may `wait_for_best_victim`, it
-/// prefers groups that no work still uses.
+/// Evicts until the admitted groups fit the budget. Unless `wait_for_best_victim` is set, groups
+/// that no work still uses go first.
 void Residency::make_room(bool wait_for_best_victim) noexcept {
   while (!wait_for_best_victim && admitted_bytes_ + draining_bytes() > budget_ &&
          evict_one([](const Group& group) { return is_free(group); })) {
@@ -241,9 +242,10 @@ void Residency::make_room(bool wait_for_best_victim) noexcept {
   }
 }
 
-/// For a call that would otherwise go on waiting, and so has the time to look at every group.
+/// Evicts groups that no work uses until there is room. This looks at every group, which only a
+/// call that would otherwise go on waiting can afford.
 void Residency::evict_any_free_groups() noexcept {
-  // Backwards, because evicting one moves the last into its place.
+  // The loop runs backwards, because evicting a group moves the last one into its place.
   for (std::size_t i = lists_.evictable().size(); i-- > 0;) {
     Group& group = *lists_.evictable()[i];
     if (!is_free(group)) continue;
@@ -315,8 +317,8 @@ bool Residency::can_lease_at_once(const GroupSet& set) const noexcept {
          std::ranges::all_of(set.pages(), is_resident);
 }
 
-/// Waits, with nothing pinned, until the set fits beside the leases that are held. When its time is
-/// up, it goes out of turn if it can.
+/// Waits, with nothing pinned, until it is this thread's turn and the set fits beside the leases
+/// that are held. At the timeout it goes ahead out of turn if the set fits, and otherwise throws.
 void Residency::await_turn(Lock& held, GroupSet& set, const LeaseRequest& request) {
   const std::size_t bytes = set.bytes_where([](const Page& /*page*/) { return true; });
   if (bytes > budget_) {
@@ -339,12 +341,13 @@ void Residency::await_turn(Lock& held, GroupSet& set, const LeaseRequest& reques
        "; drop a lease, raise the budget, or wait for other threads with a longer lease_timeout");
 }
 
-/// Waits until the set, which is pinned, has memory.
+/// Waits until the pages of `set`, which is pinned, have device memory.
 void Residency::await_room(Lock& held, const GroupSet& set, const LeaseRequest& request) {
   const FetchReason needed{FetchReason::Kind::Needed, request.stream.index()};
   const Failure earlier_failure = save_failure_;
-  // A host that runs ahead of its stream finds the oldest memory free first, and taking that would
-  // miss every time. So on a known cycle it waits for what is needed last.
+  // When the host runs ahead of its stream, the least recently used memory is free first. In a
+  // cycle that is needed soonest, so evicting it would miss every time. So in a known cycle the
+  // call waits for the group that is needed last.
   bool wait_for_best_victim = policy_->forecast().is_cycle;
   Clock::time_point last_change = Clock::now();
   for (bool stalled = false;;) {
@@ -375,8 +378,8 @@ void Residency::await_room(Lock& held, const GroupSet& set, const LeaseRequest& 
   }
 }
 
-/// Lets go of the lock until there has been a change since `seen`, and says so, or for `longest`.
-/// It has the lock again even if it throws.
+/// Releases the lock until the ledger has changed since `seen`, or for at most `longest`. Returns
+/// whether it changed. The lock is held again afterwards, even if this throws.
 bool Residency::await_change(Lock& held, Ledger::Epoch seen, Clock::duration longest,
                              const StopToken& stop) {
   held.unlock();
@@ -392,7 +395,8 @@ bool Residency::await_change(Lock& held, Ledger::Epoch seen, Clock::duration lon
   return changed;
 }
 
-/// Otherwise small fetches could take each bit of room as it comes free, and starve a large one.
+/// Whether fetching `set` would leave room for the calls that began to wait before it. Without this
+/// rule, small fetches could take each bit of room as it is freed, and starve a large one.
 bool Residency::leaves_room_for_earlier_calls(const GroupSet& set) const noexcept {
   if (awaiting_room_.front().set == &set) return true;
   const Clock::time_point now = Clock::now();
@@ -405,7 +409,8 @@ bool Residency::leaves_room_for_earlier_calls(const GroupSet& set) const noexcep
   return ledger_->device.has_room(bytes);
 }
 
-/// Whether all the work that could give memory back is held up by the task that is waiting for it.
+/// Whether all the work that could free memory is ordered after the calling task, so that waiting
+/// for it would deadlock.
 bool Residency::waits_for_calling_task() const {
   const Operation* task = Operation::current();
   if (task == nullptr) return false;
@@ -440,11 +445,12 @@ bool Residency::try_fetch(const GroupSet& set, FetchReason reason, bool is_stuck
     return false;
   const bool is_needed = reason.kind == FetchReason::Kind::Needed;
 
-  // The budget has room, but it may lie in gaps that are too small. More is evicted to join them.
+  // The budget has room, but the arena's gaps may be too small. More groups are evicted to merge
+  // them.
   while (!backing_.fetch(missing, reason, false)) {
     if (backing_.is_growing()) return false;
     if (expects_memory_back()) {
-      // What it waits for may itself be waiting for the caller.
+      // The memory that is expected back may be held by work that waits for the caller.
       return is_stuck && !attempt([&] { backing_.fetch(missing, reason, true); });
     }
     const auto holds_memory = [](const Group& other) { return is_allocated(other); };
@@ -492,14 +498,14 @@ void Residency::release(Group& group, std::thread::id taker,
   advance();
 }
 
-// Working ahead.
+// Prefetching.
 
 void Residency::prefetch(std::string_view key) {
   Lock held = lock();
   backing_.set_memory_aside(held);
   Group& group = *groups_.find("prefetch", key);
   if (!group.is_admitted()) prefetch_requests_.push_back(group.weak_from_this());
-  // It lapses if the user goes on without it.
+  // The request expires if the user goes on acquiring other groups.
   group.wanted_until = uses_ + 2 * (prefetch_requests_.size() + lists_.expected().size()) + 8;
   backed_off_ = false;
   advance();
@@ -526,7 +532,8 @@ void Residency::synchronize() {
   }
 }
 
-/// Does all that can be done without waiting, and sees to being called again for the rest.
+/// Does all the saving and prefetching that needs no waiting, and asks the ledger to call back for
+/// the rest.
 void Residency::advance() noexcept {
   const Ledger::Epoch seen = ledger_->epoch();
   draining_bytes();
@@ -559,7 +566,7 @@ void Residency::continue_saves() noexcept {
     lists_.move(group, State::Away);
   }
   if (!failure) return;
-  // The blocks stay, so what was to have their room does not come.
+  // The blocks stay on the device, so the groups that were admitted in their place are evicted.
   save_failure_ = std::move(failure);
   backed_off_ = true;
   while (!lists_.saving().empty()) admit(*lists_.saving().front(), State::Idle);
@@ -576,8 +583,8 @@ void Residency::plan_ahead() noexcept {
     if (stands && !try_admit(*group, requested_)) return;
   }
 
-  // What is fetched early takes the room of something that would have been a hit. So it looks past
-  // the next group only by a small share of the cycle, or of the group that is being worked on.
+  // An early fetch takes the room of a group that might have been a hit. So beyond the next group,
+  // the pager looks ahead only by a small share of the cycle, or of the leased bytes.
   const ResidencyPolicy::Forecast forecast = policy_->forecast();
   const std::size_t horizon = std::max(stats_.leased_bytes, forecast.cycle_bytes / 16) / 2;
   std::size_t before = 0;
@@ -590,7 +597,8 @@ void Residency::plan_ahead() noexcept {
   }
 }
 
-/// Admits a group and adds it to `unfetched`, if that evicts only what is needed later.
+/// Admits a group and appends it to `unfetched`, provided that only groups that are needed later
+/// must be evicted for it. Returns whether the group is admitted.
 bool Residency::try_admit(Group& group, GroupQueue& unfetched) noexcept {
   if (group.is_admitted()) return true;
   if (unleased_bytes(group) > budget_ - stats_.leased_bytes) return false;

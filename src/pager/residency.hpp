@@ -22,34 +22,35 @@ namespace ferry::detail {
 
 /// The arguments of a call that leases groups.
 struct LeaseRequest {
-  const char* call;  ///< Its name, for messages.
+  const char* call;  ///< The call's name, for error messages.
   std::span<const std::string_view> keys;
   const Stream& stream;
   LeaseMode mode;
   const StopToken& stop;
-  bool may_fetch = true;  ///< And wait.
+  bool may_fetch = true;  ///< If false, the call neither fetches nor waits.
 };
 
-/// The state behind a pager: which groups are on the device, and which should be next.
+/// The state behind a pager: which groups are on the device, and which should be fetched next.
 ///
-/// Room is made in two steps. Evicting takes a group out of the *admitted* bytes at once, and those
-/// never stay above the budget. Its memory comes off the ledger only when the last work that uses
-/// it has let go, and nothing is allocated until the ledger has room.
+/// Room is made in two steps. Eviction subtracts a group from the *admitted* bytes at once, which
+/// never stay above the budget. The group's memory leaves the ledger only when the last work that
+/// uses it has ended, and nothing is allocated until the ledger has room.
 class Residency {
  public:
   /// What a new lease gets.
   struct Grant {
     std::shared_ptr<Group> group;
-    std::vector<std::shared_ptr<Storage>> memory;      ///< Of each page.
-    std::vector<std::shared_ptr<Operation>> arrivals;  ///< That are not known to have succeeded.
-    std::vector<std::shared_ptr<Operation>> earlier;   ///< Other users of a block's memory.
+    std::vector<std::shared_ptr<Storage>> memory;      ///< One for each page.
+    std::vector<std::shared_ptr<Operation>> arrivals;  ///< Fetches not yet known to have succeeded.
+    std::vector<std::shared_ptr<Operation>> earlier;   ///< Earlier users of a block's memory.
   };
   using Grants = SmallVector<Grant, 1>;
 
   Residency(OpenDevice& device, const PagerOptions& options);
   Residency(const Residency&) = delete;
   Residency& operator=(const Residency&) = delete;
-  /// The ledger's calls do not keep it alive, so its idle memory is back when it is dropped.
+  /// Stops the ledger's callbacks. They do not keep this object alive, so its idle memory is freed
+  /// as soon as it is dropped.
   ~Residency();
 
   [[nodiscard]] OpenDevice& device() const noexcept { return device_; }
@@ -63,11 +64,12 @@ class Residency {
   void synchronize();
   PagerStats stats();
 
-  /// Blocks until the groups have memory, and grants all of them, or none if it may not fetch and
-  /// would have to. Each grant is matched by `release`, and adds a claim to each page, which the
-  /// caller takes off.
+  /// Blocks until the groups have memory, and grants all of them. Grants none if a fetch is needed
+  /// and the request does not allow one. The caller must call `release` for each grant, and take
+  /// off the claim that the grant adds to each page.
   Grants acquire(const LeaseRequest& request);
-  /// `taker` acquired it. `end` is null if nothing can have used the memory.
+  /// Ends a lease that the thread `taker` acquired. `end` completes when the lease's work has
+  /// ended, and is null if no work can have used the memory.
   void release(Group& group, std::thread::id taker, const std::shared_ptr<Operation>& end) noexcept;
 
  private:
@@ -89,8 +91,8 @@ class Residency {
 
   [[nodiscard]] bool is_requested(const Group& group) const noexcept;
   [[nodiscard]] double distance(const Group& group) const noexcept;
-  /// Of a bounded number of candidates, evicts the eligible group needed last. False if there is
-  /// none, or it is needed in under `nearest` uses.
+  /// Among a bounded sample of groups, evicts the eligible group that is needed last. Returns false
+  /// if there is none, or if it is needed in under `nearest` uses.
   bool evict_one(FunctionRef<bool(const Group&)> eligible, double nearest = 0) noexcept;
   void evict_for_room(Group& group) noexcept;
   void make_room(bool wait_for_best_victim) noexcept;
@@ -128,16 +130,18 @@ class Residency {
 
   GroupLists lists_;
   std::size_t admitted_bytes_ = 0;
-  std::vector<std::shared_ptr<Page>> draining_;  // Evicted while they were in use.
+  std::vector<std::shared_ptr<Page>> draining_;  // Pages that were evicted while in use.
 
   LeaseQueue lease_queue_;
-  std::vector<RoomWaiter> awaiting_room_;  // From the earliest on. Prefetches yield to them.
+  // Calls that wait for room, the earliest first. Prefetches wait until there are none.
+  std::vector<RoomWaiter> awaiting_room_;
 
-  GroupQueue prefetch_requests_;  // Asked for, and not yet admitted.
-  GroupQueue requested_;          // Admitted for that reason, and not yet fetched.
-  GroupQueue foreseen_;           // Admitted on the policy's word, and not yet fetched.
-  bool backed_off_ = false;  // From prefetching, after a failure and until the user's next call.
-  Failure save_failure_;     // The latest.
+  GroupQueue prefetch_requests_;  // Passed to `prefetch`, and not yet admitted.
+  GroupQueue requested_;          // Admitted for a `prefetch`, and not yet fetched.
+  GroupQueue foreseen_;           // Admitted on the policy's prediction, and not yet fetched.
+  // Pauses prefetching, from a failure until the user's next `acquire` or `prefetch`.
+  bool backed_off_ = false;
+  Failure save_failure_;  // The latest failure to write a block back.
 };
 
 }  // namespace ferry::detail

@@ -22,7 +22,7 @@ SpillFile::SpillFile(const std::filesystem::path& folder)
 void SpillFile::check_written() const {
 #ifdef __linux__
   const std::lock_guard lock(mutex_);
-  // Whatever the range, this reports on the whole file. It writes nothing.
+  // This call reports errors of the whole file, whatever the range. It writes nothing.
   if (write_error_ == 0 &&
       ::sync_file_range(descriptor_->number(), 0, 1, SYNC_FILE_RANGE_WAIT_BEFORE) != 0 &&
       (errno == EIO || errno == ENOSPC || errno == EDQUOT)) {
@@ -52,7 +52,7 @@ void SpillFile::free(std::uint64_t offset, std::size_t size) noexcept {
       return;
     }
   }
-  attempt([&] { gaps_.emplace(offset, size); });  // Otherwise the room goes unused.
+  attempt([&] { gaps_.emplace(offset, size); });  // On failure, the gap is merely never reused.
 }
 
 }  // namespace ferry::detail

@@ -12,7 +12,8 @@
 
 namespace ferry::detail {
 
-/// A file with no name, divided among blocks. Only the pager's lock guards the division.
+/// An unnamed temporary file whose space is divided among blocks. `allocate` and `free` are not
+/// thread-safe, and are called under the pager's lock.
 class SpillFile final : public Sink {
  public:
   /// The system's temporary folder. Throws `Io` if there is none.
@@ -25,23 +26,23 @@ class SpillFile final : public Sink {
     descriptor_->write(offset, bytes);
   }
   [[nodiscard]] const File& file() const noexcept { return file_; }
-  /// Called after a read. Throws `Io` if the system has ever failed to put a write on the disk
-  /// after accepting it, since the read may then have got what was there before. Only Linux says
-  /// so.
+  /// Call after a read. Throws `Io` if the operating system has ever failed to write back data that
+  /// it had accepted, since the read may then have returned stale bytes. Only Linux reports this.
   void check_written() const;
 
-  /// The offset of `size` bytes that are not in use. The disk has no room for them until they are
-  /// written.
+  /// Returns the offset of `size` unused bytes. No disk space is reserved until they are written.
   std::uint64_t allocate(std::size_t size);
   void free(std::uint64_t offset, std::size_t size) noexcept;
 
  private:
   std::shared_ptr<const Descriptor> descriptor_;
   File file_;
-  mutable std::mutex mutex_;  // Guards the next. The system reports such a failure only once.
+  // Guards `write_error_`, which is kept because the system reports such a failure only once.
+  mutable std::mutex mutex_;
   [[maybe_unused]] mutable int write_error_ = 0;
   std::uint64_t end_ = 0;
-  std::map<std::uint64_t, std::size_t> gaps_;  // Sizes by offset. No two touch.
+  // The free ranges, as sizes by offset. Adjacent ones are merged.
+  std::map<std::uint64_t, std::size_t> gaps_;
 };
 
 }  // namespace ferry::detail

@@ -7,15 +7,15 @@
 namespace ferry::detail {
 namespace {
 
-/// Each of the others is a quarter of the one before.
+/// Each further half-life is a quarter of the one before.
 constexpr double longest_half_life = 256;
 
 /// How far one use moves the weights towards the half-lives that predicted it.
 constexpr double learning_rate = 1.0 / 16;
-/// So that a half-life which has been useless can come back.
+/// Weights stay above this, so that a half-life which has predicted badly can recover.
 constexpr double least_weight = 1.0 / 1024;
 
-/// A count that has decayed by more is taken as 0, since arithmetic on subnormal numbers is slow.
+/// A smaller decay factor is taken as 0, since arithmetic on subnormal numbers is slow.
 constexpr double least_factor = 1e-30;
 
 }  // namespace

@@ -5,28 +5,28 @@
 
 namespace ferry::detail {
 
-/// Estimates how often each subject is used, from counts that decay. No one half-life suits both
-/// steady favourites and those of the moment, so each subject has a count for several. They are
-/// weighted by how well each has lately predicted the uses.
+/// Estimates how often each subject is used, from counts that decay over time. No single half-life
+/// suits both steady and short-lived favourites, so each subject has a count for each of several.
+/// The counts are weighted by how well each half-life has predicted recent uses.
 class UseRates {
   static constexpr std::size_t half_lives = 6;
   using PerHalfLife = std::array<double, half_lives>;
 
  public:
-  /// Something that is used.
+  /// The state that is kept for each thing whose uses are counted.
   class Subject {
     friend class UseRates;
     PerHalfLife counts_{};
-    double time_ = 0;  // Of its last use, up to which the counts have decayed.
+    double time_ = 0;  // The time of its last use, up to which `counts_` have decayed.
   };
 
   UseRates() noexcept { weights_.fill(1.0 / (half_lives + 1)); }
 
-  /// Notes a use, after which `duration` passes. The half-lives are from a quarter of its unit up.
-  /// `subjects` is how many there are.
+  /// Records a use, and then advances the time by `duration`. In that unit, the half-lives run from
+  /// 1/4 to 256. `subjects` is the total number of subjects.
   void record(Subject& subject, double duration, std::size_t subjects) noexcept;
 
-  /// The chance that a use to come is of this subject. Above 0.
+  /// The estimated probability that a future use is of this subject. Always above 0.
   [[nodiscard]] double share(const Subject& subject) const noexcept;
 
  private:
@@ -35,7 +35,8 @@ class UseRates {
   double time_ = 0;
   PerHalfLife totals_{};
   PerHalfLife weights_{};
-  double uniform_weight_ = 1.0 / (half_lives + 1);  // Of the guess that all are equally likely.
+  // The weight of the guess that all subjects are equally likely.
+  double uniform_weight_ = 1.0 / (half_lives + 1);
   PerHalfLife share_per_count_{};
   double least_share_ = 1;
 };

@@ -22,7 +22,7 @@ constexpr std::size_t largest_http_headers = 64 * KiB;
 /// Large enough to make system calls rare, and small enough to stay in a core's own cache.
 constexpr long receive_buffer_size = 256 * KiB;
 
-/// The longest that a stop token goes unheard.
+/// The longest time between two checks of the stop token.
 constexpr int poll_milliseconds = 50;
 
 [[noreturn]] void refuse_long_headers() {
@@ -47,7 +47,7 @@ class Exchange {
   void prepare(const Credentials& credentials, const HttpSettings& settings) {
     using enum curl::Option;
     set(Url, request_.url.text().c_str());
-    set(PathAsIs, 1L);  // In a key of S3, ".." is a name like any other.
+    set(PathAsIs, 1L);  // In an S3 key, ".." is an ordinary name.
     set(UserAgent, concat("tensorferry/", version()).c_str());
     set(HttpVersion, curl::http_1_1);  // With a socket for each request, HTTP/2 only adds work.
     set(BufferSize, receive_buffer_size);
@@ -122,8 +122,8 @@ class Exchange {
     set(curl::Option::AwsSigV4, concat("aws:amz:", credentials.s3_region, ":s3").c_str());
   }
 
-  /// Empty if it stalled. One clock covers the name lookup, the handshake, the headers and the
-  /// body.
+  /// Runs the transfer, and returns libcurl's result, or nothing if it stalled. The one timeout
+  /// covers the name lookup, the handshake, the headers and the body.
   std::optional<curl::Code> transfer(std::chrono::seconds timeout, const StopToken& stop) {
     check(api_.multi_add_handle(multi_, easy_));
     Clock::time_point deadline;
@@ -143,14 +143,14 @@ class Exchange {
     }
   }
 
-  /// Throws if the failure would only recur. libcurl's longer messages may quote a proxy's
-  /// password.
+  /// Describes a failure that is worth a retry, and throws for one that would only recur. libcurl's
+  /// detailed messages are not used, because they may quote a proxy's password.
   [[nodiscard]] std::string describe(curl::Code code) const {
     using enum curl::Code;
     const std::string& server = request_.url.origin;
     const char* const words = api_.easy_strerror(code);
     switch (code) {
-      case OutOfMemory:  // Before 8.6, this is also what it calls a header line of over 100 KB.
+      case OutOfMemory:  // Before 8.6, libcurl also reports a header line of over 100 KB so.
         fail(ErrorCode::Io, "libcurl ran out of memory, or a header is longer than the limit");
       case TooLarge:
         refuse_long_headers();
@@ -171,7 +171,8 @@ class Exchange {
     return 0;
   }
 
-  /// What libcurl calls. `Take` returns false, or throws, to end the transfer.
+  /// Adapts a member function to libcurl's callback. `Take` ends the transfer by returning false or
+  /// throwing.
   template <bool (Exchange::*Take)(std::string_view)>
   static std::size_t call(char* data, std::size_t /*one*/, std::size_t size, void* self) noexcept {
     Exchange& exchange = *static_cast<Exchange*>(self);
@@ -186,7 +187,7 @@ class Exchange {
   bool take_header(std::string_view line) {
     header_bytes_ += line.size();
     if (header_bytes_ > largest_http_headers) refuse_long_headers();
-    if (reply_.status != 0) return true;  // It follows the body.
+    if (reply_.status != 0) return true;  // A trailer, after the body.
     if (const std::size_t colon = line.find(':'); colon != std::string_view::npos) {
       reply_.headers.emplace(trimmed_lower_case(line.substr(0, colon)),
                              trimmed(line.substr(colon + 1)));
@@ -198,7 +199,7 @@ class Exchange {
 
   void end_headers() {
     const long status = info<long>(curl::Info::ResponseCode);
-    if (status < 200) return reply_.headers.clear();  // The real reply follows.
+    if (status < 200) return reply_.headers.clear();  // A 1xx reply precedes the real one.
     reply_.status = status;
     if (reply_.is_success() && request_.destination) destination_ = request_.destination(reply_);
   }
@@ -229,7 +230,7 @@ class Exchange {
   Reply reply_;
   std::size_t header_bytes_ = 0;
   std::optional<std::span<std::byte>> destination_;
-  std::exception_ptr thrown_;  // It cannot pass through libcurl.
+  std::exception_ptr thrown_;  // Kept here, since it cannot unwind through libcurl.
 };
 
 }  // namespace

@@ -11,19 +11,21 @@ namespace ferry::detail {
 /// Makes one request at a time on the caller's thread, and keeps its socket open for the next.
 class Connection {
  public:
-  /// Blocks, follows no redirect and repeats nothing. What goes wrong on the network is told in the
-  /// reply. Throws `Cancelled`, and `Io` for what another try would not mend.
+  /// Makes one request and blocks. It neither follows redirects nor retries. Network failures are
+  /// reported in `Reply::interruption`. Throws `Cancelled`, or `Io` for an error that a retry would
+  /// not fix.
   Reply get(const Request& request, const Credentials& credentials, const HttpSettings& settings,
             const StopToken& stop);
 
  private:
-  // The sockets belong to the multi handle. Unlike `curl_easy_perform`, it can be left at any time.
+  // The sockets belong to the multi handle. It is used because, unlike `curl_easy_perform`, it lets
+  // a transfer be abandoned at any time.
   curl::Owned<curl::Multi> multi_ = curl::own(curl::api().multi_init());
   curl::Owned<curl::Easy> easy_ = curl::own(curl::api().easy_init());
 };
 
-/// A secret without the blanks around it. Throws `InvalidArgument`, naming only its `source`, if it
-/// could not stand in a header.
+/// Returns `secret` without surrounding blanks. Throws `InvalidArgument` if it is not valid in a
+/// header. The message names its `source`, and never the secret.
 std::string header_value(std::string_view secret, const char* source);
 
 /// Throws `Cancelled` if the token asks to stop.

@@ -72,21 +72,21 @@ inline constexpr unsigned url_path_as_is = 1U << 4U;
 inline constexpr unsigned url_encode = 1U << 7U;
 inline constexpr unsigned url_allow_space = 1U << 11U;
 
-/// Says that a transfer has ended, and how.
+/// libcurl's `CURLMsg`, which says that a transfer has ended, and how.
 struct Message {
   int kind;
   Easy* easy;
   Code result;
 };
 
-/// The start of what libcurl says about itself.
+/// The first fields of libcurl's `curl_version_info_data`.
 struct Version {
   int age;
   const char* text;
   unsigned number;  ///< 0xXXYYZZ for XX.YY.ZZ.
 };
 
-/// Each is libcurl's function of that name, after "curl_".
+/// Each member is the libcurl function whose name is "curl_" plus the member's.
 struct Api {
   const Version* (*version_info)(int age);
   Code (*global_init)(long flags);
@@ -136,7 +136,7 @@ struct Release {
 template <class T>
 using Owned = std::unique_ptr<T, Release>;
 
-/// Takes what libcurl has allocated. Null means that it had no memory.
+/// Takes ownership of what libcurl has allocated. Throws `std::bad_alloc` if that is null.
 template <class T>
 Owned<T> own(T* allocated) {
   if (allocated == nullptr) throw std::bad_alloc();

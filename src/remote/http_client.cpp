@@ -18,9 +18,9 @@ namespace {
 
 constexpr int most_redirects = 10;
 
-/// The connections of all clients that are between requests. Together they are no more than one
-/// load uses, however many checkpoints are open. A forked child starts with none, so it neither
-/// uses nor shuts down its parent's.
+/// The idle connections of all clients. In total they are no more than one load uses, however many
+/// checkpoints are open. A forked child starts with none, so it neither uses nor shuts down its
+/// parent's.
 class IdleConnections {
  public:
   static IdleConnections& instance() {
@@ -28,7 +28,8 @@ class IdleConnections {
     return idle.get();
   }
 
-  /// The client's latest, which the server is least likely to have closed. Null if it has none.
+  /// Takes the client's most recently used connection, which the server is least likely to have
+  /// closed. Null if it has none.
   std::unique_ptr<Connection> take(const HttpClient& client) {
     const std::lock_guard lock(mutex_);
     const auto found = std::ranges::find(idle_, &client, &Entry::client);
@@ -39,7 +40,7 @@ class IdleConnections {
   }
 
   void give_back(const HttpClient& client, std::unique_ptr<Connection> connection) {
-    std::list<Entry> oldest;  // It is closed once the lock is free.
+    std::list<Entry> oldest;  // Declared first, so that it is closed after the unlock.
     const std::lock_guard lock(mutex_);
     idle_.push_front({&client, std::move(connection)});
     if (idle_.size() > client.settings().connections) {
@@ -54,7 +55,7 @@ class IdleConnections {
   };
 
   std::mutex mutex_;       // Guards `idle_`.
-  std::list<Entry> idle_;  // The latest first.
+  std::list<Entry> idle_;  // The most recently used is first.
 };
 
 /// The path and the query are left out, since either may hold a signature.
@@ -120,7 +121,8 @@ Reply HttpClient::exchange(const Request& request, const StopToken& stop) {
   return reply;
 }
 
-// Redirects are followed here because libcurl has no rule against a step down from https.
+// Redirects are followed here, because libcurl has no option to refuse only those from https to
+// http.
 Reply HttpClient::try_get(Request request, const StopToken& stop) {
   for (int redirects = 0; redirects <= most_redirects; ++redirects) {
     Reply reply = exchange(request, stop);

@@ -12,18 +12,18 @@
 
 namespace ferry::detail {
 
-/// What sets one kind of server apart.
+/// What differs between kinds of server: a web server, the Hub or S3.
 struct Service {
   Credentials credentials;
-  /// Says what a refusal means and what to do, or nothing, if the status says it all.
+  /// Explains an error reply and its remedy. Returns an empty string if the status says it all.
   std::function<std::string(const Reply&)> explain = [](const Reply&) { return std::string(); };
-  /// Whether a reply, once begun, holds one version of its file. That is so for an object store,
-  /// but not for a web server whose file is overwritten in place.
+  /// Whether a reply's body always comes from a single version of the file. That is true of an
+  /// object store, but not of a web server whose file may be overwritten in place.
   bool replies_are_atomic = false;
 };
 
-/// Makes all the requests of one checkpoint, from any threads, and counts and traces them. Its
-/// connections stay open for as long as it lives. A forked child makes its own.
+/// Makes, counts and traces all the requests of one checkpoint. Thread-safe. Its connections are
+/// kept for reuse until it is destroyed. A forked child opens its own.
 class HttpClient {
  public:
   HttpClient(Service service, HttpSettings settings);
@@ -34,11 +34,12 @@ class HttpClient {
   [[nodiscard]] const Service& service() const noexcept { return service_; }
   [[nodiscard]] const HttpSettings& settings() const noexcept { return settings_; }
 
-  /// One try, which follows redirects. Blocks, and throws as `Connection::get` does.
+  /// Makes one attempt, following redirects. Blocks, and throws as `Connection::get` does.
   Reply try_get(Request request, const StopToken& stop);
-  /// Tries until the reply is not transient, or throws as `Retries` does.
+  /// Retries until the reply is not a transient failure. Throws as `Retries::pause_after` does.
   Reply get(const Request& request, const StopToken& stop);
-  /// The body of a successful reply. Throws `Io` if there is none, or if it is over the limit.
+  /// Like `get`, but returns the body. Throws `Io` unless the reply is a success and within the
+  /// request's limit. `subject` names the body in that error.
   std::string get_text(const Request& request, const char* subject, const StopToken& stop);
 
   /// Throws `Io` with the reply's status and what it means.

@@ -16,52 +16,53 @@
 
 namespace ferry::detail {
 
-/// What came of one request.
+/// The outcome of one request.
 struct Reply {
-  /// Empty if there is none. `name` is in lower case.
+  /// Returns a header's value, or an empty string if it is absent. `name` must be in lower case.
   [[nodiscard]] std::string_view header(std::string_view name) const {
     const auto found = headers.find(name);
     return found == headers.end() ? std::string_view() : found->second;
   }
   [[nodiscard]] bool is_success() const noexcept { return status / 100 == 2; }
-  /// Whether the same request may fare better later.
+  /// Whether the request failed in a way that a retry may fix.
   [[nodiscard]] bool is_transient() const noexcept {
     if (status == 0 || is_success()) return !interruption.empty();
     return status == 408 || status == 429 || status / 100 == 5;
   }
 
-  Url url;          ///< Where it came from.
+  Url url;          ///< The URL that was requested.
   long status = 0;  ///< 0 unless all the headers arrived.
   std::map<std::string, std::string, std::less<>> headers;
   std::string redirect;  ///< An absolute URL, or empty.
   std::chrono::seconds retry_after{0};
 
-  std::string body;  ///< Unless it went to the request's destination.
+  std::string body;  ///< Empty if the body went to the request's destination.
   bool body_is_over_limit = false;
-  std::size_t placed = 0;  ///< How much of the destination was filled.
+  std::size_t placed = 0;  ///< The bytes that were written to the destination.
 
-  std::string interruption;  ///< Why it did not arrive whole, if it did not.
+  std::string interruption;  ///< Why the reply is incomplete. Empty if it is complete.
 };
 
-/// A GET.
+/// An HTTP GET request.
 struct Request {
   Url url;
-  std::string name;  ///< What a trace calls it.
-  /// The bytes that are asked for. With a `size` of 0, all.
+  std::string name;  ///< The file's name in traces.
+  /// The range to request. A `size` of 0 requests the whole file.
   std::uint64_t offset = 0;
   std::size_t size = 0;
   std::vector<std::string> headers = {};
   /// No more than this is kept in `Reply::body`, and the rest is not fetched.
   std::size_t largest_body = 64 * KiB;
-  /// If set, it is shown a successful reply before the body, and says where that goes, or throws.
-  /// A body that is shorter is an interruption, and one that is longer an error.
+  /// If set, this is called with a successful reply's headers, before the body. It returns the
+  /// memory for the body, or throws. A shorter body is an interruption, and a longer one is an
+  /// error.
   std::function<std::span<std::byte>(const Reply&)> destination = nullptr;
-  /// A redirect that only adds "/" to the path says that it is a folder's. If this is set, that
-  /// redirect is the reply.
+  /// A redirect that only appends "/" to the path means that the URL is a folder. If this is set,
+  /// such a redirect is returned instead of followed.
   bool stops_at_folder = false;
 };
 
-/// What proves who is asking. It is sent to `origin`, and nowhere else.
+/// Authentication for requests. It is sent to `origin`, and never to another server.
 struct Credentials {
   std::string origin;
   std::vector<std::string> headers = {};

@@ -13,10 +13,10 @@
 namespace ferry::detail {
 namespace {
 
-/// What the first request asks for. Most headers and indexes need no second.
+/// The size of the first request. Most headers and indexes fit in it, and need no second request.
 constexpr std::size_t first_request_size = 64 * KiB;
 
-/// What a reply says that it holds.
+/// The parsed Content-Range header of a reply.
 struct ContentRange {
   std::uint64_t offset;
   std::uint64_t size;
@@ -43,7 +43,8 @@ void check_not_encoded(const Reply& reply) {
        ", which cannot be read by ranges; have it served as it is");
 }
 
-/// Throws unless the body is the plain bytes that were asked for, or the first of them.
+/// Returns the reply's range. Throws unless the body is the requested bytes or a prefix of them,
+/// with no content encoding.
 ContentRange range_in(const Reply& reply, const Request& request) {
   if (reply.status != 206) {
     fail(ErrorCode::Io, "HTTP ", reply.status, ": the server ignores requests for a range of ",
@@ -64,7 +65,7 @@ ContentRange range_in(const Reply& reply, const Request& request) {
   return *range;
 }
 
-/// What tells one version of a file from another: its ETag, or failing that, its time.
+/// Identifies one version of a file: by its ETag, or else by its Last-Modified time.
 class Validator {
  public:
   explicit Validator(const Reply& first)
@@ -75,7 +76,7 @@ class Validator {
     return !exists() || value_in(reply) == value_;
   }
 
-  /// Has the server refuse any other version. HTTP does not allow that with a weak ETag.
+  /// The headers that make the server refuse any other version. HTTP allows none for a weak ETag.
   [[nodiscard]] std::vector<std::string> conditions() const {
     if (!exists() || value_.starts_with("W/") || printable(value_) != value_) return {};
     return {concat(is_etag_ ? "If-Match: " : "If-Unmodified-Since: ", value_)};
@@ -92,7 +93,7 @@ class Validator {
 
 class HttpSource final : public Source {
  public:
-  /// `first` has the first bytes of the file at `url`.
+  /// `first` is the reply to the first request, with the first bytes of the file at `url`.
   HttpSource(std::shared_ptr<HttpClient> client, Url url, std::string_view name, std::uint64_t size,
              Reply first)
       : client_(std::move(client)),
@@ -106,7 +107,8 @@ class HttpSource final : public Source {
   [[nodiscard]] std::uint64_t size() const override { return size_; }
 
   [[nodiscard]] SourceHints hints() const override {
-    // A connection to an object store delivers about this gap in the time that a request takes.
+    // A connection to an object store delivers about `largest_gap` bytes in the time that starting
+    // another request takes.
     return {.request_size = 8 * MiB,
             .depth = client_->settings().connections,
             .largest_gap = 512 * KiB};
@@ -126,7 +128,8 @@ class HttpSource final : public Source {
     if (has_fetched) confirm_unchanged(stop);
   }
 
-  /// A reply's validator is from before its body, so it takes another to vouch for that.
+  /// Checks with one more request that the file did not change during the last reply. A reply's
+  /// validator is sent before its body, so it cannot show that.
   void confirm_unchanged(const StopToken& stop) const {
     if (client_->service().replies_are_atomic || !validator_.exists()) return;
     std::array<std::byte, 1> ignored{};
@@ -134,8 +137,8 @@ class HttpSource final : public Source {
   }
 
  private:
-  /// Asks where the last redirect led. After any failure there it starts from the file's own URL,
-  /// because a signed one expires.
+  /// Requests the bytes from where the last redirect led. After any failure there, it starts again
+  /// from the file's own URL, because a signed redirect expires.
   void fetch(std::uint64_t offset, std::span<std::byte> bytes, const StopToken& stop) const {
     Request request{target(), name_};
     request.headers = validator_.conditions();
@@ -163,7 +166,8 @@ class HttpSource final : public Source {
       retries.pause_after(request, reply);
       if (may_have_expired) {
         request.url = url_;
-        request.headers.clear();  // They are not about the redirect. The reply is still checked.
+        // The conditions do not apply to the redirect. The reply is still checked.
+        request.headers.clear();
       }
     }
   }
@@ -172,7 +176,8 @@ class HttpSource final : public Source {
     throw Error(ErrorCode::Io, "changed on the server since it was opened; open it again", ESTALE);
   }
 
-  /// One for all sources, because a forked child must not find it locked.
+  /// All sources share one mutex, which is a `ProcessLocal` so that a forked child never finds it
+  /// locked.
   static std::mutex& target_mutex() {
     struct Guard {
       std::mutex mutex;
@@ -213,7 +218,7 @@ std::shared_ptr<Source> open_http_source(std::shared_ptr<HttpClient> client, con
     return nullptr;
 
   std::uint64_t size = 0;
-  if (reply.status == 416) {  // Not even its first byte is there.
+  if (reply.status == 416) {  // The file is empty.
     reply.body.clear();
   } else if (!reply.is_success()) {
     client->refuse(reply);

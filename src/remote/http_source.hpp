@@ -9,8 +9,9 @@
 
 namespace ferry::detail {
 
-/// The file at `url`, which is read by ranges, and only in the version that it has now. Null if the
-/// server has none there, or a folder. Traces call it `name`. Throws `Io`.
+/// Opens the file at `url` for reading by ranges. Reads fail if the file later changes on the
+/// server. Returns null if the server has no such file, or a folder there. `name` is used in
+/// traces. Throws `Io`.
 std::shared_ptr<Source> open_http_source(std::shared_ptr<HttpClient> client, const Url& url,
                                          std::string_view name, const StopToken& stop);
 

@@ -10,7 +10,8 @@ namespace {
 
 std::string user_home() { return environment_variable({"HOME"}).value_or(""); }
 
-/// As Hugging Face's tools do, this takes a leading "~" for the home folder.
+/// The path in the first of `variables` that is set, or `otherwise`. A leading "~/" means the home
+/// folder, as it does to Hugging Face's tools.
 std::filesystem::path path_from(std::initializer_list<const char*> variables,
                                 const std::filesystem::path& otherwise) {
   const std::optional<std::string> path = environment_variable(variables);

@@ -104,7 +104,8 @@ class HubFileSystem final : public RemoteFileSystem {
  private:
   std::shared_ptr<Source> open_file(std::string_view name, const StopToken& stop) override {
     const std::string_view path = path_within(top_, name);
-    // The description of a vast model leaves files out, so what the user named is still asked for.
+    // The Hub's list of a very large model's files is incomplete, so the file that the user named
+    // is requested even if it is not listed.
     if (!paths_.contains(path) && (name != root_ || !list(name, stop).empty())) return nullptr;
     if (const std::string cached = concat(snapshot_, path); FileStore().has_file(cached)) {
       return std::make_shared<LocalSource>(cached);
@@ -123,7 +124,7 @@ class HubFileSystem final : public RemoteFileSystem {
     return {names.begin(), names.end()};
   }
 
-  // These three are where the commit's files are: on the Hub, in the cache, and by name.
+  // The prefix of the commit's files: as a URL, as a path in the cache, and as an hf:// name.
   Url url_;
   std::string snapshot_;
   std::string top_;

@@ -5,8 +5,9 @@
 
 namespace ferry::detail {
 
-/// Asks the Hub which commit the revision is now. Every name in the result has that commit, and a
-/// file that the local cache has for it is read from there. Throws `Io`.
+/// Resolves the location's revision to a commit, with one request to the Hub. All names in the file
+/// system refer to that commit, and files that are in the local cache are read from there. Throws
+/// `Io`.
 std::shared_ptr<RemoteFileSystem> make_hub_file_system(const HubLocation& location,
                                                        const StopToken& stop);
 

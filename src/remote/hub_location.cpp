@@ -21,7 +21,8 @@ std::string take_revision(std::string_view& text) {
   return revision;
 }
 
-/// Both a revision and a path become part of a URL, and of a path in the cache.
+/// Whether `path` cannot escape its folder. Revisions and paths become part of URLs, and of paths
+/// in the cache.
 bool stays_within(std::string_view path) {
   const std::string enclosed = concat('/', path, '/');
   return !path.starts_with('/') && enclosed.find("/../") == std::string::npos &&

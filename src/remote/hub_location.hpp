@@ -7,7 +7,7 @@ namespace ferry::detail {
 
 /// A file or folder of a model on the Hugging Face Hub.
 struct HubLocation {
-  /// From "OWNER/NAME[@REVISION][/PATH]". `revision` is used if the text has none. Throws
+  /// Parses "OWNER/NAME[@REVISION][/PATH]". `revision` is used if the text has none. Throws
   /// `InvalidArgument`.
   static HubLocation parse(std::string_view text, const std::string& revision);
 
@@ -17,7 +17,7 @@ struct HubLocation {
   std::string path;  ///< Empty for the whole model.
 };
 
-/// Whether it is a commit's full hash.
+/// Whether `revision` is a full commit hash.
 bool is_commit(std::string_view revision) noexcept;
 
 }  // namespace ferry::detail

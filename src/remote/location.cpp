@@ -14,11 +14,12 @@ namespace detail {
 namespace {
 
 struct SplitUrl {
-  std::string scheme;  ///< In lower case. Empty if it is no URL.
+  std::string scheme;  ///< In lower case. Empty if the text is not a supported URL.
   std::string_view rest;
 };
 
-/// One "/" after the scheme will do, because Python's `Path` and `lexically_normal` leave only one.
+/// Accepts a single "/" after the scheme, because Python's `Path` and `lexically_normal` leave only
+/// one.
 SplitUrl split_url(std::string_view text) {
   auto [written, rest] = split_at(text, ':');
   std::string scheme = trimmed_lower_case(written);
@@ -28,8 +29,8 @@ SplitUrl split_url(std::string_view text) {
   return {std::move(scheme), rest};
 }
 
-/// For messages about a URL that may be malformed: without a query, or anything before an "@" that
-/// might end a password.
+/// Formats a possibly malformed URL for a message. It drops the query, and anything before an "@",
+/// which might be a password.
 std::string without_secrets(const SplitUrl& url) {
   std::string_view rest = url.rest;
   const std::size_t query = rest.find_first_of("?#");
@@ -55,7 +56,7 @@ Location Location::resolve(const std::filesystem::path& url, const OpenOptions& 
       if (hub_is_offline()) return {nullptr, find_in_hub_cache(location), ""};
       return on_server(make_hub_file_system(location, options.stop), "");
     }
-    // libcurl would pass over a third "/", and take the first part of the path for the host.
+    // libcurl would skip a third "/", and take the first part of the path for the host.
     const std::optional<Url> parsed = given.rest.starts_with('/')
                                           ? std::nullopt
                                           : Url::parse(concat(given.scheme, "://", given.rest));

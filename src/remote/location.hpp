@@ -9,21 +9,21 @@
 
 namespace ferry::detail {
 
-/// Where a URL leads.
+/// The file system and the path that a URL resolves to.
 struct Location {
-  /// `url` passes `is_url`. This may ask the server, and throws `Io`, `InvalidArgument` or, without
-  /// libcurl, `Unsupported`.
+  /// `url` must satisfy `is_url`. This may make a request. Throws `Io`, `InvalidArgument` or,
+  /// without libcurl, `Unsupported`.
   static Location resolve(const std::filesystem::path& url, const OpenOptions& options);
 
-  std::shared_ptr<RemoteFileSystem> files;  ///< Null if it is on this machine after all.
+  std::shared_ptr<RemoteFileSystem> files;  ///< Null if the files are in the local cache.
   std::filesystem::path path;
-  std::string revision;  ///< That of the options, unless it has been applied.
+  std::string revision;  ///< The options' revision, or empty if it has been applied already.
 };
 
-/// Whether it starts as a URL of any scheme does, such as "gs://".
+/// Whether `path` starts with a URL scheme, supported or not, such as "gs://".
 bool has_scheme(const std::filesystem::path& path);
 
-/// Throws `Unsupported` for one that has a scheme but does not pass `is_url`.
+/// Throws `Unsupported`, for a URL that has a scheme but does not satisfy `is_url`.
 [[noreturn]] void refuse_scheme(const std::filesystem::path& url);
 
 }  // namespace ferry::detail

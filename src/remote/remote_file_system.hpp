@@ -13,8 +13,8 @@
 
 namespace ferry::detail {
 
-/// The files around one location on a server. Their names are URLs with no secret and no
-/// percent-encoding. It asks the server about each name once, so it serves one opening only.
+/// The files at and beside one location on a server. Their names are URLs with no secrets and no
+/// percent-encoding. Every answer is cached, so an instance serves to open one checkpoint only.
 class RemoteFileSystem : public FileSystem {
  public:
   std::shared_ptr<Source> open(std::string_view name, const StopToken& stop) final;
@@ -30,7 +30,7 @@ class RemoteFileSystem : public FileSystem {
  protected:
   RemoteFileSystem(Service service, HttpSettings settings);
 
-  /// What follows `prefix` in `name`. Throws `InvalidArgument` if the name is somewhere else.
+  /// Returns `name` without `prefix`. Throws `InvalidArgument` if it does not start with `prefix`.
   static std::string_view path_within(std::string_view prefix, std::string_view name);
 
  private:

@@ -17,15 +17,15 @@ constexpr milliseconds first_pause{100};
 constexpr milliseconds longest_pause{10'000};
 constexpr std::chrono::seconds longest_retry_after{60};
 
-/// A try that brings this much starts the count again, so a link that often breaks still gets
-/// there.
+/// An attempt that receives this much resets the count of failures, so that a download finishes
+/// even over a link that often breaks.
 constexpr std::size_t least_progress = 64 * KiB;
 
-/// A server that has never answered is more likely mistyped than busy.
+/// If the server has never answered, its address is more likely wrong than the server busy.
 constexpr std::size_t retries_before_any_answer = 3;
 
-/// It doubles each time. Up to half is taken off at random, so that requests which failed together
-/// do not return together.
+/// The pause doubles with each failure. Up to half is taken off at random, so that requests which
+/// failed together do not retry together.
 milliseconds backoff(std::size_t earlier_failures) {
   const milliseconds full =
       std::min(longest_pause, first_pause * (1 << std::min<std::size_t>(earlier_failures, 16)));

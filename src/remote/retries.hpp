@@ -6,19 +6,19 @@
 
 namespace ferry::detail {
 
-/// Paces the tries of one request.
+/// Counts the retries of one request, and pauses between them.
 class Retries {
  public:
   Retries(HttpClient& client, const StopToken& stop) noexcept : client_(client), stop_(stop) {}
 
-  /// Blocks until it is time for the next try. Throws `Cancelled`, or `Io` with `ETIMEDOUT` if
-  /// there is to be none.
+  /// Blocks until the next attempt is due. Throws `Cancelled`, or `Io` with `ETIMEDOUT` if no more
+  /// attempts are allowed.
   void pause_after(const Request& request, const Reply& reply);
 
  private:
   HttpClient& client_;
   const StopToken& stop_;
-  std::size_t failures_ = 0;  // Since the last try that got somewhere.
+  std::size_t failures_ = 0;  // Since the last attempt that made progress.
 };
 
 }  // namespace ferry::detail

@@ -17,7 +17,8 @@ Url url_of_bucket(const std::string& bucket, const std::string& region) {
   }
   const std::string host =
       concat("s3.", region, ".amazonaws.com", region.starts_with("cn-") ? ".cn" : "");
-  // Amazon's certificates cover one more label of a host's name, which has no capitals.
+  // Amazon's certificates cover only one extra label in a host name, and host names have no
+  // capitals. Other buckets are addressed by path.
   const bool fits_in_host =
       bucket.find_first_of("._") == std::string::npos && bucket == trimmed_lower_case(bucket);
   return Url::parse_endpoint(

@@ -6,12 +6,13 @@
 
 namespace ferry::detail {
 
-/// Where a bucket is, and who asks for it.
+/// A bucket's address, and the credentials for it.
 struct S3Config {
-  /// From the AWS_* variables alone. Throws `InvalidArgument` if they or the name make no sense.
+  /// Reads only the AWS_* environment variables. Throws `InvalidArgument` if they or the bucket's
+  /// name are invalid.
   static S3Config from_environment(const std::string& bucket);
 
-  Url bucket_url;  ///< A key follows it, after a "/".
+  Url bucket_url;  ///< An object's URL is this, a "/" and its key.
   std::string region;
   Credentials credentials;  ///< With no user, requests are anonymous.
 };

@@ -17,8 +17,9 @@ constexpr std::size_t most_listing_pages = 100;
 constexpr std::size_t largest_listing = 64 * MiB;
 constexpr std::size_t largest_listing_page = 8 * MiB;
 
-/// The text of each element called `name`. Those that are read have no attributes or children, and
-/// no entities either, because listings are asked for with their keys percent-encoded.
+/// Returns the text of each element called `name`. No XML parser is needed: the elements that are
+/// read have no attributes or children, and no entities, because listings are requested with their
+/// keys percent-encoded.
 std::vector<std::string_view> texts_of(std::string_view xml, std::string_view name) {
   const std::string tag = concat('<', name, '>');
   std::vector<std::string_view> texts;
@@ -41,7 +42,8 @@ std::string decode_key(std::string_view listed) {
   return url_unescape(key);
 }
 
-/// Only the error's code is repeated: the rest may quote the key's ID or the session token.
+/// Explains an S3 error. Only its code is quoted, since the rest of the body may contain the key's
+/// ID or the session token.
 std::string explain_s3(const Reply& reply, const S3Config& config) {
   const std::string_view code = text_of(reply.body, "Code");
   std::string_view region = reply.header("x-amz-bucket-region");
@@ -140,7 +142,7 @@ class S3FileSystem final : public RemoteFileSystem {
     return page;
   }
 
-  const Url url_;             // Of the bucket, with a "/" at its end.
+  const Url url_;             // The bucket's URL, ending in "/".
   const std::string bucket_;  // "s3://BUCKET/"
   const std::string root_;
 };

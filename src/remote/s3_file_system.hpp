@@ -4,7 +4,7 @@
 
 namespace ferry::detail {
 
-/// For "BUCKET/KEY", in which every character stands for itself.
+/// Returns the file system for "BUCKET/KEY". The text is taken literally, with no percent-decoding.
 std::shared_ptr<RemoteFileSystem> make_s3_file_system(std::string_view bucket_and_key);
 
 }  // namespace ferry::detail

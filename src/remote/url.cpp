@@ -51,7 +51,7 @@ bool is_plain_name(std::string_view name) noexcept {
          name.find_first_not_of(allowed) == std::string_view::npos;
 }
 
-// To libcurl, a size of 0 means that the text ends with a zero byte.
+// Empty text is a special case, because libcurl takes a size of 0 to mean a zero-terminated string.
 std::string url_escape(std::string_view text) {
   if (text.empty()) return {};
   return curl::own(curl::api().easy_escape(nullptr, text.data(), static_cast<int>(text.size())))

@@ -10,14 +10,14 @@ namespace ferry::detail {
 struct Url {
   /// Empty if it is malformed, or has another scheme. A fragment is dropped.
   static std::optional<Url> parse(const std::string& text);
-  /// The same for the value of `variable`, with no "/" at its end, so that paths can be added.
+  /// Parses the value of `variable`, and removes any trailing "/" so that paths can be appended.
   /// Throws `InvalidArgument`.
   static Url parse_endpoint(const std::string& text, const char* variable);
 
   [[nodiscard]] bool is_https() const noexcept { return origin.starts_with("https:"); }
-  /// What is requested. It has no user and no password.
+  /// The URL to request, without the user and the password.
   [[nodiscard]] std::string text() const;
-  /// With `more`, which is plain text, added to its path.
+  /// Returns a copy with `more` percent-encoded and appended to the path.
   [[nodiscard]] Url with_suffix(std::string_view more) const;
 
   std::string origin;  ///< Such as "https://host:8443". Only this and the path are safe to show.
@@ -27,13 +27,13 @@ struct Url {
   std::string password;
 };
 
-/// Whether it has only letters, digits and "-._", and does not start with a dot. Such a name is
-/// safe in a host's name, in a URL's path and in a local one.
+/// Whether `name` has only letters, digits and "-._", and does not start with a dot. Such a name is
+/// safe in a host name, in a URL's path and in a local path.
 bool is_plain_name(std::string_view name) noexcept;
 
 /// Percent-encodes all but letters, digits and "-._~".
 std::string url_escape(std::string_view text);
-/// The same, but leaves each "/".
+/// Like `url_escape`, but keeps each "/".
 std::string url_escape_path(std::string_view path);
 std::string url_unescape(std::string_view text);
 

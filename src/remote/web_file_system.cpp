@@ -21,7 +21,7 @@ class WebFileSystem final : public RemoteFileSystem {
         folder_(url),
         variant_(variant.empty() ? variant : concat('.', variant)) {
     folder_.path.erase(folder_.path.rfind('/') + 1);
-    while (folder_.path.ends_with("//")) folder_.path.pop_back();  // As a path's parent has it.
+    while (folder_.path.ends_with("//")) folder_.path.pop_back();  // As `parent_path` does.
   }
 
   [[nodiscard]] std::string root() const override { return name_of(given_); }
@@ -35,7 +35,7 @@ class WebFileSystem final : public RemoteFileSystem {
  private:
   static std::string name_of(const Url& url) { return url.origin + url_unescape(url.path); }
 
-  /// What the user typed is sent as it was typed, since a signature may cover its spelling.
+  /// The user's own URL is sent exactly as it was typed, since a signature may cover its spelling.
   [[nodiscard]] Url url_of(std::string_view name) const {
     const Url& base = name == root() ? given_ : folder_;
     return base.with_suffix(path_within(name_of(base), name));
@@ -45,7 +45,8 @@ class WebFileSystem final : public RemoteFileSystem {
     try {
       return open_http_source(client(), url_of(name), name, stop);
     } catch (const Error& error) {
-      // A store that may not be listed denies whatever is not a file, a folder's name included.
+      // A store that forbids listing denies access to anything that is not a file, such as a
+      // folder.
       if (error.error_number() != EACCES || name != root() || list(name, stop).empty()) throw;
       return nullptr;
     }
@@ -68,8 +69,8 @@ class WebFileSystem final : public RemoteFileSystem {
   }
 
   const Url given_;
-  Url folder_;                 // The one that holds `given_`, or that it is.
-  const std::string variant_;  // As in a name: ".fp16".
+  Url folder_;  // The folder that contains `given_`, or `given_` if that ends in "/".
+  const std::string variant_;  // With its dot, as in ".fp16", or empty.
 };
 
 }  // namespace

@@ -4,8 +4,9 @@
 
 namespace ferry::detail {
 
-/// For an http or https URL. The files beside it are asked for with its user, password and query.
-/// HTTP has no listings, so a folder lists only the usual names of `variant` that it has.
+/// Returns the file system for an http or https URL. Files beside it are requested with the same
+/// user, password and query. HTTP has no listings, so a folder is listed by trying the usual file
+/// names for `variant`.
 std::shared_ptr<RemoteFileSystem> make_web_file_system(const Url& url, const std::string& variant);
 
 }  // namespace ferry::detail
