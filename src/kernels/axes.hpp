@@ -13,13 +13,13 @@
 
 namespace ferry::kernels {
 
-/// Axes from the innermost outwards. There is room for any rank, so it never allocates.
+/// Axes from the innermost outwards. The vector has room for any rank, so it never allocates.
 using Axes = detail::SmallVector<Axis, Shape::max_rank>;
 
 /// A distance in bytes on each side.
 using Offsets = backend::Row;
 
-/// Adds an axis outside the others. One that continues the last on both sides merges with it.
+/// Appends an outer axis. If it continues the last axis on both sides, the two are merged.
 inline void append_merging(Axes& axes, const Axis& axis) noexcept {
   if (axis.extent == 1) return;
   if (!axes.empty()) {

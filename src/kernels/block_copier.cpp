@@ -14,7 +14,8 @@ namespace {
 using detail::as_signed;
 using detail::as_size;
 
-/// In bytes. Shorter runs cost more in calls, or in cache lines that are only partly streamed.
+/// Thresholds for the length of a run, in bytes. Shorter runs cost more in calls, or in cache lines
+/// that are only partly streamed.
 constexpr std::int64_t shortest_call = 128;
 constexpr std::int64_t shortest_streamed_call = 1024;
 constexpr std::int64_t short_streamed_run = 4096;
@@ -24,14 +25,14 @@ struct alignas(cache_line) Tile {
   std::array<std::byte, largest_tile> bytes;
 };
 
-/// `element` has 1, 2, 4, 8 or 16 bytes.
+/// `element` must have 1, 2, 4, 8 or 16 bytes.
 Pattern make_pattern(std::span<const std::byte> element) noexcept {
   Pattern pattern;
   for (std::size_t i = 0; i < pattern.size(); ++i) pattern[i] = element[i & (element.size() - 1)];
   return pattern;
 }
 
-/// `axes`, with one side replaced by a dense tile of elements of `size` bytes.
+/// Returns `axes` with one side replaced by a dense tile of elements of `size` bytes.
 Axes with_dense(std::int64_t Axis::* side, std::span<const Axis> axes, std::int64_t size) noexcept {
   Axes result;
   std::int64_t stride = size;
@@ -43,8 +44,9 @@ Axes with_dense(std::int64_t Axis::* side, std::span<const Axis> axes, std::int6
   return result;
 }
 
-/// A transpose fills many lines of the destination a little at a time. If they lie a multiple of
-/// this apart they share a few sets of the cache, and evict each other before they are full.
+/// A transpose fills many lines of the destination a little at a time. If those lines lie a
+/// multiple of `critical_stride` apart, they share a few sets of the cache and evict each other
+/// before they are full.
 bool thrashes_cache(std::span<const Axis> axes, std::int64_t size) noexcept {
   constexpr std::int64_t critical_stride = 1024;
   return std::ranges::any_of(axes.subspan(1), [&](const Axis& axis) {
@@ -121,8 +123,9 @@ void BlockCopier::fill_run(std::byte* dst, const std::byte* element,
   kernels_.fill(dst, as_size(count * cast_.dst_size()), pattern, store_);
 }
 
-// The tile stays in the cache, so memory is still read once and written once, while any shuffle
-// combines with any cast and the destination is written in whole runs.
+// Rearranges the block into a tile, and casts it from there. The tile stays in the cache, so memory
+// is still read once and written once. This way any shuffle combines with any cast, and the
+// destination is written in whole runs.
 void BlockCopier::copy_through_tile(std::byte* dst, const std::byte* src,
                                     std::span<const Axis> axes, ReadAhead next) const noexcept {
   const std::int64_t size = cast_.src_size();
@@ -164,13 +167,14 @@ void BlockCopier::cast_runs(std::byte* dst, const std::byte* src, std::span<cons
     return;
   }
 
-  // Long runs go in pieces that end on cache lines, with a share of the reading before each.
+  // Long runs are cast in pieces that end on cache lines, with a share of the prefetching before
+  // each piece.
   const std::int64_t piece = 1024 / run.dst_stride;
   const std::size_t pieces = count_elements(others) * as_size((run.extent + piece - 1) / piece);
   const std::size_t share = (next.lines_left() + pieces - 1) / pieces;
   const std::int64_t pitch = others.empty() ? 0 : others[0].dst_stride;
   for_each_point(dst, src, others, [&](std::byte* to, const std::byte* from) {
-    // The lines at the ends of a run are not streamed, so they have to be read.
+    // The lines at the ends of a run are not streamed, so those of a later run are prefetched.
     for (const std::int64_t end : {4 * pitch, 4 * pitch + run.extent * run.dst_stride}) {
       if ((skew_of(to) + end) % std::int64_t{cache_line} != 0) prefetch(to, end);
     }
@@ -183,7 +187,8 @@ void BlockCopier::cast_runs(std::byte* dst, const std::byte* src, std::span<cons
   });
 }
 
-// A call to cast each short run would cost more than this pass through the cache.
+// Casts the whole tile into a second tile, and streams the runs from there. A call to cast each
+// short run would cost more than this extra pass through the cache.
 void BlockCopier::cast_and_stream(std::byte* dst, const std::byte* tile, std::span<const Axis> axes,
                                   ReadAhead next) const noexcept {
   Tile converted;

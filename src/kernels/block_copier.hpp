@@ -10,21 +10,23 @@
 
 namespace ferry::kernels {
 
-/// Copies blocks of one strided copy on the calling thread. Axes, of which there is at least one,
-/// are in order of the destination's rising strides.
+/// Copies the blocks of one strided copy on the calling thread. Every list of axes must have at
+/// least one, and be in order of the destination's rising strides.
 class BlockCopier {
  public:
   /// Chooses the method from the axes of the whole copy.
   BlockCopier(const KernelSet& kernels, const Cast& cast, Store store,
               std::span<const Axis> axes) noexcept;
 
-  /// Whether it goes run by run. If not, a block takes at most `largest_tile` on either side.
+  /// Whether the copier goes run by run. If not, a block may take at most `largest_tile` bytes on
+  /// either side.
   [[nodiscard]] bool takes_runs() const noexcept {
     return method_ == Method::CastRuns || method_ == Method::FillRuns;
   }
 
-  /// Whether the destination's runs along the first axis are whole cache lines, and are streamed.
-  /// Such runs cost little more when they are short and far apart than when they follow each other.
+  /// Whether the destination's runs along the first axis are whole cache lines, and get streaming
+  /// stores. Such runs cost little more when they are short and far apart than when they are
+  /// adjacent.
   [[nodiscard]] bool streams_lines(const std::byte* dst, std::span<const Axis> axes) const noexcept;
 
   void copy(std::byte* dst, const std::byte* src, std::span<const Axis> axes,

@@ -6,7 +6,7 @@
 
 namespace ferry::kernels {
 
-/// The function of kernels.hpp, on a given machine.
+/// The `copy_bytes` of kernels.hpp, for a given machine.
 void copy_bytes(const Machine& machine, std::byte* dst, const std::byte* src,
                 std::size_t size) noexcept;
 

@@ -34,7 +34,7 @@ Cast::Cast(const KernelSet& kernels, DType dst, DType src) noexcept
 
 void Cast::through_f32(std::byte* dst, const std::byte* src, std::int64_t count,
                        Store store) const noexcept {
-  // Short enough that the reads of one step overlap the writes of the step before.
+  // A step is short enough that its reads overlap the writes of the step before.
   constexpr std::int64_t step = 512;
   alignas(cache_line) std::array<std::byte, step * sizeof(float)> floats;
 

@@ -7,7 +7,8 @@
 
 namespace ferry::kernels {
 
-/// Takes runs of adjacent elements from one dtype to another, or to the same.
+/// Converts runs of adjacent elements from one dtype to another, or copies them if the bits stay
+/// the same.
 class Cast {
  public:
   Cast(const KernelSet& kernels, DType dst, DType src) noexcept;
@@ -32,7 +33,7 @@ class Cast {
   std::int64_t dst_size_;
   std::int64_t src_size_;
   bool changes_bits_;
-  RunKernel to_f32_ = nullptr;  // The first step, where there are two.
+  RunKernel to_f32_ = nullptr;  // Set if the cast takes two steps, through f32.
   RunKernel last_;
 };
 

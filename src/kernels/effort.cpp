@@ -21,7 +21,8 @@ namespace {
 using detail::Clock;
 using Fence = void (*)() noexcept;
 
-/// Workers change roles from one copy to the next, so a part belongs to a core, not to a thread.
+/// A part of a copy is assigned to a core, not to a thread, because workers change roles from one
+/// copy to the next.
 std::size_t current_core() noexcept {
 #ifdef __linux__
   return static_cast<std::size_t>(sched_getcpu());
@@ -30,7 +31,8 @@ std::size_t current_core() noexcept {
 #endif
 }
 
-/// When work that was worth sharing last ended. Workers stay awake for `spin_time` after that.
+/// When the last copy that was large enough to share ended. Workers stay awake for `spin_time`
+/// after that.
 constinit std::atomic<Clock::time_point> last_end;
 
 constinit thread_local bool is_single_threaded = false;
@@ -39,8 +41,8 @@ double nanoseconds(Clock::duration duration) noexcept {
   return std::chrono::duration<double, std::nano>(duration).count();
 }
 
-/// One copy while threads share it. All that they read of it lies together, because each cache line
-/// that they fetch from the caller's core delays their start.
+/// The state of one copy that several threads share. What they read lies together, because each
+/// cache line that they fetch from the caller's core delays their start.
 class alignas(cache_line) SharedWork {
  public:
   SharedWork(Effort::Body body, std::size_t count, Fence fence, std::size_t threads,
@@ -51,7 +53,7 @@ class alignas(cache_line) SharedWork {
         threads_(threads),
         pieces_(threads, pieces_each) {}
 
-  /// Returns false, having done nothing, if no other thread is to be had in time.
+  /// Returns false, having done nothing, if no other thread is available in time.
   bool try_run(std::size_t most_threads, bool may_wake) noexcept {
     const auto as_member = [this](std::size_t member) {
       if (member < threads_) take_part(member);
@@ -65,7 +67,7 @@ class alignas(cache_line) SharedWork {
     return true;
   }
 
-  /// What the calling thread has done, as a fraction of the whole, and the time that it took.
+  /// The fraction of the work that the calling thread did, and the time that this took.
   [[nodiscard]] double own_share() const noexcept {
     return static_cast<double>(own_pieces_) / static_cast<double>(pieces_.count());
   }
@@ -111,7 +113,8 @@ void Effort::share(std::size_t count, Body body) const noexcept {
     if (fence) fence();
   };
   const std::size_t worthwhile = std::max<std::size_t>(work_ / machine_.thread_bytes, 1);
-  // Threads join one by one, so each costs as much as the last and saves less.
+  // Threads join one by one. Each costs as much as the one before and saves less, so the best
+  // number grows with the square root of the work.
   const auto best = static_cast<std::size_t>(std::sqrt(2 * static_cast<double>(worthwhile)));
   const std::size_t threads = std::min({machine_.threads, best, count});
   if (threads <= 1 || is_single_threaded) return run_alone();
@@ -119,8 +122,8 @@ void Effort::share(std::size_t count, Body body) const noexcept {
   static constinit thread_local SharingModel model;
   const auto work = static_cast<double>(work_);
   const Clock::time_point start = Clock::now();
-  // Waking a worker costs the caller microseconds, and short work is over before it arrives. That
-  // pays only in a run of copies, whose later ones find it awake.
+  // Waking a worker costs the caller microseconds, and a short copy is over before the worker
+  // arrives. So short copies wake workers only in a series, where the later copies find them awake.
   constexpr std::size_t least_to_wake = 16;
   const bool may_wake = worthwhile >= least_to_wake ||
                         start - last_end.load(std::memory_order_relaxed) < detail::spin_time;

@@ -12,8 +12,8 @@ namespace {
 
 #if defined(FERRY_HAS_HIGHWAY) && defined(__x86_64__)
 
-/// All that Highway's AVX2 target lets the compiler use. The built-in also asks whether the system
-/// saves the wide registers, but older releases of clang do not know F16C by name.
+/// Checks every feature that Highway's AVX2 target lets the compiler use. The built-in also checks
+/// that the system saves the wide registers, but older releases of clang do not know F16C by name.
 bool has_avx2() noexcept {
   unsigned eax = 0;
   unsigned ebx = 0;
@@ -26,8 +26,8 @@ bool has_avx2() noexcept {
          __builtin_cpu_supports("bmi2");
 }
 
-/// The kernels do not use VBMI2. It tells Ice Lake, Zen 4 and later processors from earlier ones,
-/// on which 512-bit instructions lower the clock for all other work as well.
+/// The kernels do not use VBMI2. It is checked to tell Ice Lake, Zen 4 and later processors from
+/// earlier ones, on which 512-bit instructions lower the clock for all other work as well.
 bool has_avx512() noexcept {
   return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512cd") &&
          __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&

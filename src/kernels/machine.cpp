@@ -18,7 +18,8 @@ namespace {
 using detail::KiB;
 using detail::MiB;
 
-/// A virtual machine reports the whole of a cache that it shares with its neighbours.
+/// The size is capped, because a virtual machine reports the whole of a cache that it shares with
+/// its neighbours.
 std::size_t usable_cache() noexcept {
   constexpr std::size_t most = 32 * MiB;
 #ifdef _SC_LEVEL3_CACHE_SIZE
@@ -49,7 +50,7 @@ const Machine& Machine::host() noexcept {
   };
   static constinit detail::ProcessLocal<Probed> of_process;  // A forked child may have other cores.
   static const Machine first = probe();
-  const Machine* machine = &first;  // In case there is no memory for the other.
+  const Machine* machine = &first;  // Used if there is no memory for `of_process`.
   detail::attempt([&] { machine = &of_process.get().value; });
   return *machine;
 }

@@ -20,7 +20,8 @@ namespace {
 using detail::Clock;
 using detail::ThreadId;
 
-/// The OpenMP runtime that the program has loaded. GCC's, LLVM's and Intel's all have these.
+/// The OpenMP runtime that the program has loaded. GCC's, LLVM's and Intel's runtimes all export
+/// these functions.
 struct OpenMp {
   static std::optional<OpenMp> find() noexcept {
     OpenMp runtime;
@@ -36,12 +37,13 @@ struct OpenMp {
     return found ? std::optional(runtime) : std::nullopt;
   }
 
-  /// The size of the team that a parallel region would get here.
+  /// Returns the size of the team that a parallel region would get here.
   std::size_t team_size() const noexcept {
     return level() == 0 ? detail::as_size(max_threads()) : 1;
   }
 
-  /// Always on the whole team, because GCC's runtime ends the threads that a region leaves out.
+  /// Always runs on the whole team, because GCC's runtime ends the threads that a region leaves
+  /// out.
   void run(detail::FunctionRef<void(std::size_t)> body) const noexcept {
     auto region = [body, thread_num = thread_num] { body(detail::as_size(thread_num())); };
     parallel([](void* erased) { (*static_cast<decltype(region)*>(erased))(); }, &region, 0, 0);
@@ -59,8 +61,8 @@ struct OpenMp {
   int (*pause)(int kind);
 };
 
-/// What is known of the main thread's team. OpenMP cannot be asked whether a team exists or is
-/// awake, so this watches the team's last member as the system sees it.
+/// Tracks the main thread's team. OpenMP cannot be asked whether a team exists or is awake, so this
+/// asks the system whether the team's last member is running.
 class MainTeam {
  public:
   bool try_run(std::size_t most_threads, detail::FunctionRef<void(std::size_t)> body) noexcept {
@@ -73,7 +75,8 @@ class MainTeam {
   // A search takes tens of microseconds, so searches are spread over many calls.
   static constexpr unsigned most_calls_between_searches = 256;
   static constexpr auto pause_after_a_false_alarm = std::chrono::seconds(1);
-  /// Far less than any runtime spins for, and enough to spare a run of copies the system calls.
+  /// How long a team that was seen running is assumed to keep spinning. This is far less than any
+  /// runtime spins for, and enough to spare a series of copies the system calls.
   static constexpr auto sighting_lasts = std::chrono::microseconds(250);
 
   bool is_spinning(std::size_t most_threads) noexcept {
@@ -92,7 +95,8 @@ class MainTeam {
     return state == detail::ThreadState::Running;
   }
 
-  /// Learns the team's last member, by running a region if enough threads are busy to be a team.
+  /// Finds the team's last member by running a region, but only if enough threads are busy to be a
+  /// team.
   void search(std::size_t most_threads) {
     last_member_.reset();
     if (Clock::now() < next_search_) return;
@@ -118,7 +122,8 @@ class MainTeam {
       last_member_ = last;
       return;
     }
-    // The region has started a team. Left alive, it would hang OpenMP in children forked later.
+    // There was no team, and the region has started one. Left alive, it would hang OpenMP in
+    // children that are forked later.
     runtime_->end_team();
     next_search_ = Clock::now() + pause_after_a_false_alarm;
   }

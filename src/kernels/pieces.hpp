@@ -8,8 +8,8 @@
 
 namespace ferry::kernels {
 
-/// Numbered pieces of work, dealt into one queue for each thread. A thread empties its own queue
-/// and then the others', so one that comes late or not at all holds up nobody.
+/// Numbered pieces of work, divided into one queue for each thread. A thread empties its own queue
+/// and then the others', so a thread that comes late or not at all delays nobody.
 class Pieces {
  public:
   Pieces(std::size_t threads, std::size_t pieces_each) noexcept
@@ -26,7 +26,8 @@ class Pieces {
     std::size_t own = preferred % queues_;
     for (std::size_t tries = 1; tries < queues_ && taken(own) > 0; ++tries) own = after(own);
     for (std::size_t i = 0, queue = own; i < queues_; ++i, queue = after(queue)) {
-      // Taking waits for all of the thread's earlier stores, so it takes half of what is left.
+      // Each atomic claim waits for the thread's earlier stores, so the thread claims half of what
+      // is left at a time.
       for (std::size_t first = taken(queue); first < length_;) {
         const std::size_t last = length_ - (length_ - first) / 2;
         if (__atomic_compare_exchange_n(&counters_[queue].taken, &first, last, false,
@@ -41,7 +42,8 @@ class Pieces {
  private:
   static constexpr std::size_t most_queues = 64;
 
-  // Not a `std::atomic`, whose constructor would write all 64 cache lines for every copy.
+  // The counter is not a `std::atomic`, whose constructor would write all 64 cache lines for every
+  // copy.
   struct alignas(cache_line) Counter {
     std::size_t taken;
   };

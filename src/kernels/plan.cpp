@@ -21,7 +21,7 @@ constexpr std::int64_t divide_up(std::int64_t total, std::int64_t part) noexcept
 
 Offsets merge_axes(std::span<const Axis> given, Axes& merged) noexcept {
   Offsets origin{};
-  // An insertion sort from the back, because axes nearly always come outermost first.
+  // This is an insertion sort from the back, because axes nearly always come outermost first.
   std::array<Axis, Shape::max_rank> sorted;
   std::size_t count = 0;
   for (std::size_t i = given.size(); i-- > 0;) {
@@ -79,8 +79,8 @@ void Blocks::grow(std::size_t axis, std::int64_t capacity) noexcept {
   elements_ /= extents_[axis];
   const std::int64_t room = capacity / elements_;
   const std::int64_t whole = axes_[axis].extent;
-  // A long axis is cut at a power of two, for whole vectors and cache lines. Any other is cut
-  // evenly, for it would otherwise leave many blocks nearly empty.
+  // A long axis is cut at a power of two, to get whole vectors and cache lines. Any other axis is
+  // cut evenly, because it would otherwise leave many blocks nearly empty.
   const bool is_long = room >= 16 && (whole > 4 * room || whole % 16 == 0) && whole > room;
   const std::int64_t part =
       is_long ? as_signed(std::bit_floor(as_size(room))) : divide_up(whole, divide_up(whole, room));
@@ -88,8 +88,8 @@ void Blocks::grow(std::size_t axis, std::int64_t capacity) noexcept {
   elements_ *= extents_[axis];
 }
 
-// A panel is a few blocks wide along the axis on which the source's runs go on. Blocks are numbered
-// across it, then in the destination's order, and then from panel to panel.
+// A panel is a few blocks wide along the axis on which the source's runs continue. Blocks are
+// numbered across a panel, then in the destination's order, and then from panel to panel.
 Offsets Blocks::locate(std::size_t index, Axes& block) const noexcept {
   const std::size_t across = count_along(panel_axis_);
   const std::size_t most_width = panel_axis_ == 0 ? across : 16;

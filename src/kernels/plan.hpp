@@ -9,12 +9,12 @@
 
 namespace ferry::kernels {
 
-/// Gives the same copy in `merged` with as few axes as it can have, in order of the destination's
-/// strides, which are all positive. Returns how far the first element has moved, because axes were
-/// turned round.
+/// Writes to `merged` an equivalent list with the fewest axes, in order of the destination's
+/// strides, which become positive. Returns how far the first element has moved because axes were
+/// reversed.
 Offsets merge_axes(std::span<const Axis> given, Axes& merged) noexcept;
 
-/// Merged axes, of which there is at least one.
+/// The result of `merge_axes`, with at least one axis.
 struct MergedAxes {
   /// A copy of one element gets one axis, with the elements' sizes as its strides.
   MergedAxes(std::span<const Axis> given, std::int64_t dst_size, std::int64_t src_size) noexcept;
@@ -27,18 +27,18 @@ struct MergedAxes {
 class Blocks {
  public:
   enum class Order : std::uint8_t {
-    Destination,  ///< Threads that take ranges of blocks stay clear of each other's cache lines.
-    Panels,       ///< Both sides go on using a page for more than one block.
+    Destination,  ///< Threads that take ranges of blocks avoid each other's cache lines.
+    Panels,       ///< Consecutive blocks reuse the same pages on both sides.
   };
 
-  /// A block has at most `capacity` elements. It first takes `src_run` in the order in which the
-  /// source lies, and then all that fit in the order of the destination.
+  /// A block has at most `capacity` elements. It first grows to `src_run` elements in the source's
+  /// memory order, and then as far as it can in the destination's order.
   Blocks(std::span<const Axis> axes, std::int64_t capacity, std::int64_t src_run,
          Order order) noexcept;
 
   [[nodiscard]] std::size_t count() const noexcept { return count_; }
 
-  /// Where a block starts. Its axes replace those in `block`.
+  /// Returns the offsets of block `index`, and stores its axes in `block`.
   Offsets locate(std::size_t index, Axes& block) const noexcept;
 
  private:
@@ -46,7 +46,7 @@ class Blocks {
   std::size_t count_along(std::size_t axis) const noexcept;
 
   std::span<const Axis> axes_;
-  std::array<std::int64_t, Shape::max_rank> extents_;  // Of a block that is not at an edge.
+  std::array<std::int64_t, Shape::max_rank> extents_;  // Those of a block that is not at an edge.
   std::int64_t elements_ = 1;
   std::size_t count_ = 1;
   std::size_t panel_axis_ = 0;

@@ -11,7 +11,7 @@ Footprint::Footprint(std::span<const Axis> axes, std::int64_t element_size) noex
   Axes sorted(axes);
   std::ranges::sort(sorted, {}, [](const Axis& axis) { return std::abs(axis.src_stride); });
 
-  // The axes that skip no line make up one stretch of bytes.
+  // The innermost axes, whose strides skip no cache line, make up one stretch of bytes.
   std::int64_t first = 0;
   std::int64_t last = element_size - 1;
   const Axis* axis = sorted.begin();
@@ -22,7 +22,7 @@ Footprint::Footprint(std::span<const Axis> axes, std::int64_t element_size) noex
     lines_[count_++] = at;
   lines_[count_++] = last;
 
-  // Each further axis repeats all that came before it.
+  // Each further axis repeats the lines listed so far.
   for (; axis != sorted.end(); ++axis) {
     const std::size_t period = count_;
     const std::size_t end =

@@ -16,12 +16,12 @@ inline void prefetch(const std::byte* base, std::int64_t offset) noexcept {
       reinterpret_cast<std::uintptr_t>(base) + static_cast<std::uintptr_t>(offset);
   // NOLINTNEXTLINE(performance-no-int-to-ptr): a pointer may not be moved out of its array
   __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
-  // GCC takes a function that only prefetches to have no effect, and drops the calls to it.
+  // Without this, GCC takes a function that only prefetches to have no effect, and drops its calls.
   asm volatile("");
 }
 
-/// The cache lines that a block reads, as offsets from its first element, in the order of memory.
-/// Beyond a generous number, the rest are left out.
+/// The cache lines that a block reads, as offsets from its first element, in memory order. Lines
+/// beyond a generous limit are left out.
 class Footprint {
  public:
   Footprint(std::span<const Axis> axes, std::int64_t element_size) noexcept;
@@ -35,8 +35,8 @@ class Footprint {
   std::size_t count_ = 0;
 };
 
-/// Fetches the next block a little at a time while this one is written. The processor cannot guess
-/// such scattered reads, and all of them at once would stall the writes.
+/// Prefetches the next block a little at a time while the current block is written. The processor
+/// cannot predict such scattered reads, and issuing them all at once would stall the writes.
 class ReadAhead {
  public:
   ReadAhead() noexcept = default;
@@ -45,7 +45,7 @@ class ReadAhead {
 
   [[nodiscard]] std::size_t lines_left() const noexcept { return lines_.size(); }
 
-  /// Splits off up to `count` lines, for someone else to fetch.
+  /// Removes up to `count` lines, and returns them for the caller to fetch.
   [[nodiscard]] ReadAhead take(std::size_t count) noexcept {
     const std::span taken = lines_.first(std::min(count, lines_.size()));
     lines_ = lines_.subspan(taken.size());

@@ -10,7 +10,8 @@
 namespace ferry::kernels {
 namespace {
 
-/// A kernel, and the two axes that it takes. An index past the last stands for an axis of extent 1.
+/// A kernel, and the indices of the two axes that it handles. An index past the last axis stands
+/// for an axis of extent 1.
 struct Choice {
   PlaneKernel kernel;
   std::size_t inner;
@@ -33,7 +34,7 @@ PlaneKernel choose_channels(const Shuffles& shuffles, const Plane& plane) noexce
   return nullptr;
 }
 
-/// The destination is dense along the first axis.
+/// The destination must be dense along the first axis.
 std::optional<Choice> choose_shuffle(const Shuffles& shuffles, std::span<const Axis> axes,
                                      std::int64_t width) noexcept {
   if (axes[0].src_stride == -width && shuffles.reverse) return Choice{shuffles.reverse, 0, 1};
@@ -45,8 +46,8 @@ std::optional<Choice> choose_shuffle(const Shuffles& shuffles, std::span<const A
   return std::nullopt;
 }
 
-/// Within the cache the order of access matters less than the cost of starting a loop, so a short
-/// axis gives way to a longer one.
+/// Within the cache, the order of access matters less than the cost of starting a loop. So a longer
+/// axis is preferred to a short one.
 Choice choose_loops(const KernelSet& kernels, std::span<const Axis> axes,
                     std::int64_t width) noexcept {
   constexpr std::int64_t long_enough = 8;

@@ -16,7 +16,7 @@ class CutAxis {
 
   [[nodiscard]] std::int64_t parts() const noexcept { return parts_; }
 
-  /// The parts from `first` to `last`. It adds their start to `origin`.
+  /// Returns the parts from `first` up to `last` as one axis, and adds their start to `origin`.
   Axis select(std::int64_t first, std::int64_t last, Offsets& origin) const noexcept {
     const std::int64_t begin = first * length_;
     origin.dst_offset += begin * axis_.dst_stride;
@@ -46,7 +46,8 @@ Offsets offsets_of_point(std::span<const Axis> axes, std::int64_t index) noexcep
 bool try_streamed_transpose(const KernelSet& kernels, const Effort& effort, std::byte* dst,
                             const std::byte* src, std::span<const Axis> axes,
                             std::int64_t width) noexcept {
-  // In bytes. With shorter rows, the lines at their ends would take much of the time.
+  // These are in bytes. With shorter rows, the partial lines at their ends would take much of the
+  // time.
   constexpr std::int64_t shortest_dst_row = 1024;
   constexpr std::int64_t shortest_src_row = 256;
 

@@ -9,8 +9,9 @@
 
 namespace ferry::kernels {
 
-/// Makes a copy that exceeds the cache and changes no dtype, if it is one or more transposes of
-/// large matrices, and says whether it did. Axes are in order of the destination's rising strides.
+/// Makes a copy with streaming stores if it consists of transposes of large matrices, and returns
+/// whether it did. The copy must exceed the cache and change no dtype. Axes are in order of the
+/// destination's rising strides.
 bool try_streamed_transpose(const KernelSet& kernels, const Effort& effort, std::byte* dst,
                             const std::byte* src, std::span<const Axis> axes,
                             std::int64_t width) noexcept;

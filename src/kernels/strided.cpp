@@ -20,7 +20,7 @@ using backend::Row;
 using detail::as_signed;
 using detail::as_size;
 
-/// One copy, with its method chosen.
+/// Chooses the method for one strided copy, and runs it.
 class Walk {
  public:
   Walk(const Machine& machine, std::byte* dst, const std::byte* src,
@@ -61,7 +61,7 @@ class Walk {
     return as_size(std::max(cast_.dst_size(), cast_.src_size()));
   }
 
-  /// For one row. What is broadcast is read from memory only once.
+  /// Returns the bytes that one row reads. A broadcast element is read from memory only once.
   std::size_t bytes_read() const noexcept {
     std::int64_t bytes = cast_.src_size();
     for (const Axis& axis : layout_.axes) bytes *= axis.src_stride == 0 ? 1 : axis.extent;
@@ -87,7 +87,8 @@ class Walk {
   }
 
   void copy_one_run() const noexcept {
-    constexpr std::size_t grain = cache_line;  // In elements, so whole lines of any dtype.
+    // This many elements of any dtype make whole cache lines.
+    constexpr std::size_t grain = cache_line;
     const Axis run = layout_.axes[0];
     effort_.share((elements_ + grain - 1) / grain, [&](std::size_t first, std::size_t last) {
       const std::int64_t begin = as_signed(first * grain);
@@ -98,8 +99,8 @@ class Walk {
     });
   }
 
-  /// Whether it streams runs that need no change, and are long enough for a plain copy to get up to
-  /// speed on each, but short enough to share out whole.
+  /// Whether the copy streams unchanged runs that are long enough for a plain copy to reach full
+  /// speed on each, but short enough to give to one thread whole.
   bool streams_long_runs() const noexcept {
     const Axis& run = layout_.axes[0];
     const std::size_t bytes = as_size(run.extent * cast_.dst_size());
@@ -127,8 +128,8 @@ class Walk {
     });
   }
 
-  /// Rows may lie anywhere, so the start of each is fetched well before its turn. The processor
-  /// finds the rest of a long one by itself.
+  /// Rows may lie anywhere, so the start of each row is prefetched well before its turn. The
+  /// processor prefetches the rest of a long row by itself.
   void copy_rows_reading_ahead() const noexcept {
     constexpr std::size_t most_lines = 16;
     constexpr std::size_t lines_in_flight = 48;
@@ -143,8 +144,8 @@ class Walk {
     });
   }
 
-  /// From memory, even a long row is too short for the processor to get up to speed on it. So the
-  /// whole of a later row is fetched while each is written.
+  /// When rows come from main memory, even a long row ends before the processor's prefetcher
+  /// reaches full speed. So the whole of a later row is prefetched while each row is written.
   void copy_long_rows() const noexcept {
     constexpr std::size_t lines_ahead = 128;
     const Footprint footprint(layout_.axes, cast_.src_size());
@@ -164,10 +165,10 @@ class Walk {
                                   layout_.axes, cast_.src_size());
   }
 
-  /// How many of a block's elements should lie in order in the source.
+  /// Returns how many of a block's elements should be adjacent in the source.
   std::int64_t src_run(std::int64_t capacity) const noexcept {
     if (copier_.takes_runs()) return 1;
-    // Scattered reads are dear, and scattered pairs of lines cheap to stream.
+    // Scattered reads are slow, while scattered pairs of lines are cheap to stream.
     const std::int64_t most = capacity * cast_.dst_size() / as_signed(2 * cache_line);
     const auto is_long_in_source = [&](const Axis& axis) {
       return axis.src_stride == cast_.src_size() && axis.extent >= most;
@@ -196,7 +197,7 @@ class Walk {
 
     const std::size_t count = blocks.count();
     effort_.share(rows_.size() * count, [&](std::size_t first, std::size_t last) {
-      std::array<Axes, 2> axes;  // Of this block and the next, by turns.
+      std::array<Axes, 2> axes;  // Holds this block's axes and the next block's, alternately.
       Offsets next = blocks.locate(first % count, axes[first % 2]);
       for (std::size_t i = first; i < last; ++i) {
         const Offsets block = next;

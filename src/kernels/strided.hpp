@@ -8,7 +8,7 @@
 
 namespace ferry::kernels {
 
-/// The function of kernels.hpp, on a given machine.
+/// The `copy_strided` of kernels.hpp, for a given machine.
 void copy_strided(const Machine& machine, std::byte* dst, const std::byte* src,
                   const backend::StridedCopy& copy) noexcept;
 

@@ -27,10 +27,11 @@ class AdjacentElements {
 
   [[nodiscard]] std::int64_t bytes() const noexcept { return detail::as_signed(count_) * width_; }
 
-  /// The offset of each on the other side.
+  /// Returns each element's offset on the other side.
   [[nodiscard]] std::span<const std::int64_t> rows() const noexcept { return {rows_, count_}; }
 
-  /// Takes the axis along which the elements go on out of `axes`, and says whether there was one.
+  /// Moves the axis that continues these elements from `axes` into this list. Returns false if
+  /// there is no such axis, or no room for it.
   bool extend(Axes& axes) noexcept {
     Axis* axis = std::ranges::find(axes, bytes(), here_);
     if (axis == axes.end() || !reserve(count_ * detail::as_size(axis->extent))) return false;
@@ -80,8 +81,8 @@ bool try_transpose(const Shuffles& shuffles, std::byte* dst, const std::byte* sr
   AdjacentElements read(&Axis::src_stride, &Axis::dst_stride, width);
   if (!written.extend(others) || !read.extend(others)) return false;
 
-  // Short axes would leave vectors partly empty, so each side takes on more while it can. Where
-  // both could take an axis, the shorter gets it.
+  // Short axes would leave vectors partly empty, so each side takes more axes while it can. If both
+  // could take an axis, the shorter side gets it.
   constexpr std::int64_t long_enough = 4 * cache_line;
   const auto extend = [&](AdjacentElements& side) {
     return side.bytes() < long_enough && side.extend(others);

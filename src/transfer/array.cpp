@@ -24,7 +24,9 @@ namespace {
 OpenDevice& device_of(const Stream& stream) { return Internal::timeline(stream).device(); }
 OpenDevice& device_of(const Array& array) { return Internal::node(array)->device(); }
 
-/// Where a copy of `array` to `dtype` on `device` can read instead, to save the array's own copy.
+/// If `array` is a rearrangement that has not been submitted, a copy of it to `dtype` on `device`
+/// can read its input instead, which saves one copy. Returns that input and the layout to read it
+/// with, or nothing if the result could differ or the array's device would be bypassed.
 std::optional<std::pair<Array, Layout>> shortcut(const Array& array, DType dtype,
                                                  const OpenDevice& device) {
   auto earlier = Internal::node(array)->pending_rearrangement();
@@ -35,7 +37,7 @@ std::optional<std::pair<Array, Layout>> shortcut(const Array& array, DType dtype
   return earlier;
 }
 
-/// The same elements as `dtype` on `device`.
+/// Returns a lazy array of the same elements, as `dtype` on `device`.
 Array convert(const Array& array, DType dtype, OpenDevice& device, const Stream& stream) {
   auto [base, layout] =
       shortcut(array, dtype, device).value_or(std::pair(array, row_major(array.shape())));
@@ -58,7 +60,7 @@ Array rearrange(const char* operation, const Array& array, const Stream& stream,
   return ArrayNode::lazy(layout.shape, array.dtype(), device_of(stream), {stream, {base}, layout});
 }
 
-/// The arrays that are not known to be complete and good.
+/// Returns the nodes of the arrays that are not known to have completed successfully.
 std::vector<std::shared_ptr<ArrayNode>> unfinished(List<Array> arrays) {
   std::vector<std::shared_ptr<ArrayNode>> nodes;
   for (const Array& array : arrays) {
@@ -80,7 +82,8 @@ std::vector<std::shared_ptr<Operation>> submit(
   return writers;
 }
 
-/// Making and dropping a copy also orders this thread after those that dropped theirs.
+/// `use_count` alone orders nothing. Making and dropping a copy also orders this thread after the
+/// threads that have dropped their references.
 template <class T>
 bool is_only_owner(const std::shared_ptr<T>& owner) {
   return std::shared_ptr<T>(owner).use_count() == 2;

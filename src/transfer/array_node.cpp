@@ -15,7 +15,7 @@ ArrayNode::ArrayNode(Shape shape, DType dtype, OpenDevice& device) noexcept
     : shape_(std::move(shape)), dtype_(dtype), device_(device) {}
 
 // A recipe holds arrays, which hold recipes. The outermost destructor on a thread destroys them all
-// in a loop, so that no chain is too long for the stack.
+// in a loop, so that a long chain cannot overflow the stack.
 ArrayNode::~ArrayNode() {
   static thread_local std::unique_ptr<Recipe>* backlog = nullptr;
   if (!recipe_) return;
@@ -32,7 +32,7 @@ ArrayNode::~ArrayNode() {
 }
 
 Array ArrayNode::lazy(const Shape& shape, DType dtype, OpenDevice& device, Recipe recipe) {
-  static_cast<void>(byte_size(shape, dtype));  // What cannot be sized is refused now.
+  static_cast<void>(byte_size(shape, dtype));  // Throws now if the size is invalid.
   auto node = std::make_shared<ArrayNode>(shape, dtype, device);
   node->recipe_ = std::make_unique<Recipe>(std::move(recipe));
   return Internal::make<Array>(std::move(node), shape);
@@ -61,7 +61,8 @@ void ArrayNode::submit(const std::shared_ptr<ArrayNode>& node) {
   }
 }
 
-/// Says whether the node is submitted now. If not, it has added the inputs that must go first.
+/// Submits the node and returns true, unless some inputs have not been submitted. Then it appends
+/// those to `needed` and returns false.
 bool ArrayNode::submit_or_list_inputs(std::vector<std::shared_ptr<ArrayNode>>& needed) {
   std::unique_lock lock(mutex_);
   if (!recipe_) return true;
@@ -75,7 +76,8 @@ bool ArrayNode::submit_or_list_inputs(std::vector<std::shared_ptr<ArrayNode>>& n
   Timeline& timeline = Internal::timeline(recipe_->stream);
   auto storage = Storage::allocate(device_, byte_size(shape_, dtype_));
   const std::shared_ptr<Operation> writer = make_writer(view_of(storage, dtype_, shape_));
-  // An empty input has no bytes to carry its order and its failure.
+  // The inputs' writers are awaited explicitly, because an empty input has no bytes through which
+  // the trackers could pass on its order and its failure.
   std::vector<std::shared_ptr<Operation>> awaited;
   for (const Array& input : recipe_->inputs) awaited.push_back(Internal::node(input)->writer());
   timeline.accept(writer, awaited);

@@ -13,12 +13,14 @@
 
 namespace ferry::detail {
 
-/// The value behind arrays: first a recipe, then memory and the one operation that writes it.
+/// The value behind an `Array` and its reshapes. It starts as a recipe. Submitting replaces the
+/// recipe with memory and the one operation that writes that memory.
 class ArrayNode {
  public:
-  /// A copy of the only input, seen through this layout.
+  /// A recipe that copies its only input, read through this layout.
   using Rearrangement = Layout;
-  /// Shared with the operation, so that a submission that throws does not lose it.
+  /// The recipe shares its function with the operation, so that a submission that throws does not
+  /// lose it.
   using Producer = std::shared_ptr<Array::Producer>;
   using KernelProducer = std::shared_ptr<Array::KernelProducer>;
 
@@ -29,13 +31,13 @@ class ArrayNode {
     std::unique_ptr<Recipe> next_to_destroy;
   };
 
-  /// An array that `recipe` will compute on `device`.
+  /// Returns an array that `recipe` will compute on `device`.
   static Array lazy(const Shape& shape, DType dtype, OpenDevice& device, Recipe recipe);
-  /// An array that `writer` has been submitted to write. Freezes `storage`.
+  /// Returns an array whose `writer` has already been submitted. Freezes `storage`.
   static Array submitted(const Shape& shape, DType dtype, std::shared_ptr<Storage> storage,
                          std::shared_ptr<Operation> writer);
 
-  /// For the two above.
+  /// Use `lazy` or `submitted` instead.
   ArrayNode(Shape shape, DType dtype, OpenDevice& device) noexcept;
   ArrayNode(const ArrayNode&) = delete;
   ArrayNode& operator=(const ArrayNode&) = delete;
@@ -44,16 +46,16 @@ class ArrayNode {
   [[nodiscard]] DType dtype() const noexcept { return dtype_; }
   [[nodiscard]] OpenDevice& device() const noexcept { return device_; }
 
-  /// The input and layout, if it is a rearrangement that has not been submitted.
+  /// Returns the input and layout, if the node is a rearrangement that has not been submitted.
   [[nodiscard]] std::optional<std::pair<Array, Layout>> pending_rearrangement() const;
 
-  /// Submits the work for `node` and all that it needs, unless that has been done.
+  /// Submits the work for `node` and for the nodes that it depends on, unless that has been done.
   static void submit(const std::shared_ptr<ArrayNode>& node);
 
   [[nodiscard]] bool is_submitted() const noexcept {
     return submitted_.load(std::memory_order_acquire);
   }
-  /// Only once it is submitted.
+  /// These two are valid only once the node is submitted.
   [[nodiscard]] const std::shared_ptr<Storage>& storage() const noexcept { return storage_; }
   [[nodiscard]] const std::shared_ptr<Operation>& writer() const noexcept { return writer_; }
 
@@ -66,7 +68,8 @@ class ArrayNode {
   const DType dtype_;
   OpenDevice& device_;
 
-  mutable std::mutex mutex_;  // Guards `recipe_`, and the rest until `submitted_` is set.
+  /// Guards `recipe_`, and the members after it until `submitted_` is set.
+  mutable std::mutex mutex_;
   std::unique_ptr<Recipe> recipe_;
   std::shared_ptr<Storage> storage_;
   std::shared_ptr<Operation> writer_;

@@ -48,7 +48,7 @@ void check_permitted(const char* operation, const BufferDescriptor& descriptor,
        " but the memory was made without ", BufferUsage(needed.bits() & forbidden.bits()));
 }
 
-/// Writes what the descriptor asks for, whatever usage it allows afterwards.
+/// Writes the descriptor's initial data and zeros, and only then restricts the usage.
 void initialise(const char* operation, const Buffer& buffer, const BufferDescriptor& descriptor) {
   std::size_t given = 0;
   if (const auto& data = descriptor.initial_data) {

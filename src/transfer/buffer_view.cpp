@@ -154,7 +154,7 @@ BufferView BufferView::strided(const Shape& shape, List<std::int64_t> strides) c
     fail(ErrorCode::InvalidArgument, "strided: shape ", shape, " needs ", shape.rank(),
          " strides, not ", list(strides));
   }
-  static_cast<void>(byte_size(shape, *dtype_));  // Even a broadcast must not overflow.
+  static_cast<void>(byte_size(shape, *dtype_));  // Even a broadcast's size must not overflow.
   return with_layout("strided", {shape, Strides(strides), origin});
 }
 

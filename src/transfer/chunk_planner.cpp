@@ -19,7 +19,7 @@ std::size_t chunk_size_for(const File& file) noexcept {
   return std::min(file.hints().request_size, largest_chunk);
 }
 
-/// Whether a region has gaps that are worth a request each to leave unread.
+/// Whether the gaps in a move are wide enough to justify a separate request for each run.
 bool has_wide_gaps(const File& file, const FileMove& move) {
   const std::size_t runs = move.is_plain() ? 1 : move.stored_runs();
   if (runs == 1) return false;
@@ -41,7 +41,7 @@ bool should_join(const Chunk& chunk, const Chunk& next) {
       &chunk.parts.front().move->memory().device() != &next.parts.front().move->memory().device()) {
     return false;
   }
-  // A local file answers quickly, so joining pays only where it spares reading bytes twice.
+  // A local file answers quickly, so joining pays only if it avoids reading bytes twice.
   if (next.stored.begin < chunk.stored.end) return true;
   return !chunk.file->local() &&
          next.stored.begin - chunk.stored.end <= chunk.file->hints().largest_gap;
@@ -126,8 +126,9 @@ class ChunkPlanner {
     return has_wide_gaps(file, move) ? ReadMethod::RunByRun : ReadMethod::Buffered;
   }
 
-  /// In host memory, cuts fall between huge pages, so that two threads do not both fault one in.
-  /// Mapping has a price for each chunk, and needs no slot there, so its chunks are larger.
+  /// Cuts a plain move into chunks. If the destination is host memory, cuts fall between its huge
+  /// pages, so that two threads never fault the same page in. Mapped chunks are then twice as
+  /// large, because each mapping has a fixed cost and needs no slot.
   static void cut_plain(const File& file, const FileMove& whole, ReadMethod method,
                         FunctionRef<void(FileMove)> visit) {
     std::size_t skew = 0;

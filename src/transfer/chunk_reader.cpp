@@ -12,7 +12,8 @@
 namespace ferry::detail {
 namespace {
 
-/// `buffer` has the bytes of `stored` from `offset` on.
+/// Moves the parts to their tensors from `buffer`, which holds the bytes of `stored` from `offset`
+/// on.
 void deliver(std::span<const Chunk::Part> parts, Range stored, const Storage& buffer,
              std::size_t offset) {
   for (const Chunk::Part& part : parts) {
@@ -45,7 +46,8 @@ void ChunkReader::decode(const Chunk& chunk, const DecodeMove& move, KeptTiles k
   move.run_on_host(buffer, offset, move.decodes_in_place() ? nullptr : &slot_.for_device(device));
 }
 
-/// Each part is an ordinary read, so it may be strided, in another file, or read in any way.
+/// Reads a tile's parts into `buffer`. Each part is an ordinary read, so it may be strided, lie in
+/// another file, or use any read method.
 void ChunkReader::fetch(const Chunk& chunk, const encodings::Tile& tile, const Storage& buffer,
                         std::size_t offset) {
   ReadMode codes_mode = ReadMode::Buffered;
@@ -106,7 +108,7 @@ bool ChunkReader::try_direct(const File& file, Range stored, Parts parts) {
   file.counters().direct += stored.size();
   if (const std::span in_place = parts.front().move->host_bytes();
       parts.size() == 1 && !in_place.empty()) {
-    // What is worth reading past the page cache is worth writing past the processor's.
+    // A load that bypasses the page cache is large, so its writes bypass the processor's cache.
     kernels::copy_part(in_place.data(), slot.host() + padding + *start, in_place.size(),
                        usable_memory());
   } else {
@@ -117,7 +119,7 @@ bool ChunkReader::try_direct(const File& file, Range stored, Parts parts) {
 
 bool ChunkReader::try_mapped(const File& file, Range stored, Parts parts) {
   const LocalSource& source = *file.local();
-  source.check_unchanged(stored.end);  // Touching what has been cut off would end the process.
+  source.check_unchanged(stored.end);  // Touching a truncated part would kill the process.
   const std::shared_ptr<const std::byte> bytes = source.map(stored, PROT_READ);
   if (!bytes) return false;
   deliver(parts, stored, *Internal::storage(BufferView::wrap(bytes.get(), stored.size())), 0);
@@ -126,7 +128,7 @@ bool ChunkReader::try_mapped(const File& file, Range stored, Parts parts) {
   return true;
 }
 
-/// Always a whole one, so that the pool can reuse it for a chunk of any size.
+/// The slot always has the full size, so that the pool can reuse it for a chunk of any size.
 const Storage& ChunkReader::Slot::for_device(OpenDevice& device) {
   if (device_ != &device) {
     storage_.reset();

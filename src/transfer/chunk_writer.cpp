@@ -18,7 +18,8 @@ std::vector<FileMove> ChunkWriter::plan(std::span<const FileMove> moves) {
 
 std::vector<std::span<const FileMove>> ChunkWriter::batch(std::span<const FileMove> chunks) {
   const auto is_small = [](const FileMove& chunk) {
-    constexpr std::size_t dearer_to_copy = 32 * KiB;  // Than a system call.
+    // Below this size, copying a chunk costs less than a system call.
+    constexpr std::size_t dearer_to_copy = 32 * KiB;
     return !chunk.host_bytes().empty() && chunk.stored_bytes() < dearer_to_copy;
   };
   std::vector<std::span<const FileMove>> batches;

@@ -8,7 +8,7 @@
 
 namespace ferry::detail {
 
-/// Brings chunks from their tensors to a sink, one at a time.
+/// Writes chunks of tensors to a sink, one batch at a time.
 class ChunkWriter {
  public:
   /// Cuts moves into chunks, each of which is one run of the file and fits a slot.

@@ -8,15 +8,15 @@
 
 #include "transfer/route.hpp"
 
-/// For work that a host thread drives from start to end, on one or more devices.
+/// Helpers for work that a host thread drives from start to end, on one or more devices.
 namespace ferry::detail {
 
 /// One queue for each device that the work needs.
 class Queues {
  public:
-  /// All leased, for work that runs beside its stream's own queue.
+  /// Leases every queue, for work that runs independently of its stream's queue.
   Queues() = default;
-  /// The stream's own queue for its device, and leased ones for the others.
+  /// Uses the stream's queue for the stream's device, and leases queues for other devices.
   explicit Queues(const Timeline& timeline);
 
   backend::Queue& on(OpenDevice& device);
@@ -25,8 +25,8 @@ class Queues {
   SmallVector<std::pair<OpenDevice*, std::shared_ptr<backend::Queue>>, 1> queues_;
 };
 
-/// A move that has been issued, and may still be running. The destructor waits for it, so that the
-/// memory cannot be let go too early, whatever is thrown.
+/// A move that has been issued, and may still be running. The destructor waits for the move, so
+/// that an exception cannot release its memory too early.
 class Commands {
  public:
   Commands() = default;
@@ -34,9 +34,9 @@ class Commands {
   Commands& operator=(const Commands&) = delete;
   ~Commands();
 
-  /// Waits for the last move, and issues another.
+  /// Waits for the previous move, and then issues `move`.
   void issue(const Move& move, const Route& route, Queues& queues);
-  /// The same, with further commands behind it on its queue.
+  /// Also calls `then` to add further commands to the same queue.
   void issue(const Move& move, const Route& route, Queues& queues,
              FunctionRef<void(backend::Queue&)> then);
 
@@ -44,7 +44,7 @@ class Commands {
   void wait();
 
  private:
-  Route route_{};  // It holds memory that the commands use.
+  Route route_{};  // Keeps alive the pin and the row table that the commands use.
   std::shared_ptr<backend::Marker> marker_;
 };
 

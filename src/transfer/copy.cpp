@@ -18,7 +18,8 @@ namespace ferry {
 namespace detail {
 namespace {
 
-/// Joins independent moves of equal size between the same two buffers into the rows of one.
+/// Joins plain moves of equal size between the same two buffers into one move, with a row for each.
+/// The moves must be independent.
 std::vector<Move> join_as_rows(std::vector<Move> moves) {
   std::vector<Move> joined;
   std::map<std::tuple<const Storage*, const Storage*, std::size_t>, std::size_t> groups;
@@ -65,7 +66,8 @@ std::shared_ptr<Operation> make_fill(const char* operation, const BufferView& ds
 
 void run_now(Timeline& timeline, const std::shared_ptr<Operation>& operation,
              std::span<const std::shared_ptr<Operation>> awaited) {
-  // What the calling task has declared is its own already, and ordering it again would deadlock.
+  // The calling task already has the bytes that it declared, and ordering them again would
+  // deadlock.
   operation->undeclare([](const Access& access) {
     return take_declared_access(*access.storage, access.bytes, access.writes);
   });

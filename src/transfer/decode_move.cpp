@@ -26,25 +26,27 @@ using encodings::Tile;
 
 constexpr std::int64_t weight_size = sizeof(float);
 constexpr std::size_t tile_alignment = 64;
-/// So that a decoded row of any dtype fits a slot, with the rest of its first and last blocks.
+/// This limit makes a decoded row of any dtype fit a slot, together with the rest of its first and
+/// last blocks.
 constexpr std::size_t most_tile_columns = staging_slot_size / 32;
-/// Rows with more than this between them are read one by one.
+/// Rows with more than this many unwanted bytes between them are read one by one.
 constexpr std::size_t largest_skip = 32 * KiB;
 
-/// As GPTQ and AWQ store theirs.
+/// Whether the codes are stored column by column, as GPTQ and AWQ store them.
 bool has_codes_by_column(const Encoding& encoding) noexcept {
   return encoding.codes().column_stride > encoding.codes().row_stride;
 }
 
-/// A small tile is still in the cache when it is decoded, and lets threads share a small tensor.
-/// But one that is cut by columns needs its width, and a distant source needs long requests.
+/// Returns the size that a tile should not exceed. A small tile is still in the cache when it is
+/// decoded, and lets several threads share a small tensor. But codes stored by column need wide
+/// tiles, and a remote source needs long requests.
 std::size_t tile_budget(const Encoding& encoding) noexcept {
   const File& file = *encoding.codes().file;
   if (file.local() && !has_codes_by_column(encoding)) return 1 * MiB;
   return std::clamp(file.hints().request_size, 256 * KiB, staging_slot_size);
 }
 
-/// Empty if it has more terms than a device is asked to decode.
+/// Describes a tile for a device's decoder. Empty if the encoding is beyond what devices decode.
 std::optional<QuantisedRows> describe_for_device(const Tile& tile) {
   const Encoding& encoding = tile.encoding();
   const Part& codes = encoding.codes();
@@ -85,7 +87,7 @@ std::vector<DecodeMove> DecodeMove::plan(const char* operation, const BufferView
   if (!copy_move(operation, dst, weights)) return {};
   Move whole = move_between(dst.shape() ? dst : dst.shaped(*weights.shape()), weights);
 
-  // From here on the source's side counts weights, and runs forwards.
+  // From here on, the source's offsets and strides count weights, and its strides are positive.
   std::int64_t dst_origin = as_signed(whole.dst.offset);
   std::int64_t origin = as_signed(whole.src.offset) / weight_size;
   for (backend::Axis& axis : whole.axes) {
@@ -134,8 +136,9 @@ void DecodeMove::cut_into(std::vector<DecodeMove>& moves) const {
   }
 }
 
-/// Null if its tile is small enough. Cuts keep the runs in the file long, unless every cut along
-/// the rows would read all the scales again.
+/// Returns the axis along which to halve the move, or null if its tile is small enough. The choice
+/// keeps the runs in the file long, unless every piece would then have to read all the scales
+/// again.
 DecodeMove::Positions DecodeMove::* DecodeMove::axis_to_cut() const {
   const Tile whole = tile();
   if (columns_.span().size() > most_tile_columns) return &DecodeMove::columns_;
@@ -153,7 +156,8 @@ DecodeMove::Positions DecodeMove::* DecodeMove::axis_to_cut() const {
        " bytes, above the limit of ", staging_slot_size);
 }
 
-/// Keeps the first half. The cut falls between blocks if it can, so that none is read twice.
+/// Keeps the first half along `axis`, and returns the second. The cut falls between blocks if it
+/// can, so that no block is read twice.
 DecodeMove DecodeMove::split_off(Positions DecodeMove::* axis) {
   Positions& kept = this->*axis;
   std::size_t half = kept.count / 2;
@@ -193,7 +197,8 @@ Move DecodeMove::from_rows(Place src, std::size_t pitch, std::size_t row_step) c
   return move;
 }
 
-/// As if the tile had been decoded, to f32 at offset 0.
+/// Returns the move to the destination from the whole tile, as if that were decoded to f32 at
+/// offset 0.
 Move DecodeMove::from_tile(const Tile& tile) const {
   const std::size_t first = columns_.first - tile.columns().begin;
   return from_rows({nullptr, first * weight_size, DType::F32}, tile.columns().size() * weight_size,
@@ -231,7 +236,8 @@ bool DecodeMove::decodes_in_place() const noexcept {
 
 void DecodeMove::run_on_host(const Storage& buffer, std::size_t offset, const Storage* slot) const {
   const Tile whole = tile();
-  // Rows that are written a part at a time have left the cache before their next part comes.
+  // If a tile holds only part of each row, the row leaves the cache before its next part is
+  // written, so streaming stores are better.
   const bool streams = decodes_in_place() && whole.columns().size() < encoding_->columns();
   encodings::TileDecoder decoder(whole, buffer.host() + offset, dst_.dtype,
                                  streams ? kernels::Store::Streaming : kernels::Store::Cached);

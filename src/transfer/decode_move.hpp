@@ -13,39 +13,42 @@
 
 namespace ferry::detail {
 
-/// A move of quantised weights to memory: evenly spaced rows and columns of one tile. Whoever holds
-/// it keeps the encoding and the memory alive.
+/// A move that decodes quantised weights into memory. It covers evenly spaced rows and columns of
+/// one tile. The holder must keep the encoding and the memory alive.
 class DecodeMove {
  public:
-  /// The moves that make up `copy(dst, weights)`, each with a tile that fits a slot. `weights` is
-  /// cut from a `stored_view` of f32 in the encoding's shape, and `dst` has a dtype. The tiles do
-  /// not depend on where `dst` is.
+  /// Returns the moves that make up `copy(dst, weights)`, each with a tile that fits a slot.
+  /// `weights` must be a slice of a `stored_view` of f32 in the encoding's shape, and `dst` must
+  /// have a dtype. The tiles do not depend on where `dst` is.
   static std::vector<DecodeMove> plan(const char* operation, const BufferView& dst,
                                       const BufferView& weights,
                                       const encodings::Encoding& encoding);
 
   [[nodiscard]] encodings::Tile tile() const;
-  /// Where its tile starts, if those of one plan are kept side by side.
+  /// Returns the tile's offset in a buffer that keeps all the tiles of one plan side by side.
   [[nodiscard]] std::size_t kept_offset() const noexcept { return kept_offset_; }
   [[nodiscard]] const Storage& memory() const noexcept { return *dst_.storage; }
 
-  /// The move of a part's window from its file, for a tile that starts at `offset` in `buffer`.
+  /// Returns the move that reads the tile's window of `part` from its file, for a tile that starts
+  /// at `offset` in `buffer`.
   [[nodiscard]] static FileMove fetch(const encodings::Tile& tile, const encodings::Part& part,
                                       const Storage* buffer, std::size_t offset);
 
-  // These decode the tile at `offset` in `buffer`, and block until the weights are in place.
+  // The two `run_` functions decode the tile at `offset` in `buffer`, and block until the weights
+  // are in place.
 
   /// Whether `run_on_device` can be called.
   [[nodiscard]] bool device_can_decode() const;
-  /// The tile crosses the link as it is, into `scratch` on the device.
+  /// Uploads the encoded tile into `scratch` on the device, and decodes it there.
   void run_on_device(const Storage& buffer, std::size_t offset, const Storage& scratch) const;
 
-  /// Whether its rows are runs of host memory, so that `run_on_host` needs no slot.
+  /// Whether each row of the destination is one run of host memory, so that `run_on_host` needs no
+  /// slot.
   [[nodiscard]] bool decodes_in_place() const noexcept;
   void run_on_host(const Storage& buffer, std::size_t offset, const Storage* slot) const;
 
  private:
-  /// `count` positions among the weights, and how far apart they are in the destination.
+  /// Evenly spaced rows or columns of the weights, and their stride in the destination.
   struct Positions {
     std::size_t first;
     std::size_t step;
@@ -63,7 +66,8 @@ class DecodeMove {
   [[nodiscard]] Positions DecodeMove::* axis_to_cut() const;
   DecodeMove split_off(Positions DecodeMove::* axis);
 
-  /// From dense rows of `pitch` bytes at `src`, of which it takes every `row_step`th.
+  /// Returns the move to the destination from every `row_step`th row at `src`, where each row takes
+  /// `pitch` bytes.
   [[nodiscard]] Move from_rows(Place src, std::size_t pitch, std::size_t row_step) const;
   [[nodiscard]] Move from_tile(const encodings::Tile& tile) const;
 
@@ -74,7 +78,7 @@ class DecodeMove {
   std::size_t kept_offset_ = 0;
 };
 
-/// The size of the tiles of one plan, side by side.
+/// Returns the size of a buffer that keeps all the tiles of one plan side by side.
 std::size_t kept_bytes(const std::vector<DecodeMove>& moves);
 
 }  // namespace ferry::detail

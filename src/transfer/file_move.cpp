@@ -19,7 +19,8 @@ Place& place_of(Move& move, Side side) noexcept { return side == Side::Dst ? mov
 void run_between_memories(Move move) {
   const Storage& far = move.dst.storage->host_visible() ? *move.src.storage : *move.dst.storage;
   Queues queues;
-  // One side is staging memory or as good as, so plain bytes gain nothing from being staged again.
+  // One side is staging memory or serves as such, so plain bytes gain nothing from being staged
+  // again.
   if (move.is_plain() && !far.host_visible()) {
     return run(move, route_on(far.device(), move).value(), queues);
   }

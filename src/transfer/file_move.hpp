@@ -9,51 +9,53 @@
 
 namespace ferry::detail {
 
-/// Stands for a tensor in a file, so that it can be sliced and checked as any view is. It has no
-/// memory.
+/// Returns a view with no memory that stands for a tensor in a file, so that the tensor can be
+/// sliced and checked as any view is.
 BufferView stored_view(DType dtype, const Shape& shape);
 
-/// Makes a move of which one side is staging memory, and blocks until it is done.
+/// Makes a move to or from staging memory, and blocks until it is done.
 void run_between_memories(Move move);
 
-/// A move between a file and memory. Whoever holds it keeps the memory alive.
+/// A move between a file and memory. The holder must keep the memory alive.
 class FileMove {
  public:
-  /// `copy(dst, stored)` and `copy(stored, src)`, for a tensor that starts at `offset`. Empty if
-  /// there is nothing to move.
+  /// These two return the moves for `copy(dst, stored)` and `copy(stored, src)`, where the stored
+  /// tensor starts at `offset` in its file. Empty if there is nothing to move.
   static std::optional<FileMove> from_file(const char* operation, const BufferView& dst,
                                            const BufferView& stored, std::uint64_t offset);
   static std::optional<FileMove> to_file(const char* operation, const BufferView& stored,
                                          std::uint64_t offset, const BufferView& src);
-  /// From a move whose `file_side` counts from `offset`.
+  /// Turns a move into a file move. The offsets on its `file_side` count from `offset` in the file.
   static std::optional<FileMove> make(std::optional<Move> move, Side file_side,
                                       std::uint64_t offset);
 
-  /// The file's offsets, from the lowest byte that it touches to the highest.
+  /// Returns the range of the file from the lowest byte that the move touches to the highest.
   [[nodiscard]] Range stored() const noexcept { return move_.reach(file_side_); }
-  /// How many of those bytes it moves, and in how many separate runs they lie.
+  /// How many bytes of `stored()` are moved, and in how many separate runs they lie.
   [[nodiscard]] std::size_t stored_bytes() const noexcept;
   [[nodiscard]] std::size_t stored_runs() const;
   [[nodiscard]] std::size_t widest_bytes() const noexcept { return move_.widest_bytes(); }
 
   [[nodiscard]] const Storage& memory() const noexcept { return *memory_place().storage; }
-  /// Whether it is one run of bytes that do not change.
+  /// Whether the move copies one run of bytes unchanged.
   [[nodiscard]] bool is_plain() const noexcept { return move_.is_plain(); }
-  /// Its memory, if it is plain and the host can see that. Otherwise empty.
+  /// Returns the move's memory if the move is plain and the host can see that memory. Otherwise the
+  /// result is empty.
   [[nodiscard]] std::span<std::byte> host_bytes() const noexcept;
 
-  /// Of a plain one, `size` bytes from `start` on.
+  /// Returns `size` bytes of a plain move, from `start` on.
   [[nodiscard]] FileMove part(std::size_t start, std::size_t size) const;
-  /// Visits moves that make up this one, each halved until it `fits`, with long runs in the file.
+  /// Halves the move until each piece `fits`, and visits the pieces. The cuts keep the runs in the
+  /// file long.
   void for_each_chunk(FunctionRef<bool(const FileMove&)> fits,
                       FunctionRef<void(FileMove)> visit) const;
 
-  /// Makes the move, with `buffer` standing for the file: it has the bytes of `stored()` from
-  /// `offset` on. Blocks until it is done.
+  /// Makes the move with `buffer` in place of the file, and blocks until it is done. The bytes of
+  /// `stored()` lie in `buffer` from `offset` on.
   void run_with(const Storage& buffer, std::size_t offset) const;
 
-  /// Makes a move from a file by packing its runs into `buffer`. `read` is given them all, each
-  /// with its offset in the buffer as the destination and in the file as the source.
+  /// Makes a move from a file by packing its runs into `buffer`. `read` must read the runs that it
+  /// is given. A run's source offset is in the file, and its destination offset is in the buffer.
   void run_packed(const Storage& buffer,
                   FunctionRef<void(std::span<const backend::Run>)> read) const;
 

@@ -16,7 +16,7 @@
 namespace ferry::detail {
 namespace {
 
-/// The first of the failures that any threads report.
+/// Keeps the first failure that any thread reports.
 class FirstFailure {
  public:
   void note(Failure failure) noexcept {
@@ -54,7 +54,7 @@ std::size_t progress_bytes(const Chunk& chunk, const Chunk::Part& part) {
   return part.move ? part.move->stored_bytes() : chunk.stored.size();
 }
 
-/// One call of `read_tensors`.
+/// The state of one call of `read_tensors`.
 class ReadPipeline {
  public:
   ReadPipeline(std::span<const FileRead> reads, const ReadSettings& settings, OnArrival arrived)
@@ -96,7 +96,7 @@ class ReadPipeline {
   }
 
   /// If reading several parts together fails, each is tried alone, so that a bad stretch of the
-  /// file fails only its own tensors. What is left of a tensor that has failed is not read.
+  /// file fails only its own tensors. The rest of a failed tensor is not read.
   void read(ChunkReader& reader, const Chunk& chunk) noexcept {
     const auto read_parts = [&](std::span<const Chunk::Part> parts) {
       progress_.check();
@@ -135,7 +135,8 @@ class ReadPipeline {
   const std::vector<Chunk> chunks_;
   std::vector<TensorProgress> tensors_;
   ProgressTracker progress_;
-  FirstFailure timed_out_;  // A source has given up, and would take as long again for each chunk.
+  // Once a request has timed out, later remote chunks fail at once instead of each waiting as long.
+  FirstFailure timed_out_;
 };
 
 }  // namespace

@@ -16,26 +16,27 @@
 #include "transfer/file_move.hpp"
 #include "transfer/progress_tracker.hpp"
 
-/// The one way between files and memory, for loads, saves and the pager. Tensors are cut into
-/// chunks, and each of several threads takes one at a time from start to end. So reading, casting
-/// and copying overlap, in bounded memory.
+/// The only path between files and memory, for loads, saves and the pager. Tensors are cut into
+/// chunks, and several threads each take one chunk at a time through all its steps. So reading,
+/// casting and copying overlap, in bounded memory.
 namespace ferry::detail {
 
-/// Host memory of `kept_bytes`, in which a quantised tensor's tiles stay once they have been read.
+/// Host memory of size `kept_bytes`, which keeps a quantised tensor's tiles after they are read.
 struct KeptTiles {
   const Storage* storage = nullptr;
-  bool is_filled = false;  ///< By an earlier read of the same tiles, so no file is read.
+  bool is_filled = false;  ///< If set, an earlier read has filled it, and no file is read.
 };
 
-/// One tensor's way from a file into memory. Whoever holds it keeps both alive.
+/// The read of one tensor from a file into memory. The holder must keep both alive.
 struct FileRead {
   const File* file;
   std::string_view name;         ///< For messages.
   std::optional<FileMove> move;  ///< Empty if the tensor is empty, `mapped` or decoded.
-  Range mapped = {};             ///< The bytes that it uses in place. They are only checked.
-  /// It starts once the reads of all earlier rounds have ended, which may write the same bytes.
+  Range mapped = {};             ///< The bytes of a zero-copy tensor, which are only checked.
+  /// A read starts only after the reads of all earlier rounds have ended, because those may write
+  /// the same bytes.
   std::size_t round = 0;
-  std::vector<DecodeMove> decodes = {};  ///< Of a quantised tensor, whose codes are in `file`.
+  std::vector<DecodeMove> decodes = {};  ///< For a quantised tensor with its codes in `file`.
   KeptTiles kept = {};
 };
 
@@ -43,18 +44,19 @@ struct ReadSettings {
   ReadMode mode = ReadMode::Buffered;
   ProgressCallback progress = nullptr;
   StopToken stop = {};
-  bool into_new_memory = false;  ///< Whose pages are better faulted in together.
+  bool into_new_memory = false;  ///< If set, each chunk's pages are faulted in with one call.
 };
 
-/// Told once of each read, on any thread, as soon as nothing more touches its memory.
+/// Called once for each read, on any thread, as soon as nothing more touches that read's memory.
 using OnArrival = FunctionRef<void(std::size_t index, const Failure&)>;
 
-/// Blocks until all the reads have ended. One that fails does not stop the others, and the first
-/// error is thrown at the end. If there is no memory to start with, `arrived` is never called.
+/// Blocks until all the reads have ended. A failed read does not stop the others, and the first
+/// error is thrown at the end. If planning runs out of memory, this throws and never calls
+/// `arrived`.
 void read_tensors(std::span<const FileRead> reads, const ReadSettings& settings, OnArrival arrived);
 void read_tensors(std::span<const FileRead> reads, const ReadSettings& settings);
 
-/// Blocks until all are written, or throws the first error.
+/// Blocks until all the moves have been written, or throws the first error.
 void write_tensors(const Sink& sink, std::span<const FileMove> moves, ProgressTracker& progress);
 void write_tensors(const Sink& sink, std::span<const FileMove> moves);
 

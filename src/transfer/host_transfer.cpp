@@ -16,7 +16,7 @@ using namespace detail;
 
 namespace {
 
-/// The device that provides a policy's memory, and what that memory is.
+/// Returns the device that provides a policy's memory, and the description of that memory.
 std::pair<OpenDevice&, backend::TransferMemory> resolve(HostTransferPolicy policy,
                                                         const Device& device) {
   OpenDevice& open = open_device(device);
@@ -47,7 +47,7 @@ std::pair<Array, Event> upload(const HostTensor& source, const Stream& stream) {
           std::move(event)};
 }
 
-/// A copy of `event`. Throws `InvalidState` if the transfer that held it was moved from.
+/// Returns a copy of `event`. Throws `InvalidState` if the transfer that held it was moved from.
 Event held(const Event& event) { return Internal::make<Event>(Internal::operation(event)); }
 
 std::string describe_tensor(const char* type, const HostTensor& tensor) {

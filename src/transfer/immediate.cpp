@@ -28,7 +28,8 @@ bool are_alike(const BufferView& a, const BufferView& b) {
          a.is_contiguous() && b.is_contiguous();
 }
 
-/// One side of the copy. It has no tracker unless it is the host's and just one covers it.
+/// One side of the copy. `tracker` is null unless the memory qualifies for an immediate copy and a
+/// single tracker covers it.
 struct HostBytes {
   HostBytes(const BufferView& view, const OpenDevice& host, BufferUsage accepted) {
     const Storage& storage = *Internal::storage(view);
@@ -50,7 +51,7 @@ struct HostBytes {
   Tracker* tracker = nullptr;
 };
 
-/// Does the work, unless the stream or the bytes have any that is pending or has failed.
+/// Calls `work`, unless the stream or the bytes have pending or failed work.
 template <class Work>
 std::optional<Event> when_clear(Timeline& timeline, const HostBytes& to, const HostBytes& from,
                                 Work work) {
@@ -90,7 +91,8 @@ std::optional<Event> copy_immediately(const char* operation, const BufferView& d
     return std::nullopt;
   }
   const Move move = copy_move(operation, dst, src).value();
-  if (move.widest_bytes() > largest_other_copy) return std::nullopt;  // A source may repeat itself.
+  // A broadcast source can make the move larger than either view.
+  if (move.widest_bytes() > largest_other_copy) return std::nullopt;
   return when_clear(timeline, to, from, [&] {
     kernels::copy_strided(move.dst.storage->host() + move.dst.offset,
                           move.src.storage->host() + move.src.offset, move.geometry());

@@ -7,9 +7,10 @@
 
 namespace ferry::detail {
 
-/// Makes a small copy in host memory on the spot, if nothing is in its way. An operation would cost
-/// as much as the copy, or several times that. Otherwise it does nothing at all, though it may
-/// throw what the operation would.
+/// Makes a small copy in host memory inside this call, if it has nothing to wait for, and returns
+/// its event. An operation would cost as much as the copy, or several times that. Any other copy is
+/// left to the caller: the result is empty and nothing has changed. May throw what `make_copy`
+/// would.
 std::optional<Event> copy_immediately(const char* operation, const BufferView& dst,
                                       const BufferView& src, Timeline& timeline);
 

@@ -22,7 +22,7 @@ using namespace detail;
 
 namespace {
 
-/// Whether two shapes have one rank, and differ along no other axis than this.
+/// Whether two shapes have the same rank, and the same extents apart from `axis`.
 bool differ_only_along(const Shape& a, const Shape& b, std::size_t axis) {
   if (a.rank() != b.rank()) return false;
   for (std::size_t other = 0; other < a.rank(); ++other) {
@@ -31,7 +31,7 @@ bool differ_only_along(const Shape& a, const Shape& b, std::size_t axis) {
   return true;
 }
 
-/// A gather or scatter, checked apart from the values of its indices.
+/// A gather or scatter. The constructor checks everything but the values of the indices.
 class IndexedCopy {
  public:
   IndexedCopy(Side indexed, const BufferView& dst, const BufferView& src, std::size_t count,
@@ -63,7 +63,7 @@ class IndexedCopy {
     table_ = std::move(indexed == Side::Src ? src_rows : dst_rows);
   }
 
-  /// With no `indices`, they may turn out to be any.
+  /// Declares the copy's accesses. Without `indices`, any row of the table may be touched.
   void declare_on(Operation& operation, std::optional<Indices> indices) const {
     if (!table_) return;
     Access table = indexed_ == Side::Src ? read_ : write_;
@@ -96,7 +96,7 @@ class IndexedCopy {
     return rows;
   }
 
-  /// Only the last of duplicates is kept, so that the rows can be copied in any order.
+  /// Of duplicate indices only the last is kept, so that the rows can be copied in any order.
   [[nodiscard]] std::vector<backend::Row> scattered_rows(Indices indices) const {
     const std::vector<bool> is_last = last_occurrences(indices, available_);
     std::vector<backend::Row> rows;
@@ -111,15 +111,15 @@ class IndexedCopy {
   const char* name_;
   Access read_;
   Access write_;
-  std::int64_t available_;  // The rows that an index can name.
+  std::int64_t available_;  // How many rows the indices can refer to.
 
-  // Empty if there is nothing to move.
+  // The next two members are empty if there is nothing to move.
   std::optional<BufferView> table_;  // The side that the indices refer to, as rows.
-  std::optional<Move> row_;          // Of the first row of each side.
+  std::optional<Move> row_;          // The move between the first rows of the two sides.
   backend::Row pitch_{};
 };
 
-/// Indices as 64-bit integers in host memory.
+/// A copy of the indices as 64-bit integers in host memory.
 class HostIndices {
  public:
   explicit HostIndices(const BufferView& indices, std::size_t count)
@@ -129,7 +129,7 @@ class HostIndices {
     if (auto move = copy_move("indices", here, indices)) plan_.add(std::move(*move));
   }
 
-  /// The caller has seen to it that nothing is writing the indices.
+  /// Copies the indices and returns them. The caller ensures that nothing is writing them.
   Indices read(Queues& queues) const {
     plan_.run(queues);
     return {reinterpret_cast<const std::int64_t*>(storage_->host()),
@@ -141,7 +141,7 @@ class HostIndices {
   Plan plan_;
 };
 
-/// A gather or scatter whose indices can be read only when its turn comes.
+/// A gather or scatter whose indices are read only when the operation runs.
 class LateIndexedCopy final : public Operation {
  public:
   LateIndexedCopy(const Timeline& timeline, IndexedCopy copy, HostIndices indices)
@@ -199,7 +199,7 @@ Event submit(Side indexed, const BufferView& dst, const BufferView& src, const B
     Queues queues;
     const Indices values = on_host.read(queues);
     if (settled) return submit(copy, values, timeline);
-    // A kernel of the user's may have yet to write them.
+    // On a shared stream, a user's kernel may not have written the indices yet.
     if (!timeline.is_shared()) copy.check(values);
   }
   auto late = std::make_shared<LateIndexedCopy>(timeline, std::move(copy), std::move(on_host));

@@ -16,7 +16,7 @@ using backend::Row;
 using backend::Run;
 
 void advance(Move& move, Row by) noexcept {
-  // A step back wraps around, and lands where it should.
+  // A negative offset wraps around as an unsigned number, so the sum is still right.
   move.dst.offset += as_size(by.dst_offset);
   move.src.offset += as_size(by.src_offset);
 }
@@ -58,7 +58,7 @@ Move halve(Move& move, bool keep_dst, bool keep_src) {
     return axis.extent > 1 ? axis.extent * stride : 0;
   };
   Axis& widest = *std::ranges::max_element(move.axes, {}, reach);
-  // Some devices copy only whole words of four bytes, so no cut falls inside one.
+  // Some devices copy only whole words of four bytes, so a long axis is cut at a multiple of four.
   constexpr std::int64_t word = 4;
   widest.extent =
       widest.extent > 2 * word ? (widest.extent / 2 + word - 1) / word * word : widest.extent / 2;
@@ -160,7 +160,8 @@ void Move::for_each_chunk(FunctionRef<bool(const Move&)> fits, bool keep_dst, bo
 }
 
 SplitMove split_move(const Move& move, Side side, const Storage& buffer, DType dtype) {
-  // Written for the source. For the destination, the two sides are swapped before and after.
+  // The code below treats `side` as the source. For the destination, the sides are swapped before
+  // and after.
   const auto orient = [side](Move& turned) {
     if (side == Side::Dst) turned.swap_sides();
   };
@@ -171,7 +172,7 @@ SplitMove split_move(const Move& move, Side side, const Storage& buffer, DType d
   std::ranges::sort(far.axes, {}, [](const Axis& axis) { return std::abs(axis.src_stride); });
   std::int64_t packed = as_signed(element_size(dtype));
   for (Axis& axis : far.axes) {
-    if (axis.src_stride == 0) continue;  // A broadcast stays one.
+    if (axis.src_stride == 0) continue;  // A broadcast axis takes no room in the buffer.
     const std::int64_t stride = axis.src_stride > 0 ? packed : -packed;
     if (stride < 0) near.dst.offset += as_size(packed * (axis.extent - 1));
     near.axes.push_back({axis.extent, stride, std::exchange(axis.src_stride, stride)});

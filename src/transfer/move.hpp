@@ -15,7 +15,7 @@
 
 namespace ferry::detail {
 
-/// The first element of one side of a move. Whoever holds the move keeps the storage alive.
+/// The first element of one side of a move. The holder of the move must keep the storage alive.
 struct Place {
   const Storage* storage;
   std::size_t offset;
@@ -24,14 +24,14 @@ struct Place {
 
 enum class Side : std::uint8_t { Dst, Src };
 
-/// What every copy, fill, gather and scatter comes down to: elements from one strided place to
-/// another. It is checked, and not empty.
+/// A transfer of elements from one strided place to another. Every copy, fill, gather and scatter
+/// is a list of moves. A move has been checked, and is never empty.
 struct Move {
   Place dst;
   Place src;  ///< A fill has no source storage, and its source strides are zero.
   SmallVector<backend::Axis, 4> axes;
-  std::vector<backend::Row> rows;
-  std::optional<Scalar> value;  ///< Of a fill, in the destination's dtype.
+  std::vector<backend::Row> rows;  ///< If there are any, the axes are repeated at each offset.
+  std::optional<Scalar> value;     ///< Set for a fill, in the destination's dtype.
 
   static Move bytes(const Storage& dst, std::size_t dst_offset, const Storage& src,
                     std::size_t src_offset, std::size_t size);
@@ -43,36 +43,37 @@ struct Move {
     return {dst.dtype, src.dtype, axes, rows};
   }
   [[nodiscard]] std::size_t elements() const noexcept;
-  /// The size of the elements on the wider side.
+  /// Returns the size of all the elements in the wider of the two dtypes.
   [[nodiscard]] std::size_t widest_bytes() const noexcept;
 
-  /// Makes it go the other way. It is no fill.
+  /// Reverses the direction. The move must not be a fill.
   void swap_sides() noexcept;
 
   /// Drops axes of one element, turns evenly spaced rows into an axis, orders the axes as the
-  /// destination lies in memory, and merges neighbours. What follows needs this done.
+  /// destination lies in memory, and merges neighbours. The functions below expect a simplified
+  /// move.
   void simplify();
 
-  /// How many elements at a time lie side by side on both sides.
+  /// Returns the number of elements in a run, which is a stretch that is contiguous on both sides.
   [[nodiscard]] std::size_t run_length() const noexcept;
-  /// Whether it is one run of bytes that do not change.
+  /// Whether the move copies one run of bytes unchanged.
   [[nodiscard]] bool is_plain() const noexcept {
     return !value && dst.dtype == src.dtype && run_length() == elements();
   }
-  /// Visits the runs of a move that changes no dtype, relative to the two first elements.
+  /// Visits the runs, with offsets from each side's first element. The move must not change dtype.
   void for_each_run(FunctionRef<void(const backend::Run&)> visit) const;
 
-  /// A move of one side onto itself: its runs are the bytes that this one touches there.
+  /// Returns a move of one side onto itself, whose runs are the bytes that this move touches there.
   [[nodiscard]] Move footprint(Side side) const;
 
-  /// The offsets from the lowest byte that it touches on one side to the highest.
+  /// Returns the range from the lowest byte that the move touches on one side to the highest.
   [[nodiscard]] Range reach(Side side) const noexcept;
 
-  /// Visits moves that make up this one, each halved until it `fits`, and cut so that they keep
-  /// long runs on the sides that are asked for. One element always fits.
+  /// Halves the move until each piece `fits`, and visits the pieces. The cuts keep the runs long on
+  /// the sides that `keep_dst` and `keep_src` choose. `fits` must accept a single element.
   void for_each_chunk(FunctionRef<bool(const Move&)> fits, bool keep_dst, bool keep_src,
                       FunctionRef<void(Move)> visit) const;
-  /// The same, into moves of at most `limit` widest bytes.
+  /// Cuts the move into pieces whose `widest_bytes` is at most `limit`.
   void for_each_chunk(std::size_t limit, bool keep_dst, bool keep_src,
                       FunctionRef<void(Move)> visit) const {
     const auto fits = [limit](const Move& chunk) { return chunk.widest_bytes() <= limit; };
@@ -80,14 +81,15 @@ struct Move {
   }
 };
 
-/// A move made in two, by way of a buffer.
+/// A move that is made in two legs, through a buffer.
 struct SplitMove {
-  Move near;  ///< Between the buffer and one side.
-  Move far;   ///< Between the buffer and the other.
+  Move near;  ///< Between the buffer and the side that was given to `split_move`.
+  Move far;   ///< Between the buffer and the other side.
 };
 
-/// Sends `move` through `buffer`, packed as `dtype` in the order in which `side` lies in memory. So
-/// the near move has the longest runs that it can, and the far one changes the layout.
+/// Splits `move` so that it passes through `buffer`. The buffer is packed as `dtype`, in the order
+/// in which `side` lies in memory. So the near leg has the longest possible runs, and the far leg
+/// changes the layout.
 SplitMove split_move(const Move& move, Side side, const Storage& buffer, DType dtype);
 
 }  // namespace ferry::detail

@@ -7,7 +7,8 @@ namespace ferry {
 namespace detail {
 namespace {
 
-/// It is on no device, so that it also runs when the event's device has been lost.
+/// Runs an event's callback. The operation has no device, so that it runs even if the event's
+/// device has been lost.
 class CompletionCall final : public Operation {
  public:
   CompletionCall(Event event, Event::Callback callback) noexcept

@@ -17,12 +17,12 @@
 namespace ferry::detail {
 namespace {
 
-/// The layout of a view that has both a dtype and a shape.
+/// Returns null unless the view has both a dtype and a shape.
 const Layout* tensor_layout(const BufferView& view) {
   return view.dtype() ? Internal::layout(view) : nullptr;
 }
 
-/// The elements that fit exactly in a view with no shape, if they do.
+/// Returns how many elements fill a view that has no shape, or nothing if they do not fit exactly.
 std::optional<std::size_t> count_elements(const BufferView& view, DType dtype) {
   if (!holds_whole_elements(view.size(), dtype)) return std::nullopt;
   return checked_mul("the size in bits", view.size(), 8) / dtype_bits(dtype);
@@ -118,7 +118,8 @@ bool are_independent(const std::vector<Access>& accesses) {
 
 std::vector<Access> without_reads_of_own_writes(const std::vector<Access>& accesses) {
   using Address = std::pair<AddressSpace, std::uint64_t>;
-  std::map<Address, std::uint64_t> written;  // The start of each range, by its end. No two touch.
+  // Maps the end of each written range to its start. Ranges that touch are merged.
+  std::map<Address, std::uint64_t> written;
   std::vector<Access> kept;
   for (const Access& access : accesses) {
     const AddressSpace space = access.storage->space();
@@ -159,7 +160,7 @@ std::vector<std::size_t> rounds_for(const std::vector<Access>& writes) {
   std::iota(by_address.begin(), by_address.end(), 0);
   std::ranges::sort(by_address, {}, start_of);
 
-  // Within each cluster of writes that overlap, they go one by one in the order given.
+  // Within each cluster of overlapping writes, every write gets its own round, in the order given.
   std::vector<std::size_t> rounds(writes.size());
   for (auto first = by_address.begin(); first != by_address.end();) {
     auto end = start_of(*first);
@@ -209,7 +210,7 @@ Move move_between(const BufferView& dst, const BufferView& src, std::size_t skip
   const Layout& to = *Internal::layout(dst);
   const Layout& from = *Internal::layout(src);
   for (std::size_t axis = skipped_axes; axis < to.shape.rank(); ++axis) {
-    if (to.shape[axis] == 1) continue;  // Its strides can be anything.
+    if (to.shape[axis] == 1) continue;  // The strides of such an axis are arbitrary.
     move.axes.push_back({to.shape[axis], to.strides[axis] * as_signed(element_size(move.dst.dtype)),
                          from.strides[axis] * as_signed(element_size(move.src.dtype))});
   }

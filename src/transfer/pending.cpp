@@ -40,7 +40,8 @@ bool are_settled(Range addresses) {
 
 using backend::Axis;
 
-/// From the lowest byte of one side of a copy to the highest. Empty if no memory has such a range.
+/// Returns the addresses from the lowest byte of one side of a copy to the highest. Empty if the
+/// pointer is null, an axis is empty, or the range overflows.
 Range addresses_of(const std::byte* first, DType dtype, std::span<const Axis> axes,
                    std::int64_t Axis::* stride) noexcept {
   const auto origin = reinterpret_cast<std::uintptr_t>(first);
@@ -56,7 +57,8 @@ Range addresses_of(const std::byte* first, DType dtype, std::span<const Axis> ax
   return first != nullptr && std::in_range<std::int64_t>(range.size()) ? range : Range{};
 }
 
-/// Whether each stride of the destination steps over all the axes whose strides are no longer.
+/// Whether each stride of the destination steps over all the other axes whose strides are no
+/// longer. If so, the destination cannot overlap itself.
 bool has_nested_destination(const backend::StridedCopy& copy) noexcept {
   return std::ranges::all_of(copy.axes, [&](const Axis& axis) {
     if (axis.extent == 1) return true;

@@ -17,9 +17,9 @@ namespace {
 using backend::Execution;
 
 constexpr std::size_t largest_tiny_plan = 64 * KiB;
-constexpr std::size_t plain_speedup = 4;  // Of a plain copy over other moves.
+constexpr std::size_t plain_speedup = 4;  // How many times faster a plain copy is than other moves.
 
-/// Whether the host's own kernels copy it, and it is long enough to write past the cache.
+/// Whether the host's strided kernels make the move, and it is long enough for streaming stores.
 bool is_large_on_host(const Move& move, const Route& route) {
   return route.device == &host_device() && route.method == Route::Method::Strided &&
          move.widest_bytes() >= 256 * KiB;
@@ -94,8 +94,9 @@ void Plan::enqueue(backend::Queue& queue) const {
 }
 
 void Plan::run(Queues& queues) const {
-  // Steps that would each fit the processor's cache may overflow it together. What is copied aside
-  // is read again at once, though, and is better left there.
+  // Steps that would each fit the processor's cache may overflow it together, so the total decides
+  // whether stores bypass the cache. A plan with a temporary is excepted, because the temporary is
+  // read again at once.
   const bool is_batch = steps_.size() > 1 && scratch_.empty();
   std::size_t batch_bytes = 0;
   if (is_batch) {

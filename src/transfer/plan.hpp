@@ -12,29 +12,30 @@ namespace ferry::detail {
 /// Moves to be made in order, each with its route.
 class Plan {
  public:
-  /// `stream_device` makes the moves that several devices could.
+  /// If several devices could make a move, `stream_device` is preferred.
   explicit Plan(const OpenDevice& stream_device) noexcept : stream_device_(&stream_device) {}
 
-  /// If the two sides may overlap, the source is first copied aside, into memory allocated now.
+  /// Appends a move. If its sides may overlap, the source goes through a temporary, which is
+  /// allocated now.
   void add(Move move, bool may_overlap = false);
 
-  /// Where an operation with this plan belongs.
+  /// Returns the lane in which an operation with this plan must run.
   [[nodiscard]] Lane lane() const noexcept;
-  /// Whether handing it to another thread would cost more than doing it.
+  /// Whether handing the plan to another thread would cost more than running it.
   [[nodiscard]] bool is_tiny() const noexcept;
 
-  /// As `Operation::describe`.
+  /// Implements `Operation::describe`.
   const char* describe(trace::Arguments& details) const;
 
-  /// In the `Queue` lane: adds the commands to the stream's queue.
+  /// Adds the commands to the stream's queue. Only for the `Queue` lane.
   void enqueue(backend::Queue& queue) const;
-  /// In the others: blocks until the moves have been made.
+  /// Blocks until the moves have been made. Only for the other lanes.
   void run(Queues& queues) const;
 
  private:
   struct Step {
     Move move;
-    std::optional<Route> route;  // Empty if it is staged.
+    std::optional<Route> route;  // Empty if the move is staged.
   };
 
   void add_step(Move move);
@@ -44,7 +45,7 @@ class Plan {
   std::vector<std::shared_ptr<Storage>> scratch_;
 };
 
-/// An operation that carries out a plan. Whoever makes one declares its accesses.
+/// An operation that carries out a plan. The caller declares its accesses.
 class Transfer : public Operation {
  public:
   Transfer(const Timeline& timeline, Plan&& plan);

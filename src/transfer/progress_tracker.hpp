@@ -9,16 +9,17 @@
 
 namespace ferry::detail {
 
-/// Reports progress and heeds a stop token, for work that several threads do in chunks.
+/// Reports progress and checks a stop token, for work that several threads do in chunks.
 class ProgressTracker {
  public:
   ProgressTracker(const ProgressCallback& progress, const StopToken& stop,
                   std::size_t total) noexcept
       : progress_(progress), stop_(stop), total_(total) {}
 
-  /// Before each chunk. Throws `Cancelled`, or what the callback threw earlier.
+  /// Call before each chunk. Throws `Cancelled` after a stop request, or the error of an earlier
+  /// `advance`.
   void check();
-  /// After each chunk. Throws `TaskFailed` if the callback throws.
+  /// Call after each chunk. Throws `TaskFailed` if the callback throws, or has thrown before.
   void advance(std::size_t bytes);
 
  private:
@@ -26,7 +27,7 @@ class ProgressTracker {
   const StopToken& stop_;
   const std::size_t total_;
 
-  std::mutex mutex_;  // Guards the two below, and calls of the callback.
+  std::mutex mutex_;  // Guards `done_`, `failure_` and calls of the callback.
   std::size_t done_ = 0;
   Failure failure_;
 };

@@ -24,13 +24,15 @@ constexpr std::size_t runs_per_command = 4096;
 
 bool is_host(const OpenDevice& device) { return device.execution() == backend::Execution::Host; }
 
-/// The bytes of host-visible storage that one side of a move touches.
+/// Returns the bytes from the first to the last that one side of a move touches. That side must be
+/// host-visible.
 std::span<std::byte> touched(const Move& move, Side side) {
   const Range reach = move.reach(side);
   return {move.place(side).storage->host() + reach.begin, reach.size()};
 }
 
-/// Fills in how the route's device names one side, and says whether it can.
+/// Sets the route's region for one side of the move. Returns false if the route's device cannot
+/// address that side.
 bool locate(Route& route, const Move& move, Side side) {
   const Place& place = move.place(side);
   const Storage& storage = *place.storage;
@@ -40,7 +42,7 @@ bool locate(Route& route, const Move& move, Side side) {
   if (is_host(device)
           ? storage.host_visible()
           : &storage.device() == &device || device.backend().reaches(storage.device().backend())) {
-    // Pageable memory is no better to the device for having come from its own pool.
+    // A device cannot address pageable memory, even if that came from the device's own pool.
     if (is_host(device) || storage.location() != MemoryLocation::Host) {
       region = storage.region(place.offset);
       return true;
@@ -52,7 +54,7 @@ bool locate(Route& route, const Move& move, Side side) {
   return route.pin != nullptr;
 }
 
-/// Whether a pass through the host's cores makes for less on the link, or for longer runs.
+/// Whether a pass through the host's cores would put fewer bytes, or longer runs, on the link.
 bool gains_from_staging(const Move& move) {
   if (move.value || move.dst.storage->host_resident() == move.src.storage->host_resident()) {
     return false;
@@ -65,14 +67,15 @@ bool gains_from_staging(const Move& move) {
          (run < move.elements() && run * host_size < shortest_direct_run);
 }
 
-/// Whether it takes so many tiny copies that a trip through the host is far quicker.
+/// Whether the route needs so many tiny copies that staging through the host is far quicker.
 bool has_many_tiny_runs(const Move& move, const Route& route) {
   const std::size_t run = move.run_length();
   return route.method == Copy && move.elements() / run > runs_per_command &&
          run * element_size(move.dst.dtype) <= longest_tiny_run;
 }
 
-/// Null if the device needs none or has no memory for one, and so takes the rows a few at a time.
+/// Copies the move's rows to memory that the device's kernels can read. Returns null if the device
+/// needs no table or has no memory for one. The device then takes the rows a few at a time.
 std::shared_ptr<const Storage> make_row_table(OpenDevice& device, const Move& move) {
   if (move.rows.size() <= device.description().most_rows_without_table) return nullptr;
   const std::span bytes = std::as_bytes(std::span(move.rows));
@@ -141,7 +144,8 @@ std::optional<Route> best_route(const Move& move, const OpenDevice& preferred) {
     if (device == nullptr || gains_from_staging(move)) continue;
     std::optional<Route> route = route_on(*device, move);
     if (!route || has_many_tiny_runs(move, *route)) continue;
-    // Pageable memory goes straight to a device only if there is no better way for it.
+    // A direct upload or download of pageable memory is used only if the host cannot make the move
+    // itself, and the device has no transfer memory to stage it through.
     if (!(route->touches_host() && (on_host || device->description().transfer))) return route;
   }
   return on_host ? route_on(host_device(), move) : std::nullopt;

@@ -20,19 +20,20 @@ struct Route {
   Method method;
   backend::Region dst;  ///< The host's side of an upload or download has no region.
   backend::Region src;
-  std::shared_ptr<const Pin> pin;            ///< Of the user's memory, if one side is that.
+  std::shared_ptr<const Pin> pin;            ///< Set if one side is the user's pinned memory.
   std::shared_ptr<const Storage> row_table;  ///< The move's rows, where a kernel can read them.
 
-  /// Whether issuing it touches host memory at once, and so must wait for earlier work to complete.
+  /// Whether issuing the move touches host memory at once, and so must wait for earlier work to
+  /// complete.
   [[nodiscard]] bool touches_host() const noexcept {
     return method == Method::Upload || method == Method::Download;
   }
 };
 
-/// The route by which `device` can make `move`, however slowly.
+/// Returns a route by which `device` can make `move`, however slowly, or nothing if it cannot.
 std::optional<Route> route_on(OpenDevice& device, const Move& move);
 
-/// The best route, with `preferred` chosen among equals. Empty if the move should be staged.
+/// Returns the best route, choosing `preferred` among equals. Empty if the move should be staged.
 std::optional<Route> best_route(const Move& move, const OpenDevice& preferred);
 
 /// Puts the commands for `move` on a queue of the route's device.

@@ -22,12 +22,12 @@ namespace {
 /// A smaller chunk would cross a fast link in less time than its driver calls take.
 constexpr std::size_t smallest_slot = 1 * MiB;
 
-/// The device whose link one side has to cross. Null if the host can see that side.
+/// Returns the device whose link one side has to cross, or null if the host can see that side.
 OpenDevice* link_of(const Place& place) {
   return place.storage && !place.storage->host_visible() ? &place.storage->device() : nullptr;
 }
 
-/// The size of chunk that gives every thread's slots some work, if the move is long enough.
+/// Returns a chunk size that gives every thread's slots some work, if the move is long enough.
 std::size_t slot_size_for(const Move& move) {
   const std::size_t bytes = move.widest_bytes();
   const std::size_t share = std::bit_ceil(bytes / (staging_thread_count() * slots_per_thread));
@@ -48,13 +48,14 @@ class StagedMove {
 
   [[nodiscard]] std::size_t chunk_count() const noexcept { return chunks_.size(); }
 
-  /// Null once every chunk has been taken, or one has failed.
+  /// Returns null once every chunk has been taken, or one has failed.
   Move* take_chunk() noexcept {
     const std::size_t index = next_++;
     return index < chunks_.size() ? &chunks_[index] : nullptr;
   }
 
-  /// `commands` has been waited for. A queue takes one thread at a time.
+  /// The lock is needed because a queue takes one thread at a time. The caller must have waited for
+  /// `commands` already, so that nothing waits under the lock.
   void issue(Commands& commands, const Move& move, const Route& route) {
     const std::lock_guard lock(queues_mutex_);
     commands.issue(move, route, queues_);
@@ -84,7 +85,7 @@ class StagedMove {
 /// see needs no slot.
 class SlotRing {
  public:
-  /// It takes its slots now, so that the memory that a move needs does not depend on timing.
+  /// The slots are allocated now, so that the memory that a move needs does not depend on timing.
   explicit SlotRing(StagedMove& move) : move_(move) {
     for (Stage& stage : std::span(ring_).first(std::min(ring_.size(), move.chunk_count()))) {
       if (move.from) stage.incoming.memory = Storage::allocate_staging(*move.from, move.slot_size);
@@ -105,7 +106,7 @@ class SlotRing {
  private:
   struct Slot {
     std::shared_ptr<Storage> memory;
-    Commands commands;  // Destroyed first.
+    Commands commands;  // Destroyed first, so it waits before `memory` is released.
   };
 
   struct Stage {
@@ -116,11 +117,11 @@ class SlotRing {
 
   struct Crossing {
     SplitMove legs;
-    Route route;  // Of the near leg.
+    Route route;  // The route of the near leg.
   };
 
-  /// Plans one side's way through a slot. The narrower dtype crosses the link if the device can
-  /// cast it on its side.
+  /// Plans how one side of a chunk crosses its link through a slot. The narrower dtype crosses if
+  /// the device can do the cast.
   static Crossing cross(const Move& chunk, Side side, OpenDevice& device, const Slot& slot) {
     const DType own = chunk.place(side).dtype;
     const DType other = chunk.place(side == Side::Src ? Side::Dst : Side::Src).dtype;

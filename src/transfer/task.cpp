@@ -42,7 +42,8 @@ class HostTask final : public Blocking {
   }
 };
 
-/// The function, with all that it captures, is kept until the work that it launched has run.
+/// Runs a user's function that launches device work. The function, with all that it captures, is
+/// kept until that work has run.
 class Launch final : public Operation {
  public:
   Launch(const Timeline& timeline, Stream::Kernel&& kernel)

@@ -45,8 +45,8 @@ T opaque(T value) noexcept {
   return stored;
 }
 
-/// As `saturate`, in a form that compilers turn into vector code. GCC would turn it back into
-/// branches if it knew the bounds.
+/// Applies `saturate` to a run, in a form that compilers turn into vector code. The bounds are
+/// `opaque` because GCC would otherwise bring the branches back.
 template <std::integral To, std::floating_point From>
 void saturate_run(std::byte* __restrict dst, const std::byte* __restrict src, std::size_t count,
                   Store /*store*/) noexcept {

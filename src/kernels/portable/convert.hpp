@@ -5,11 +5,11 @@
 #include <cstdint>
 #include <limits>
 
-/// One value from one of C++'s types to another. All is `constexpr`, which lets a device's compiler
-/// use it too.
+/// Converts one value between C++'s own types. Everything is `constexpr`, so that a device's
+/// compiler can use it too.
 namespace ferry::kernels::portable {
 
-/// Unlike `bool`, it may hold any byte.
+/// Unlike `bool`, this type may hold any byte.
 enum class Boolean : std::uint8_t {};
 
 template <class Part>
@@ -44,7 +44,7 @@ constexpr auto imaginary_part([[maybe_unused]] T value) noexcept {
 template <std::integral Integer, std::floating_point Float>
 constexpr Integer saturate(Float value) noexcept {
   using Limits = std::numeric_limits<Integer>;
-  // Unlike the largest integer, the one after it is always exact as a float.
+  // Unlike the largest integer, the next number is a power of two, and so is exact as a float.
   constexpr Float too_large = Float{2} * static_cast<Float>(Integer{1} << (Limits::digits - 1));
   constexpr auto least = static_cast<Float>(Limits::min());
   if (value > least && value < too_large) return static_cast<Integer>(value);

@@ -13,7 +13,8 @@ void copy(std::byte* dst, const std::byte* src, std::size_t size, Store /*store*
 }
 
 void fill(std::byte* dst, std::size_t size, const Pattern& pattern, Store /*store*/) noexcept {
-  const Pattern local = pattern;  // Cannot alias the destination, so it stays in registers.
+  // A local copy cannot alias the destination, so it stays in registers.
+  const Pattern local = pattern;
   for (; size >= local.size(); size -= local.size(), dst += local.size()) {
     std::memcpy(dst, local.data(), local.size());
   }
@@ -35,7 +36,8 @@ void for_each_element(std::byte* dst, const std::byte* src, const Plane& plane,
   }
 }
 
-/// For widths from `Size` to just under twice that: one move, or two that overlap.
+/// Copies elements of from `Size` to just under twice `Size` bytes, each with one fixed-size move
+/// or two that overlap.
 template <std::size_t Size>
 void copy_narrow(std::byte* dst, const std::byte* src, const Plane& plane) noexcept {
   const std::size_t rest = detail::as_size(plane.width) - Size;

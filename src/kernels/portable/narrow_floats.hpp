@@ -9,8 +9,8 @@
 
 #include "kernels/float_format.hpp"
 
-/// One value to and from the floating types that C++ lacks. All is `constexpr`, which lets a
-/// device's compiler use it too.
+/// Converts one value to and from the floating types that C++ lacks. Everything is `constexpr`, so
+/// that a device's compiler can use it too.
 namespace ferry::kernels::portable {
 
 template <DType Type>
@@ -78,7 +78,7 @@ constexpr float decode<DType::F8E8M0>(std::uint8_t code) noexcept {
   return float_of(code == e8m0::nan ? f32::quiet_nan : bits);
 }
 
-/// With no mantissa to make even, ties go up.
+/// e8m0 has no mantissa to make even, so ties round up.
 template <>
 constexpr std::uint8_t encode<DType::F8E8M0>(float value) noexcept {
   const std::uint32_t magnitude = bits_of(value) & ~f32::sign;
@@ -101,7 +101,8 @@ constexpr float round_to_odd(Integer value) noexcept {
   if (std::cmp_less(value, 1 << 24) && std::cmp_greater(value, -(1 << 24)))
     return static_cast<float>(value);
   if constexpr (sizeof(Integer) == 8) {
-    // Where f64 could not hold it, the low bits lie far below f32's last place. One stands for all.
+    // If f64 cannot hold the value, its low bits lie far below f32's last place, so they can be
+    // folded into one sticky bit.
     constexpr Integer low_bits = 0x7FF;
     constexpr Integer exact = Integer{1} << 53U;
     const bool fits = value < exact && (std::is_unsigned_v<Integer> || value > -exact);

@@ -4,7 +4,8 @@
 
 #include "kernels/kernel_set.hpp"
 
-/// Kernels in plain C++. They run anywhere, and fill the gaps in the other sets.
+/// Kernels in plain C++. They run anywhere, and the other sets use them where they have no kernel
+/// of their own.
 namespace ferry::kernels::portable {
 
 KernelSet kernel_set() noexcept;

@@ -14,12 +14,13 @@ namespace {
 template <class Codec>
 concept IsInteger = requires { &Codec::words; };
 
-/// The elements that one step of a cast takes: enough to fill the lanes and a vector of output.
+/// Returns how many elements one step of a cast takes: enough to fill the lanes and a vector of
+/// output.
 constexpr std::size_t step_for(std::size_t dst_size) noexcept {
   return std::max(lanes, vector_bytes / dst_size);
 }
 
-/// `From`'s elements as `To`'s codes.
+/// Reads elements with the codec `From`, and gives their codes in the codec `To`.
 template <class To, class From>
 struct Recoded {
   static constexpr std::size_t size = From::size;
@@ -28,7 +29,8 @@ struct Recoded {
     if constexpr (IsInteger<To> && IsInteger<From>) {
       return From::words(src);
     } else if constexpr (To::dtype == DType::BF16 && From::size == 1) {
-      return hn::ShiftRight<16>(bits_of(From::decode(src)));  // Exact, so it needs no rounding.
+      // bf16 holds every 8-bit value exactly, so no rounding is needed.
+      return hn::ShiftRight<16>(bits_of(From::decode(src)));
     } else if constexpr (IsInteger<To> && From::dtype == DType::F64) {
       return To::encode(load_doubles(src));
     } else {
@@ -54,7 +56,8 @@ HWY_INLINE Doubles decode_doubles(const std::byte* src) noexcept {
 
 template <class From>
 HWY_INLINE Wide<std::int64_t> truncate_to_i64(const std::byte* src) noexcept {
-  // Values that all fit in i32 need no saturation, nor the instruction that AVX2 lacks.
+  // Values that all fit in i32 need no saturation, and no conversion to i64, for which AVX2 has no
+  // instruction.
   if (hn::AllTrue(Tag<float>(), hn::Lt(hn::Abs(From::decode(src)), splat(0x1p31F)))) {
     return promote<std::int64_t>(
         as<std::int32_t>(Recoded<IntegerCodec<std::int32_t>, From>::words(src)));
@@ -64,7 +67,7 @@ HWY_INLINE Wide<std::int64_t> truncate_to_i64(const std::byte* src) noexcept {
           hn::ConvertTo(Tag<std::int64_t>(), clamp_for<std::int64_t>(high))};
 }
 
-/// For a `To` of 8 bytes.
+/// Converts to a `To` of 8 bytes.
 template <class To, class From>
 HWY_INLINE auto widen(const std::byte* src) noexcept {
   if constexpr (To::dtype == DType::F64) {
@@ -110,8 +113,8 @@ void cast_steps(std::byte* dst, const std::byte* src, std::size_t count) noexcep
   }
 }
 
-/// From the last cache, Intel's processors by themselves fetch too late to keep two streams going.
-/// AMD's keep up, and take half as long again if they are given prefetches too.
+/// Intel's processors fetch from the last-level cache too late to keep two streams going, unless
+/// the code prefetches. AMD's keep up, and take half as long again if the code prefetches too.
 bool prefetching_pays([[maybe_unused]] std::size_t bytes) noexcept {
 #if HWY_ARCH_X86
   constexpr std::size_t least = std::size_t{256} << 10U;
@@ -121,7 +124,7 @@ bool prefetching_pays([[maybe_unused]] std::size_t bytes) noexcept {
 #endif
 }
 
-/// Loops over whole steps, and the handling of edges that all casts share.
+/// One cast's loops over whole steps, with the handling of edges that all casts share.
 struct Loops {
   using Loop = void (*)(std::byte* dst, const std::byte* src, std::size_t count) noexcept;
 
@@ -133,7 +136,7 @@ struct Loops {
 
   void run_cached(std::byte* dst, const std::byte* src, std::size_t count) const noexcept {
     if (count >= step) {
-      // The last step goes over some elements a second time.
+      // The last step is moved back to end at the edge, so it casts some elements twice.
       cached(dst, src, count & -step);
       const std::size_t last = count - step;
       if ((count & (step - 1)) != 0) cached(dst + last * dst_size, src + last * src_size, step);
@@ -170,7 +173,8 @@ struct Loops {
     const bool is_short = count < (kind == Store::Cached ? 4 * step : 2 * cache_line);
     if (is_short || (to_boundary & (dst_size - 1)) != 0) return run_cached(dst, src, count);
 
-    // Streaming needs whole cache lines, and a store that straddles two costs as much as two.
+    // The bulk starts on a cache line. Streaming needs whole lines, and an ordinary store that
+    // straddles two lines costs as much as two stores.
     const std::size_t begin = to_boundary >> std::countr_zero(dst_size);
     const std::size_t per_line = cache_line >> std::countr_zero(dst_size);
     const std::size_t end = begin + ((count - begin) & -std::max(step, per_line));
@@ -220,7 +224,7 @@ using I32 = IntegerCodec<std::int32_t>;
 using U64 = IntegerCodec<std::uint64_t>;
 using I64 = IntegerCodec<std::int64_t>;
 
-/// Both ways between each of these, which f32 holds exactly, and the floats that models compute in.
+/// Adds casts both ways between each `Narrow` type, which f32 holds exactly, and f32, f16 and bf16.
 template <class... Narrow>
 void add_narrow_types(KernelSet& kernels) noexcept {
   add_casts_to<F32Codec, Narrow...>(kernels);
@@ -229,14 +233,14 @@ void add_narrow_types(KernelSet& kernels) noexcept {
   (add_casts_to<Narrow, F32Codec, F16Codec, Bf16Codec>(kernels), ...);
 }
 
-/// From each of these, which f32 does not hold, to the narrower floats.
+/// Adds casts to the narrower floats from each `Odd` type, which f32 does not hold exactly.
 template <class... Odd>
 void add_wide_types(KernelSet& kernels) noexcept {
   ((kernels.to_odd[index_of(Odd::dtype)] = cast_run<F32Codec, Odd>), ...);
   (add_casts_from<Odd, F16Codec, Bf16Codec>(kernels), ...);
 }
 
-/// Wrapping gives the same bits with or without a sign, so the two share their kernels.
+/// Wrapping gives the same bits with or without a sign, so both types share their kernels.
 template <class Unsigned, class Signed>
 void add_integers_of_one_size(KernelSet& kernels) noexcept {
   add_casts_to<Unsigned, BoolCodec, U8, I8, U16, I16, U32, I32>(kernels);

@@ -17,8 +17,8 @@ namespace ferry::kernels::simd::inline HWY_NAMESPACE {
 HWY_INLINE Words bits_of(Floats value) noexcept { return as<std::uint32_t>(value); }
 HWY_INLINE Floats float_of(Words bits) noexcept { return as<float>(bits); }
 
-/// For lanes whose top bit is clear. x86 compares signed lanes in one instruction and unsigned ones
-/// in three.
+/// Returns `a < b` for lanes whose top bit is clear. x86 compares signed lanes in one instruction,
+/// and unsigned lanes in three.
 template <class V>
 HWY_INLINE auto below(V a, V b) noexcept {
   using Signed = hwy::MakeSigned<hn::TFromV<V>>;
@@ -46,8 +46,8 @@ struct BoolCodec {
   }
 };
 
-/// Brings floats into the range of `Integer`, and NaN to zero. Highway's conversions themselves
-/// saturate for integers as wide as their floats.
+/// Clamps floats to the range of `Integer`, and turns NaN into zero. Highway's conversions already
+/// saturate for integers as wide as their floats, so those are not clamped.
 template <class Integer, class V>
 HWY_INLINE V clamp_for(V value) noexcept {
   using Float = hn::TFromV<V>;
@@ -60,7 +60,8 @@ HWY_INLINE V clamp_for(V value) noexcept {
 }
 
 #if HWY_ARCH_X86
-// Highway's own versions of these add work to give other results for NaN and what does not fit.
+// Highway's versions of these functions do extra work to give other results for NaN and for values
+// that do not fit.
 // NOLINTBEGIN(portability-simd-intrinsics)
 namespace x86 {
 #if HWY_TARGET <= HWY_AVX3
@@ -69,7 +70,7 @@ namespace x86 {
 #define FERRY_INTRINSIC(name) _mm256_##name
 #endif
 
-/// Towards zero. NaN, and what does not fit, become 0x80000000.
+/// Rounds towards zero. NaN and values that do not fit become 0x80000000.
 HWY_INLINE Words truncate(Floats value) noexcept {
   return {FERRY_INTRINSIC(cvttps_epi32)(value.raw)};
 }
@@ -79,7 +80,7 @@ HWY_INLINE Words truncate(const Doubles& values) noexcept {
                      Half{FERRY_INTRINSIC(cvttpd_epi32)(values.low.raw)});
 }
 
-/// In this order, the operands let NaN through.
+/// The order of the operands lets NaN through.
 HWY_INLINE Floats clamp(Floats value, float least, float most) noexcept {
   return {FERRY_INTRINSIC(min_ps)(splat(most).raw,
                                   FERRY_INTRINSIC(max_ps)(splat(least).raw, value.raw))};
@@ -94,11 +95,12 @@ HWY_INLINE Vector<double> clamp(Vector<double> value, double least, double most)
 // NOLINTEND(portability-simd-intrinsics)
 #endif
 
-/// Towards zero and saturating, with NaN as zero. Only as many low bits as `Integer` has count.
+/// Rounds towards zero and saturates, with NaN as zero. Only the low bits that `Integer` has are
+/// meaningful.
 template <class Integer>
 HWY_INLINE Words truncate(Floats value) noexcept {
 #if HWY_ARCH_X86
-  // Mending what x86 makes of NaN and of overflow takes half as long as avoiding them.
+  // Fixing x86's results for NaN and overflow afterwards takes half as long as avoiding them.
   if constexpr (sizeof(Integer) < sizeof(float)) {
     using Limits = std::numeric_limits<Integer>;
     return x86::truncate(x86::clamp(value, Limits::min(), Limits::max()));
@@ -118,7 +120,7 @@ HWY_INLINE Words truncate(const Doubles& values) noexcept {
 #if HWY_ARCH_X86
   using Limits = std::numeric_limits<Integer>;
   const auto clamp = [](Vector<double> value) HWY_ATTR {
-    // The low bits of what NaN becomes are zero already.
+    // NaN becomes 0x80000000, whose low bits are already right for a narrower integer.
     if constexpr (sizeof(Integer) == 4) value = hn::IfThenElseZero(hn::Eq(value, value), value);
     return x86::clamp(value, Limits::min(), Limits::max());
   };
@@ -131,14 +133,14 @@ HWY_INLINE Words truncate(const Doubles& values) noexcept {
 #endif
 }
 
-/// Only `words` is for those that do not fit in i32.
+/// For an integer type that does not fit in i32, only `words` may be used.
 template <class Integer>
 struct IntegerCodec {
   static constexpr DType dtype = dtype_of<Integer>;
   static constexpr std::size_t size = sizeof(Integer);
 
   static HWY_INLINE Words words(const std::byte* src) noexcept { return load_words<Integer>(src); }
-  /// A whole vector of 16-bit integers, in one step where `words` would take three.
+  /// Loads a whole vector of 16-bit integers in one step, where `words` would take three.
   static HWY_INLINE auto shorts(const std::byte* src) noexcept
     requires(size == 1)
   {
@@ -162,8 +164,9 @@ struct F32Codec {
   static HWY_INLINE Words encode(Floats value) noexcept { return bits_of(value); }
 };
 
-/// Rounds to odd: clears the `Count` low bits, and sets the next if any of them was set. Rounding
-/// that to nearest, two or more bits further up, gives what rounding the original would have.
+/// Rounds to odd: clears the `Count` low bits, and sets the next bit if any of them was set.
+/// Rounding the result to nearest, two or more bits further up, gives what rounding the original
+/// would have.
 template <int Count, class V>
 HWY_INLINE V round_to_odd(V bits) noexcept {
   using Lane = hn::TFromV<V>;
@@ -171,7 +174,8 @@ HWY_INLINE V round_to_odd(V bits) noexcept {
   return hn::AndNot(low, hn::Or(bits, hn::Add(hn::And(bits, low), low)));
 }
 
-/// The same for integers that a float with `Digits` digits could not hold. Others stay as they are.
+/// Applies `round_to_odd` to integers that a float with `Digits` digits could not hold, and leaves
+/// the others as they are.
 template <int Count, int Digits, class V>
 HWY_INLINE V round_large_to_odd(V value) noexcept {
   using Lane = hn::TFromV<V>;
@@ -184,8 +188,9 @@ HWY_INLINE Floats demote(const Doubles& values) noexcept {
   return hn::Combine(Tag<float>(), hn::DemoteTo(half, values.high), hn::DemoteTo(half, values.low));
 }
 
-/// To f32 as `KernelSet::to_odd` asks. The 13 bits of mantissa that stay are three more than f16
-/// has, and few enough for f32's subnormals to hold whatever bf16 would not round to zero.
+/// Converts to f32 as `KernelSet::to_odd` requires. It keeps 13 bits of mantissa. That is three
+/// more than f16 has, and few enough for f32's subnormals to hold whatever bf16 would not round to
+/// zero.
 HWY_INLINE Floats demote_to_odd(const Doubles& values) noexcept {
   constexpr int dropped = 52 - 13;
   return demote({as<double>(round_to_odd<dropped>(as<std::uint64_t>(values.low))),
@@ -202,7 +207,7 @@ struct F64Codec {
   }
 };
 
-/// As a source of floats. `decode` rounds, so it serves only a cast to f32.
+/// Reads i64 as floats. `decode` rounds, so it serves only a cast to f32.
 struct I64Codec {
   static constexpr DType dtype = DType::I64;
   static constexpr std::size_t size = 8;
@@ -220,7 +225,8 @@ struct I64Codec {
   }
 };
 
-/// These three are sources for the floats that are narrower than f32: see `KernelSet::to_odd`.
+/// The three `Odd` codecs are sources for floats that are narrower than f32: see
+/// `KernelSet::to_odd`.
 struct OddF64Codec : F64Codec {
   static HWY_INLINE Floats decode(const std::byte* src) noexcept {
     return demote_to_odd(load_doubles(src));
@@ -239,7 +245,7 @@ struct OddI32Codec : IntegerCodec<std::int32_t> {
   }
 };
 
-/// The processor converts these, a half vector at a time.
+/// The processor converts f16 itself, half a vector at a time.
 struct F16Codec {
   static constexpr DType dtype = DType::F16;
   static constexpr std::size_t size = 2;
@@ -267,7 +273,7 @@ struct Bf16Codec {
   }
 };
 
-/// The first multiples of a format's least value, as bf16.
+/// Returns the first eight multiples of a format's least value, as bf16.
 consteval std::array<std::uint16_t, 8> list_subnormals(FloatFormat format) {
   std::array<std::uint16_t, 8> codes{};
   for (std::size_t i = 0; i < codes.size(); ++i) {
@@ -291,7 +297,8 @@ struct Float8Codec {
     return float_of(widen(code, bits_of(hn::Mul(hn::ConvertTo(Tag<float>(), magnitude), unit))));
   }
 
-  /// A whole vector of bf16, which holds every value exactly, in half the steps of `decode`.
+  /// Decodes a whole vector of bf16, which holds every value exactly, in half the steps of
+  /// `decode`.
   static HWY_INLINE Vector<std::uint16_t> decode_to_bf16(const std::byte* src) noexcept {
     constexpr Tag<std::int16_t> shorts;
     alignas(16) static constexpr std::array<std::uint16_t, 8> subnormals = list_subnormals(format);
@@ -320,14 +327,15 @@ struct Float8Codec {
   }
 
  private:
-  /// As many of f32's top bits as a lane holds, from codes whose signs have been extended and from
-  /// what their magnitudes would be if they were subnormal.
+  /// Returns as many of f32's top bits as a lane holds. `code` has the sign-extended codes, and
+  /// `subnormal` has the bits that each magnitude would get if it were subnormal.
   template <class V>
   static HWY_INLINE V widen(V code, V subnormal) noexcept {
     using Lane = hn::TFromV<V>;
     constexpr int absent = 32 - 8 * sizeof(Lane);
     constexpr auto top = [](std::uint32_t bits) { return static_cast<Lane>(bits >> absent); };
-    // A full exponent makes NaN of any mantissa but zero, which only infinity and -0 have.
+    // An exponent of all ones gives NaN unless the mantissa is zero. Among the special codes, only
+    // infinity and the NaN that replaces -0 have a zero mantissa.
     constexpr Lane special = top(format.has_infinity() ? f32::infinity : f32::quiet_nan);
 
     const V magnitude = hn::And(code, splat(Lane{format.sign() - 1}));

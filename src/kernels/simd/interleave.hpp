@@ -8,7 +8,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace ferry::kernels::simd::inline HWY_NAMESPACE {
 
-/// The elements in a block, and so the side of the square that interleaving can transpose.
+/// The number of elements in a block, which is the side of the square that interleaving can
+/// transpose.
 template <class T>
 constexpr std::size_t side_of = block_bytes / sizeof(T);
 

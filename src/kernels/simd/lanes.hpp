@@ -6,7 +6,7 @@
 #include "kernels/simd/vector.hpp"
 
 HWY_BEFORE_NAMESPACE();
-/// Elements of any width, to and from the 32-bit lanes in which every cast is done.
+/// Moves elements of any width to and from the 32-bit lanes in which every cast is done.
 namespace ferry::kernels::simd::inline HWY_NAMESPACE {
 
 using Words = Vector<std::uint32_t>;
@@ -14,7 +14,8 @@ using Floats = Vector<float>;
 
 inline constexpr std::size_t lanes = vector_bytes / sizeof(std::uint32_t);
 
-/// One integer for each lane: extended according to its sign, or cut to its low half.
+/// Loads one integer for each lane. A narrow integer is extended according to its sign, and a
+/// 64-bit integer is cut to its low half.
 template <class Integer>
 HWY_INLINE Words load_words(const std::byte* src) noexcept {
   constexpr Tag<std::uint32_t> words;
@@ -36,7 +37,7 @@ HWY_INLINE Bytes pack_words(const std::byte* src) noexcept {
     return as<std::uint8_t>(Source::words(src));
 #if HWY_TARGET == HWY_AVX2
   } else if constexpr (Size == 1) {
-    // Packing works within blocks, and one shuffle across them at the end is enough.
+    // Packing works within blocks, so one shuffle across the blocks at the end is enough.
     // NOLINTBEGIN(portability-simd-intrinsics)
     const auto part = [src](std::size_t index) HWY_ATTR {
       return hn::And(Source::words(src + index * lanes * Source::size), splat(0xFFU)).raw;
@@ -55,7 +56,7 @@ HWY_INLINE Bytes pack_words(const std::byte* src) noexcept {
   }
 }
 
-/// As many 64-bit values as there are lanes.
+/// Holds as many 64-bit values as there are lanes.
 template <class T>
 struct Wide {
   Vector<T> low;

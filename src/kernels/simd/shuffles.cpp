@@ -78,7 +78,7 @@ void reverse(std::byte* dst, const std::byte* src, const Plane& plane) noexcept 
     portable::copy_elements(dst, src, plane);
     return;
   }
-  // Flipping the bits of a byte's index that number its element reverses a block.
+  // A block is reversed by flipping, in each byte's index, the bits that number its element.
   const Bytes order = hn::Xor(hn::And(hn::Iota(bytes, 0), splat<std::uint8_t>(block_bytes - 1)),
                               splat<std::uint8_t>(block_bytes - width_of<T>));
   for (std::int64_t row = 0; row < outer.extent; ++row) {

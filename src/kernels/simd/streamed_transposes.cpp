@@ -22,7 +22,7 @@ HWY_INLINE void store_blocks(std::byte* dst, std::int64_t pitch, V vector) noexc
   }
 }
 
-/// Fetches a rectangle of the source line by line, in the order of memory.
+/// Prefetches a rectangle of the source line by line, in memory order.
 class RowsAhead {
  public:
   RowsAhead(const std::byte* src, std::int64_t pitch, std::int64_t row_bytes) noexcept
@@ -37,7 +37,8 @@ class RowsAhead {
     prefetch(src_, row_ + at_);
     at_ += line;
     if (at_ < row_bytes_) return;
-    prefetch(src_, row_ + row_bytes_ - 1);  // A row that starts within a line has one more.
+    // A row that starts inside a cache line reaches into one more line.
+    prefetch(src_, row_ + row_bytes_ - 1);
     row_ += pitch_;
     at_ = 0;
   }
@@ -52,17 +53,18 @@ class RowsAhead {
   std::int64_t at_ = 0;
 };
 
-/// Transposes a matrix from memory to memory. Each step reads one cache line from each of some
-/// rows of the source, and makes a pair of lines for each of some rows of the destination: memory
-/// takes scattered writes at full speed only in pairs. A step's shuffles alternate with the stores
-/// of the step before and with prefetches, so that neither the processor nor the memory is idle.
+/// Transposes a matrix that does not fit the cache. Each step reads one cache line from each of
+/// some rows of the source, and makes a pair of lines for each of some rows of the destination,
+/// because memory takes scattered writes at full speed only in pairs. A step's shuffles alternate
+/// with the previous step's stores and with prefetches, so that neither the processor nor the
+/// memory is idle.
 template <class T>
 class StreamedTranspose {
  public:
   static void run(std::byte* dst, const std::byte* src, const Plane& plane) noexcept {
     const Axis outer = plane.outer;
     const Axis inner = plane.inner;
-    // Where a row's lines begin at other elements than a step does, steps overlap by a line.
+    // If the destination's cache lines do not begin where the steps do, steps overlap by a line.
     const bool is_skewed = skew_of(dst) != 0 || outer.dst_stride % line != 0;
     const std::int64_t window = rows + (is_skewed ? columns : 0);
     RowsAhead ahead(src, inner.src_stride, outer.extent * width);
@@ -130,12 +132,13 @@ class StreamedTranspose {
     std::int64_t pitch;
     std::byte* dst = nullptr;
     const std::byte* src = nullptr;
-    bool is_first = false;        // Then it has the bytes before each row's first whole line too.
+    // The first step also writes the bytes before each row's first whole line.
+    bool is_first = false;
     std::int64_t last_bytes = 0;  // In the last step, the bytes from `dst` to the row's end.
   };
 
-  /// Reads a whole line of each row at once, because rows that lie a power of two apart evict each
-  /// other from the cache.
+  /// Reads a whole cache line of each row at once, because rows that lie a power of two apart evict
+  /// each other from the cache.
   static HWY_INLINE void transpose_group(std::byte* buffer, const std::byte* src,
                                          std::int64_t pitch) noexcept {
 #pragma GCC unroll 2

@@ -12,7 +12,7 @@ namespace {
 constexpr Tag<std::uint8_t> bytes;
 
 void copy_cached(std::byte* dst, const std::byte* src, std::size_t size) noexcept {
-  // Given more at once, the C library may decide for itself to stream.
+  // For a longer call, the C library may choose streaming stores by itself.
   constexpr std::size_t most = std::size_t{512} << 10U;
   for (; size > most; dst += most, src += most, size -= most) std::memcpy(dst, src, most);
   std::memcpy(dst, src, size);
@@ -39,13 +39,13 @@ void stream_runs(std::byte* dst, const std::byte* src, std::size_t size, const A
   next.fetch(next.lines_left());
 }
 
-/// The vector that belongs `offset` bytes into a fill.
+/// Returns the vector that belongs at `offset` bytes into a fill.
 HWY_INLINE Bytes pattern_at(const Pattern& pattern, std::size_t offset) noexcept {
   const auto* first = reinterpret_cast<const std::uint8_t*>(pattern.data());
   return hn::LoadDup128(bytes, first + offset % widest_element);
 }
 
-/// Fills from `begin` to `end`: less than a line, for which alignment does not matter.
+/// Fills from `begin` to `end`. That is less than a cache line, so alignment does not matter.
 void fill_edge(std::byte* dst, std::size_t begin, std::size_t end,
                const Pattern& pattern) noexcept {
   for (; end - begin >= vector_bytes; begin += vector_bytes) {

@@ -10,8 +10,9 @@ HWY_BEFORE_NAMESPACE();
 namespace ferry::kernels::simd {
 namespace {
 
-/// A vector whose blocks start with `Columns` elements each, from rows that lie a side apart.
-/// Loading them there costs less than moving them between blocks afterwards.
+/// Loads a vector in which each block starts with `Columns` elements of one row. The rows lie
+/// `side_of<T>` apart. Loading the elements there costs less than moving them between blocks
+/// afterwards.
 template <std::size_t Columns, class D, class Rows>
 HWY_INLINE hn::Vec<D> load_blocks(D tag, const std::byte* src, Rows rows,
                                   std::size_t row) noexcept {
@@ -44,8 +45,8 @@ HWY_INLINE auto load_transposed(const std::byte* src, Rows rows) noexcept {
 }
 
 /// Transposes a matrix in tiles that have `SrcRows` rows of the source and `DstRows` of the
-/// destination. It goes along a few rows of the source at a time, which the processor fetches
-/// ahead.
+/// destination. The loop goes along a few rows of the source at a time, which the processor can
+/// prefetch.
 template <class T, std::size_t DstRows, std::size_t SrcRows>
 void transpose(std::byte* dst, const std::byte* src, const Transposition& matrix) noexcept {
   const auto [dst_rows, src_rows] = matrix;
@@ -66,7 +67,7 @@ void transpose(std::byte* dst, const std::byte* src, const Transposition& matrix
   }
 }
 
-/// The kernel with the largest tiles that fit.
+/// Returns the kernel with the largest tiles that fit.
 template <class T, std::size_t DstRows = side_of<T>, std::size_t SrcRows = vector_bytes / sizeof(T)>
 TransposeKernel choose_transpose(std::size_t dst_rows, std::size_t src_rows) noexcept {
   if constexpr (DstRows > 2) {

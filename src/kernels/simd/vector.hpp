@@ -45,14 +45,15 @@ inline constexpr std::int64_t width_of = sizeof(T);
 template <class D>
 inline constexpr auto lanes_of = static_cast<std::int64_t>(hn::MaxLanes(D()));
 
-/// Where the step after the one at `start` starts, or `extent` after the last. The last is moved
-/// back to end at the edge, so there is no remainder: some elements are just written twice.
+/// Returns the start of the step after the one at `start`, or `extent` after the last step. The
+/// last step is moved back to end at the edge, so there is no remainder, and some elements are
+/// written twice.
 template <class Index>
 HWY_INLINE Index next_step(Index start, Index step, Index extent) noexcept {
   return start + step == extent ? extent : std::min(start + step, extent - step);
 }
 
-/// The same bits as lanes of `T`.
+/// Reinterprets the bits of a vector as lanes of `T`.
 template <class T, class V>
 HWY_INLINE auto as(V vector) noexcept {
   return hn::BitCast(hn::Repartition<T, hn::DFromV<V>>(), vector);
@@ -80,8 +81,8 @@ HWY_INLINE void store(std::byte* dst, V vector) noexcept {
   }
 }
 
-/// Fetches what a loop will read a page after the `Size` bytes at `src`, if that is before `end`.
-/// The processor's own prefetcher stops at the end of each page.
+/// Prefetches the `Size` bytes that lie a page after `src`, if that is before `end`. The
+/// processor's own prefetcher stops at the end of each page.
 template <std::size_t Size>
 HWY_INLINE void prefetch_next_page(const std::byte* src, const std::byte* end) noexcept {
   constexpr std::int64_t page = 4096;
@@ -92,8 +93,8 @@ HWY_INLINE void prefetch_next_page(const std::byte* src, const std::byte* end) n
   }
 }
 
-/// A destination, cut where its whole cache lines begin and end. Only those are streamed, because a
-/// line that is streamed in part costs more than one that is not streamed at all.
+/// The offsets at which a destination's whole cache lines begin and end. Only whole lines are
+/// streamed, because a partly streamed line costs more than a line that is not streamed at all.
 struct Lines {
   Lines(const std::byte* dst, std::size_t size) noexcept {
     const std::size_t to_boundary = -reinterpret_cast<std::uintptr_t>(dst) % cache_line;
