@@ -47,25 +47,19 @@ bool declared_by_current_task(const Storage& storage, const ByteSet& bytes, bool
   return declared;
 }
 
-bool take_declared_access(const Storage& storage, const ByteSet& bytes, bool writes) {
-  if (!declared_by_current_task(storage, bytes, writes)) return false;
-  Operation::current()->await_queue();
-  return true;
-}
-
-void await_host_access(const Storage& storage, const ByteSet& bytes, bool writes) {
-  if (take_declared_access(storage, bytes, writes)) return;
-  // A task may take all the bytes that a strided view of its own spans. It then waits for the work
-  // in the gaps, but not for itself or for what is ordered after it: those waits throw.
+void await_host_access(const Storage& storage, Range range, bool writes) {
+  // A task may ask for all the bytes that one of its declared strided views spans. It then waits
+  // for the work in the gaps. Waits for the task itself, or for work ordered after it, are refused,
+  // and those refusals are ignored.
   const Operation* task = Operation::current();
   const bool spans_own_view =
-      task && declares(*task, storage.space(), storage.addresses(bytes.bounds()), writes, true);
+      task && declares(*task, storage.space(), storage.addresses(range), writes, true);
   if (spans_own_view) task->await_queue();
-  for (const auto& operation : find_pending(storage, bytes, writes)) {
-    const Failure endless = attempt([&] { operation->wait(); });
-    if (!spans_own_view) throw_if(endless);
+  for (const auto& operation : find_pending(storage, range, writes)) {
+    const Failure refusal = attempt([&] { operation->wait(); });
+    if (!spans_own_view) throw_if(refusal);
   }
-  throw_if(storage.failure_in(bytes));
+  throw_if(storage.failure_in(range));
 }
 
 bool is_readable_now(const Storage& storage, const ByteSet& bytes) {

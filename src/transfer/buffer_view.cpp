@@ -18,10 +18,9 @@ namespace {
 std::span<std::byte> host_bytes(const char* operation, const BufferView& view, bool writes) {
   const Storage& storage = *Internal::storage(view);
   const BufferUsage flag = writes ? BufferUsage::MapWrite : BufferUsage::MapRead;
-  const ByteSet bytes = touched_bytes(view);
+  const bool declared = declared_by_current_task(storage, touched_bytes(view), writes);
   // A task keeps a write that it declared, even if the memory has been frozen since.
-  if (!storage.descriptor().usage.contains(flag) ||
-      !declared_by_current_task(storage, bytes, writes)) {
+  if (!declared || !storage.descriptor().usage.contains(flag)) {
     check_usage(operation, "buffer", view, flag);
   }
   if (!storage.host_visible()) {
@@ -29,8 +28,10 @@ std::span<std::byte> host_bytes(const char* operation, const BufferView& view, b
          " memory on ", storage.device().device(), "; copy it to host memory first");
   }
   storage.device().check_not_inherited();
-  // The span has the gaps too, so those are waited for, except by the task that owns the elements.
-  if (!take_declared_access(storage, bytes, writes)) {
+  if (declared) {
+    Operation::current()->await_queue();
+  } else {
+    // The span includes the gaps of a strided view, so work in the gaps is awaited too.
     await_host_access(storage, range_of(view), writes);
   }
   storage.expose();

@@ -69,7 +69,9 @@ void run_now(Timeline& timeline, const std::shared_ptr<Operation>& operation,
   // The calling task already has the bytes that it declared, and ordering them again would
   // deadlock.
   operation->undeclare([](const Access& access) {
-    return take_declared_access(*access.storage, access.bytes, access.writes);
+    if (!declared_by_current_task(*access.storage, access.bytes, access.writes)) return false;
+    Operation::current()->await_queue();
+    return true;
   });
   operation->allow_eager();
   timeline.accept(operation, awaited);
