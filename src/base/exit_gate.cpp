@@ -13,7 +13,7 @@ namespace {
 
 /// How long exit waits for threads inside a driver. A thread may be waiting for a kernel that never
 /// ends, and must not keep the process alive.
-constexpr std::chrono::milliseconds patience{500};
+constexpr std::chrono::milliseconds longest_exit_wait{500};
 
 constinit std::atomic<bool> closed = false;
 constinit std::atomic<bool> abandoned = false;
@@ -25,7 +25,7 @@ void leave() noexcept {
 
 void close_gate() noexcept {
   if (closed.exchange(true)) return;
-  park_until(&closed, [] { return threads_inside == 0; }, Clock::now() + patience);
+  park_until(&closed, [] { return threads_inside == 0; }, Clock::now() + longest_exit_wait);
   abandoned = true;
 }
 

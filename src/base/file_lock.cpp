@@ -37,10 +37,10 @@ LockFiles& lock_files() {
 /// Tries to open for writing first, because NFS locks only such files. Other file systems also lock
 /// another user's file that can only be read.
 Descriptor open_or_create(const std::filesystem::path& path) {
-  constexpr int plainly = O_NOFOLLOW | O_NONBLOCK;
+  constexpr int flags = O_NOFOLLOW | O_NONBLOCK;
   for (;;) {
-    Descriptor file = Descriptor::try_open(path, O_RDWR | plainly);
-    if (!file && errno == EACCES) file = Descriptor::try_open(path, O_RDONLY | plainly);
+    Descriptor file = Descriptor::try_open(path, O_RDWR | flags);
+    if (!file && errno == EACCES) file = Descriptor::try_open(path, O_RDONLY | flags);
     if (!file && errno == ENOENT)
       file = Descriptor::try_open(path, O_RDWR | O_CREAT | O_EXCL, 0666);
     if (file || errno != EEXIST) return file;

@@ -30,17 +30,17 @@ bool poll_briefly(FunctionRef<bool()> ready) {
 }
 
 /// Keys are hashed into a few buckets, so that an awaited object needs no mutex of its own.
-struct alignas(64) Bay {
+struct alignas(64) Bucket {
   std::atomic<int> sleepers = 0;
   std::mutex mutex;
   std::condition_variable wake;
 };
 
-Bay& bay_for(const void* key) {
+Bucket& bucket_for(const void* key) {
   constexpr unsigned bits = 7;
-  static constinit ProcessLocal<std::array<Bay, 1U << bits>> bays;
+  static constinit ProcessLocal<std::array<Bucket, 1U << bits>> buckets;
   const std::uint64_t hash = reinterpret_cast<std::uintptr_t>(key) * 0x9E3779B97F4A7C15U;
-  return bays.get()[hash >> (64 - bits)];
+  return buckets.get()[hash >> (64 - bits)];
 }
 
 }  // namespace
@@ -58,27 +58,27 @@ bool spin_until(FunctionRef<bool()> ready) {
 
 bool park_until(const void* key, FunctionRef<bool()> ready,
                 std::optional<Clock::time_point> deadline) {
-  Bay& bay = bay_for(key);
-  std::unique_lock lock(bay.mutex);
-  ++bay.sleepers;
+  Bucket& bucket = bucket_for(key);
+  std::unique_lock lock(bucket.mutex);
+  ++bucket.sleepers;
   bool came_true = true;
   if (deadline) {
-    came_true = bay.wake.wait_until(lock, *deadline, ready);
+    came_true = bucket.wake.wait_until(lock, *deadline, ready);
   } else {
-    bay.wake.wait(lock, ready);
+    bucket.wake.wait(lock, ready);
   }
-  --bay.sleepers;
+  --bucket.sleepers;
   return came_true;
 }
 
 void unpark_all(const void* key) noexcept {
-  Bay& bay = bay_for(key);
-  if (bay.sleepers == 0) return;
+  Bucket& bucket = bucket_for(key);
+  if (bucket.sleepers == 0) return;
   // A sleeper holds the mutex from its last check of the condition until it is asleep. Taking the
   // mutex here keeps the notification from being lost in between.
-  bay.mutex.lock();
-  bay.mutex.unlock();
-  bay.wake.notify_all();
+  bucket.mutex.lock();
+  bucket.mutex.unlock();
+  bucket.wake.notify_all();
 }
 
 void SpinLock::lock_contended() noexcept {

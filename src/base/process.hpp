@@ -44,7 +44,7 @@ class ProcessLocal {
     T value;
     ForkStamp fork_stamp;
     /// Keeps the parent process's instance reachable, so that leak checkers do not report it.
-    Instance* parents;
+    Instance* of_parent;
   };
 
   std::atomic<Instance*> instance_ = nullptr;

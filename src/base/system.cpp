@@ -54,17 +54,17 @@ std::size_t memory_held_by(const std::string& group) {
   return figure("anon").value_or(0) + figure("shmem").value_or(0);
 }
 
-void apply_group(Allowance& allowance, const std::string& group) {
+void apply_group(ResourceLimits& limits, const std::string& group) {
   for (const char* file : {"memory.max", "memory.high", "memory.limit_in_bytes"}) {
     if (const auto bytes = read_limit(group + '/' + file)) {
-      allowance.memory = std::min(allowance.memory, *bytes);
-      allowance.unused_memory =
-          std::min(allowance.unused_memory, *bytes - std::min(*bytes, memory_held_by(group)));
+      limits.memory = std::min(limits.memory, *bytes);
+      limits.unused_memory =
+          std::min(limits.unused_memory, *bytes - std::min(*bytes, memory_held_by(group)));
     }
   }
   const auto apply_quota = [&](std::optional<std::size_t> quota,
                                std::optional<std::size_t> period) {
-    if (quota && period) allowance.cores = std::min(allowance.cores, (*quota - 1) / *period + 1);
+    if (quota && period) limits.cores = std::min(limits.cores, (*quota - 1) / *period + 1);
   };
   apply_quota(read_limit(group + "/cpu.max"), read_limit(group + "/cpu.max", 1));
   apply_quota(read_limit(group + "/cpu.cfs_quota_us"), read_limit(group + "/cpu.cfs_period_us"));
@@ -82,9 +82,9 @@ std::size_t affinity_cores([[maybe_unused]] pid_t process = 0) {
 
 /// The result is cached, but a forked child probes again, because it is often given cores of its
 /// own.
-const Allowance& allowance() {
+const ResourceLimits& process_limits() {
   struct Probed {
-    Allowance value = apply_cgroups(
+    ResourceLimits value = apply_cgroups(
         {affinity_cores(), static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) * page_size()}, "/");
   };
   static constinit ProcessLocal<Probed> probed;
@@ -94,9 +94,9 @@ const Allowance& allowance() {
 /// Returns this rank's share of the launcher's cores. The launcher is asked because it may have
 /// bound each rank to fewer cores already.
 std::size_t cores_of_rank() {
-  if (local_ranks() == 1) return allowance().cores;
+  if (local_ranks() == 1) return process_limits().cores;
   const std::size_t shared = apply_cgroups({affinity_cores(getppid())}, "/").cores;
-  return std::clamp<std::size_t>(shared / local_ranks(), 1, allowance().cores);
+  return std::clamp<std::size_t>(shared / local_ranks(), 1, process_limits().cores);
 }
 
 std::size_t choose_worker_count() {
@@ -107,7 +107,7 @@ std::size_t choose_worker_count() {
 }  // namespace
 
 // Paths are joined as text: GCC 12's `path::operator/=` can free twice when memory runs out.
-Allowance apply_cgroups(Allowance machine, const std::filesystem::path& root) {
+ResourceLimits apply_cgroups(ResourceLimits machine, const std::filesystem::path& root) {
   std::ifstream memberships(root.native() + "/proc/self/cgroup");
   // Each line is "id:controllers:path". Version 2 has no controllers, and is mounted at the top.
   for (std::string id, controllers, path; std::getline(memberships, id, ':') &&
@@ -123,7 +123,7 @@ Allowance apply_cgroups(Allowance machine, const std::filesystem::path& root) {
   return machine;
 }
 
-std::size_t usable_memory() { return allowance().memory; }
+std::size_t usable_memory() { return process_limits().memory; }
 
 std::size_t local_ranks() {
   const char* text = std::getenv("LOCAL_WORLD_SIZE");

@@ -8,7 +8,7 @@
 namespace ferry::detail {
 
 /// The resources that a process may use.
-struct Allowance {
+struct ResourceLimits {
   std::size_t cores;
   std::size_t memory;
   /// The memory that is left under the cgroup's limit, counting all of its processes.
@@ -17,7 +17,7 @@ struct Allowance {
 
 /// Lowers `machine` to the tightest limits of the process's cgroups (v1 or v2) and their parents.
 /// `root` stands for "/".
-Allowance apply_cgroups(Allowance machine, const std::filesystem::path& root);
+ResourceLimits apply_cgroups(ResourceLimits machine, const std::filesystem::path& root);
 
 /// Returns the bytes of memory that this process may use.
 std::size_t usable_memory();

@@ -38,7 +38,7 @@ std::optional<Character> decode(std::string_view text) {
 }
 
 /// True for control characters, line separators and direction overrides.
-bool steers_terminal(char32_t code) {
+bool is_unsafe_to_print(char32_t code) {
   return code < 0x20 || (code >= 0x7F && code <= 0x9F) || (code >= 0x2028 && code <= 0x202E) ||
          (code >= 0x2066 && code <= 0x2069);
 }
@@ -56,7 +56,7 @@ std::string printable(std::string_view text) {
   while (!text.empty()) {
     const std::optional<Character> character = decode(text);
     const std::size_t length = character ? character->length : 1;
-    if (character && !steers_terminal(character->code)) {
+    if (character && !is_unsafe_to_print(character->code)) {
       out += text.substr(0, length);
     } else if (length == 1) {
       append_escape(out, 'x', 2, static_cast<unsigned char>(text.front()));
@@ -97,7 +97,7 @@ std::string json_string(std::string_view text) {
   std::string out = "\"";
   while (!text.empty()) {
     const Character character = decode(text).value_or(Character{replacement, 1});
-    if (character.code == replacement || steers_terminal(character.code)) {
+    if (character.code == replacement || is_unsafe_to_print(character.code)) {
       append_escape(out, 'u', 4, character.code);
     } else {
       if (character.code == '"' || character.code == '\\') out += '\\';

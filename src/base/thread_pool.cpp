@@ -100,7 +100,7 @@ void ThreadPool::post(Job& job) noexcept {
   (head_ ? tail_->next_ : head_) = &job;
   tail_ = &job;
   queued_.store(queued_ + 1, std::memory_order_relaxed);
-  recruit(std::move(lock));
+  wake_or_spawn(std::move(lock));
 }
 
 void ThreadPool::parallel_for(std::size_t count, std::size_t width,
@@ -142,11 +142,11 @@ bool ThreadPool::assist_until(const Job& job, FunctionRef<bool()> done) noexcept
     }
     if (head_ == nullptr || head_->serves_ != &job) {
       // This thread counted as searching, so a job may have been posted without waking another.
-      recruit(std::move(lock));
+      wake_or_spawn(std::move(lock));
       return spin_until(done);
     }
     Job* part = pop();
-    recruit(std::move(lock));
+    wake_or_spawn(std::move(lock));
     run_as_current(*part);
     part->finish();
     if (done()) return true;
@@ -163,7 +163,7 @@ Job* ThreadPool::pop() noexcept {
 // Finds a thread for a queued job that no searching thread will take. A sleeper is woken for every
 // such job. New threads are started one at a time, each by the one before, so a burst of short jobs
 // starts few threads while blocked jobs each get their own.
-void ThreadPool::recruit(std::unique_lock<SpinLock> lock) noexcept {
+void ThreadPool::wake_or_spawn(std::unique_lock<SpinLock> lock) noexcept {
   if (queued_.load(std::memory_order_relaxed) <= searching_) return;
   if (asleep_ > 0) {
     --asleep_;
@@ -205,7 +205,7 @@ void ThreadPool::watch() noexcept {
   }
   if (head_ != nullptr) allowed_ = threads_ + step_;
   is_watched_ = false;
-  recruit(std::move(lock));
+  wake_or_spawn(std::move(lock));
 }
 
 /// Starts a thread that the caller has already counted. On failure, undoes the counts and returns
@@ -239,7 +239,7 @@ Job* ThreadPool::next_job() noexcept {
     if (head_) {
       Job* job = pop();
       --searching_;
-      recruit(std::move(lock));
+      wake_or_spawn(std::move(lock));
       return job;
     }
     if (saw_work) continue;

@@ -71,7 +71,7 @@ class ThreadPool {
 
  private:
   Job* pop() noexcept;
-  void recruit(std::unique_lock<SpinLock> lock) noexcept;
+  void wake_or_spawn(std::unique_lock<SpinLock> lock) noexcept;
   bool spawn() noexcept;
   void watch() noexcept;
   void work() noexcept;

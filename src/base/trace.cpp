@@ -129,8 +129,8 @@ void report(const Failure& failure) noexcept {
 }
 
 /// Starts the trace that `FERRY_TRACE` asks for, and finishes any trace at exit.
-const struct WholeRun {
-  WholeRun() noexcept {
+const struct EnvironmentTrace {
+  EnvironmentTrace() noexcept {
     const char* const variable = std::getenv("FERRY_TRACE");
     if (variable == nullptr || *variable == '\0') return;
     report(attempt([variable] {
@@ -141,10 +141,10 @@ const struct WholeRun {
       start_trace(path);
     }));
   }
-  WholeRun(const WholeRun&) = delete;
-  WholeRun& operator=(const WholeRun&) = delete;
-  ~WholeRun() { report(attempt(stop_trace)); }
-} whole_run;
+  EnvironmentTrace(const EnvironmentTrace&) = delete;
+  EnvironmentTrace& operator=(const EnvironmentTrace&) = delete;
+  ~EnvironmentTrace() { report(attempt(stop_trace)); }
+} environment_trace;
 
 }  // namespace
 

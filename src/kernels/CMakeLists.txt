@@ -2,7 +2,6 @@ target_sources(ferry PRIVATE
   block_copier.cpp
   bytes.cpp
   cast.cpp
-  effort.cpp
   kernel_set.cpp
   machine.cpp
   openmp_team.cpp
@@ -11,6 +10,7 @@ target_sources(ferry PRIVATE
   portable/moves.cpp
   read_ahead.cpp
   rearrange.cpp
+  strategy.cpp
   streamed_transpose.cpp
   strided.cpp
   transpose.cpp)

@@ -39,6 +39,17 @@ inline std::size_t count_elements(std::span<const Axis> axes) noexcept {
   return count;
 }
 
+/// Returns the offsets of the point that `for_each_point` visits at position `index`.
+inline Offsets offsets_of_point(std::span<const Axis> axes, std::int64_t index) noexcept {
+  Offsets offsets{};
+  for (const Axis& axis : axes) {
+    offsets.dst_offset += index % axis.extent * axis.dst_stride;
+    offsets.src_offset += index % axis.extent * axis.src_stride;
+    index /= axis.extent;
+  }
+  return offsets;
+}
+
 /// Calls `visit(dst, src)` at every point of `axes`, with the first axis changing fastest.
 /// Each side is a pointer to bytes, or an offset.
 template <class Dst, class Src, class Visit>

@@ -2,22 +2,22 @@
 
 #include <algorithm>
 
-#include "kernels/effort.hpp"
 #include "kernels/kernels.hpp"
+#include "kernels/strategy.hpp"
 
 namespace ferry::kernels {
 
 void copy_bytes(const Machine& machine, std::byte* dst, const std::byte* src,
                 std::size_t size) noexcept {
   if (size == 0) return;
-  const Effort effort(machine, size, size);
+  const CopyStrategy strategy(machine, size, size);
   const auto copy_lines = [&](std::size_t first, std::size_t last) {
     const std::size_t begin = first * cache_line;
     machine.kernels->copy(dst + begin, src + begin, std::min(last * cache_line, size) - begin,
-                          effort.store());
+                          strategy.store());
   };
   const std::size_t lines = (size + cache_line - 1) / cache_line;
-  effort.is_small() ? copy_lines(0, lines) : effort.share(lines, copy_lines);
+  strategy.is_small() ? copy_lines(0, lines) : strategy.share(lines, copy_lines);
 }
 
 void copy_bytes(std::byte* dst, const std::byte* src, std::size_t size) noexcept {

@@ -31,19 +31,9 @@ class CutAxis {
   std::int64_t parts_;
 };
 
-Offsets offsets_of_point(std::span<const Axis> axes, std::int64_t index) noexcept {
-  Offsets offsets{};
-  for (const Axis& axis : axes) {
-    offsets.dst_offset += index % axis.extent * axis.dst_stride;
-    offsets.src_offset += index % axis.extent * axis.src_stride;
-    index /= axis.extent;
-  }
-  return offsets;
-}
-
 }  // namespace
 
-bool try_streamed_transpose(const KernelSet& kernels, const Effort& effort, std::byte* dst,
+bool try_streamed_transpose(const KernelSet& kernels, const CopyStrategy& strategy, std::byte* dst,
                             const std::byte* src, std::span<const Axis> axes,
                             std::int64_t width) noexcept {
   // These are in bytes. With shorter rows, the partial lines at their ends would take much of the
@@ -66,7 +56,7 @@ bool try_streamed_transpose(const KernelSet& kernels, const Effort& effort, std:
   const CutAxis down(axes[0], shortest_dst_row / width);
 
   const std::size_t count = count_elements(others) * detail::as_size(strips.parts() * down.parts());
-  effort.share(count, [&](std::size_t first, std::size_t last) {
+  strategy.share(count, [&](std::size_t first, std::size_t last) {
     for (std::int64_t at = detail::as_signed(first); at < detail::as_signed(last);) {
       const std::int64_t begin = at % down.parts();
       const std::int64_t end = std::min(down.parts(), begin + detail::as_signed(last) - at);

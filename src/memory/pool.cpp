@@ -158,7 +158,7 @@ void Pool::trim() noexcept {
 }
 
 MemoryStats Pool::stats() const {
-  const std::optional<std::size_t> limit = following_limit();
+  const std::optional<std::size_t> limit = limit_from_free_memory();
   const Lock lock(mutex_);
   MemoryStats stats = stats_;
   stats.cached_bytes = reserved_bytes_ - stats.active_bytes;
@@ -167,14 +167,14 @@ MemoryStats Pool::stats() const {
 }
 
 std::size_t Pool::usable_bytes() const {
-  const std::optional<std::size_t> limit = following_limit();
+  const std::optional<std::size_t> limit = limit_from_free_memory();
   const Lock lock(mutex_);
   return limit ? *limit - std::min(*limit, stats_.active_bytes) : stats_.limit_bytes;
 }
 
 // This limit is reported but not enforced. The figure may be out of date, and the device itself
 // refuses what it does not have.
-std::optional<std::size_t> Pool::following_limit() const {
+std::optional<std::size_t> Pool::limit_from_free_memory() const {
   Lock lock(mutex_);
   if (limit_is_set_) return std::nullopt;
   const SlabSource source = source_;
@@ -289,7 +289,7 @@ Pool::Block Pool::grow(Lock& lock, const Request& request, std::size_t wanted, P
   lock.unlock();
   free_slabs(evicted);
 
-  const Failure failure = attempt([&] { fill_slab(slab, request, least); });
+  const Failure failure = attempt([&] { allocate_slab(slab, request, least); });
   lock.lock();
   reserved_bytes_ -= failure ? size : size - slab.size;
   throw_if(failure);
@@ -309,7 +309,7 @@ Pool::Block Pool::grow(Lock& lock, const Request& request, std::size_t wanted, P
 
 /// Allocates the slab's memory. If the device is short of memory, this first frees the cache, and
 /// then halves the slab down to `least`.
-void Pool::fill_slab(Slab& slab, const Request& request, std::size_t least) {
+void Pool::allocate_slab(Slab& slab, const Request& request, std::size_t least) {
   for (bool trimmed = false;; trimmed = true) {
     const Failure failure = attempt([&] { slab.allocation = slab.source.allocate(slab.size); });
     if (!failure) break;

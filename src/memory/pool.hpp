@@ -45,7 +45,7 @@ class Pool {
   enum class Policy : std::uint8_t {
     /// Splits any idle slab that is not far too large, and leaves the others cached.
     Quick,
-    /// For memory under a budget. Reuses only an idle slab of nearly the right size, and adds to
+    /// For memory under a budget. Splits no idle slab much larger than a new one, and adds to
     /// the pool's total only while at most a ninth of it is idle.
     Frugal,
     /// Gives the block a slab to itself.
@@ -161,7 +161,7 @@ class Pool {
   [[nodiscard]] std::size_t least_slab(const Request& request) const noexcept;
   [[nodiscard]] std::size_t best_slab(const Request& request) const noexcept;
   Block grow(Lock& lock, const Request& request, std::size_t wanted, Policy policy);
-  void fill_slab(Slab& slab, const Request& request, std::size_t least);
+  void allocate_slab(Slab& slab, const Request& request, std::size_t least);
 
   static Segment new_segment(Slabs::iterator slab, std::size_t offset, std::size_t size);
   static void list_as_free(Segments::iterator segment) noexcept;
@@ -179,7 +179,7 @@ class Pool {
 
   /// Returns the limit that results from the device's free memory. Empty if the user has set a
   /// limit, or the free memory is unknown.
-  [[nodiscard]] std::optional<std::size_t> following_limit() const;
+  [[nodiscard]] std::optional<std::size_t> limit_from_free_memory() const;
   void trace_occupancy() const noexcept;
   [[noreturn]] void refuse(std::size_t size, const std::string& reason) const;
 

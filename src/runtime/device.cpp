@@ -6,6 +6,7 @@
 
 #include <ferry/device.hpp>
 
+#include "base/environment.hpp"
 #include "base/system.hpp"
 #include "kernels/kernels.hpp"
 #include "runtime/internal.hpp"
@@ -78,10 +79,10 @@ Device::Device(DeviceType type, int index) : Device(entry_for(type), index) {
 Device Device::cpu() { return {cpu_entry(), 0}; }
 
 Device Device::best() {
-  const char* chosen = std::getenv("FERRY_DEVICE");
-  if (chosen == nullptr || *chosen == '\0') return first_accelerator().value_or(cpu());
+  const std::optional<std::string> chosen = environment_variable({"FERRY_DEVICE"});
+  if (!chosen) return first_accelerator().value_or(cpu());
   try {
-    return parse(chosen);
+    return parse(*chosen);
   } catch (const Error& error) {
     fail_again(error, "FERRY_DEVICE: ", error.what());
   }

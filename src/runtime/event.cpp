@@ -12,7 +12,7 @@ namespace {
 
 /// The completed operation that all default events share. They point to it without counting
 /// references.
-Operation& nothing() noexcept {
+Operation& default_operation() noexcept {
   // NOLINTNEXTLINE(bugprone-unhandled-exception-at-new): once, and a few bytes
   static const auto* const operation = new std::shared_ptr(Operation::completed(nullptr));
   return **operation;
@@ -20,7 +20,7 @@ Operation& nothing() noexcept {
 
 }  // namespace
 
-Event::Event() noexcept : operation_(std::shared_ptr<void>(), &nothing()) {}
+Event::Event() noexcept : operation_(std::shared_ptr<void>(), &default_operation()) {}
 
 void Event::synchronize() const {
   const Operation& operation = *Internal::operation(*this);

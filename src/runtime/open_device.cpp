@@ -43,7 +43,7 @@ Pool::Options pool_options(const OpenDevice& device, MemoryLocation location) {
   // The cap leaves room to round any permitted size up without overflow.
   const std::size_t memory =
       std::min(on_device ? description.info.total_memory : usable_memory(), SIZE_MAX / 4);
-  const bool is_hosts = !on_device || description.info.backend == EventBackend::Cpu;
+  const bool is_host_memory = !on_device || description.info.backend == EventBackend::Cpu;
   const bool main = location == description.locations.front();
   return {
       .name = main ? device.device().name() : concat(device.device(), " (", location, ')'),
@@ -52,7 +52,7 @@ Pool::Options pool_options(const OpenDevice& device, MemoryLocation location) {
       .slab_alignment = description.allocation_alignment,
       .largest_slab = std::min(memory, description.info.max_allocation),
       .limit = memory,
-      .cache_limit = memory / cache_share / (is_hosts ? local_ranks() : 1),
+      .cache_limit = memory / cache_share / (is_host_memory ? local_ranks() : 1),
       .granularity = location == MemoryLocation::Device ? description.allocation_granularity : 1};
 }
 

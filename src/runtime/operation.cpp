@@ -170,7 +170,7 @@ void Operation::start(std::shared_ptr<Operation> self) noexcept {
   Operation& operation = *self;
   operation.self_ = std::move(self);
   if (!operation.queued_) {
-    operation.let_go();
+    operation.end_hold();
   } else if (--operation.queued_->until_issue == 0) {
     if (operation.eager_ &&
         operation.queued_->depth < operation.device_->description().nonblocking_depth) {
@@ -182,7 +182,7 @@ void Operation::start(std::shared_ptr<Operation> self) noexcept {
   }
 }
 
-void Operation::let_go() noexcept {
+void Operation::end_hold() noexcept {
   if (--until_retire_ > 0) return;
   if (eager_ && !queued_) {
     retire();
@@ -206,7 +206,7 @@ void Operation::run() noexcept {
 void Operation::finish() noexcept {
   if (queued_ && !std::exchange(queued_->considered, true)) {
     if (queued_->enqueued && !queued_->failure) announce_issue();
-    let_go();
+    end_hold();
   } else {
     complete();
   }

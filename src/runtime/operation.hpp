@@ -98,7 +98,7 @@ class Operation : private Job {
   static void start(std::shared_ptr<Operation> self) noexcept;
 
   /// Ends a `hold`. The operation may then run on this thread.
-  void let_go() noexcept;
+  void end_hold() noexcept;
   /// Makes the operation fail instead of running. An earlier failure wins. Call before it runs.
   void skip(const Failure& failure) noexcept { inherit(failure, Link::Event); }
 

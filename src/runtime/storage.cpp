@@ -123,7 +123,7 @@ std::shared_ptr<Storage> Storage::stand_in(std::size_t size) {
   return storage;
 }
 
-void Storage::check_not_recalled() const {
+void Storage::check_lease() const {
   if (lease_guard_) lease_guard_->check();
 }
 
@@ -159,7 +159,7 @@ BufferHandle Storage::handle() const {
 }
 
 void Storage::expose() const {
-  check_not_recalled();
+  check_lease();
   // Adopted memory is in the address map already.
   if (lease_guard_ ? size() > 0 : allocation_ != &foreign_) publish(trackers_[0].tracker);
 }

@@ -81,7 +81,7 @@ class Storage {
   /// Returns null unless this storage came from `lend`.
   [[nodiscard]] const LeaseGuard* lease_guard() const noexcept { return lease_guard_.get(); }
   /// Throws `InvalidState` if the storage was lent and its lease no longer allows this use.
-  void check_not_recalled() const;
+  void check_lease() const;
 
   /// Whether touching the memory may wait for a disk.
   [[nodiscard]] bool is_file_backed() const noexcept { return file_backed_; }

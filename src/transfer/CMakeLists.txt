@@ -17,6 +17,7 @@ target_sources(ferry PRIVATE
   move.cpp
   on_complete.cpp
   operand.cpp
+  overlap.cpp
   pending.cpp
   pin.cpp
   plan.cpp

@@ -12,6 +12,7 @@
 #include "runtime/timeline.hpp"
 #include "transfer/immediate.hpp"
 #include "transfer/operand.hpp"
+#include "transfer/overlap.hpp"
 #include "transfer/plan.hpp"
 
 namespace ferry {

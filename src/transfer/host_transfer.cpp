@@ -48,7 +48,7 @@ std::pair<Array, Event> upload(const HostTensor& source, const Stream& stream) {
 }
 
 /// Returns a copy of `event`. Throws `InvalidState` if the transfer that held it was moved from.
-Event held(const Event& event) { return Internal::make<Event>(Internal::operation(event)); }
+Event checked_copy(const Event& event) { return Internal::make<Event>(Internal::operation(event)); }
 
 std::string describe_tensor(const char* type, const HostTensor& tensor) {
   return describe(type, [&] {
@@ -110,7 +110,7 @@ SubmittedDeviceTransfer ImmutableHostTransferBuffer::copy_to_array(const Stream&
   return Internal::make<SubmittedDeviceTransfer>(std::move(array), std::move(event));
 }
 
-Event PendingHostTransfer::completion() const { return held(event_); }
+Event PendingHostTransfer::completion() const { return checked_copy(event_); }
 
 HostTransferBuffer PendingHostTransfer::synchronize() && {
   event_.synchronize();
@@ -122,7 +122,7 @@ std::pair<HostTransferBuffer, Event> PendingHostTransfer::into_parts() && {
   return {std::move(buffer_), std::move(event_)};
 }
 
-Event PendingDeviceTransfer::completion() const { return held(event_); }
+Event PendingDeviceTransfer::completion() const { return checked_copy(event_); }
 
 std::pair<Array, HostTransferBuffer> PendingDeviceTransfer::synchronize() && {
   event_.synchronize();
@@ -135,7 +135,7 @@ Array SubmittedDeviceTransfer::value() const {
   return array_;
 }
 
-Event SubmittedDeviceTransfer::completion() const { return held(event_); }
+Event SubmittedDeviceTransfer::completion() const { return checked_copy(event_); }
 
 Array SubmittedDeviceTransfer::synchronize() && {
   event_.synchronize();

@@ -13,6 +13,7 @@
 #include "runtime/registry.hpp"
 #include "runtime/timeline.hpp"
 #include "transfer/operand.hpp"
+#include "transfer/overlap.hpp"
 #include "transfer/plan.hpp"
 #include "transfer/rows.hpp"
 

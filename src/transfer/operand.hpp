@@ -3,7 +3,6 @@
 #include <memory>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include <ferry/buffer_view.hpp>
 
@@ -40,23 +39,6 @@ Access read_access(const char* operation, const char* role, const BufferView& vi
 Access write_access(const char* operation, const BufferView& view);
 /// Returns a write of every element of a view, without any check.
 Access overwrite_access(const BufferView& view);
-
-// The next four functions compare only the bounds of each access, which errs on the safe side.
-
-/// Whether two accesses have any address in common.
-bool overlap(const Access& a, const Access& b) noexcept;
-
-/// Whether no write overlaps any other access.
-bool are_independent(const std::vector<Access>& accesses);
-
-/// Given one operation's accesses in order, removes from each read the bytes that an earlier access
-/// overwrites. A failure mark on those bytes must not fail the operation, because it never reads
-/// their old contents.
-std::vector<Access> without_reads_of_own_writes(const std::vector<Access>& accesses);
-
-/// Returns a round for each write, which is later than the rounds of the earlier writes that it
-/// overlaps.
-std::vector<std::size_t> rounds_for(const std::vector<Access>& writes);
 
 /// Throws `DeviceMismatch` unless the stream is on the device of either side, or both sides are
 /// host memory.

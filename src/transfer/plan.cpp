@@ -32,9 +32,9 @@ void Plan::add(Move move, bool may_overlap) {
   if (!may_overlap) return add_step(std::move(move));
 
   const Storage& source = *move.src.storage;
-  BufferDescriptor aside(move.elements() * element_size(move.src.dtype), Storage::any_usage);
-  aside.location = source.location();
-  scratch_.push_back(Storage::allocate(source.device(), aside));
+  BufferDescriptor temporary(move.elements() * element_size(move.src.dtype), Storage::any_usage);
+  temporary.location = source.location();
+  scratch_.push_back(Storage::allocate(source.device(), temporary));
   SplitMove legs = split_move(move, Side::Src, *scratch_.back(), move.src.dtype);
   add_step(std::move(legs.near));
   add_step(std::move(legs.far));

@@ -11,9 +11,9 @@ namespace ferry {
 namespace detail {
 namespace {
 
-class Blocking : public Operation {
+class BlockingCall : public Operation {
  public:
-  Blocking(const Timeline& timeline, Stream::Task&& task, const char* name = "task")
+  BlockingCall(const Timeline& timeline, Stream::Task&& task, const char* name = "task")
       : Operation(timeline, Lane::Blocking), task_(std::move(task)), name_(name) {}
 
  protected:
@@ -32,13 +32,13 @@ class Blocking : public Operation {
   const char* name_;
 };
 
-class HostTask final : public Blocking {
+class HostTask final : public BlockingCall {
  public:
-  using Blocking::Blocking;
+  using BlockingCall::BlockingCall;
 
  private:
   void execute() override {
-    call_user("a task", [this] { Blocking::execute(); });
+    call_user("a task", [this] { BlockingCall::execute(); });
   }
 };
 
@@ -85,7 +85,7 @@ std::shared_ptr<Operation> make(const char* name, List<BufferView> reads, List<B
 
 std::shared_ptr<Operation> make_blocking(const char* name, const Timeline& timeline,
                                          Stream::Task work) {
-  return std::make_shared<Blocking>(timeline, std::move(work), name);
+  return std::make_shared<BlockingCall>(timeline, std::move(work), name);
 }
 
 std::shared_ptr<Operation> make_task(List<BufferView> reads, List<BufferView> writes,

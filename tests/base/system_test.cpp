@@ -8,11 +8,11 @@
 namespace ferry::testing {
 namespace {
 
-constexpr detail::Allowance machine{64, 1024 * MiB * 256};
+constexpr detail::ResourceLimits machine{64, 1024 * MiB * 256};
 
 using Files = std::map<std::string, std::string>;
 
-detail::Allowance allowance_in(const std::string& membership, const Files& files) {
+detail::ResourceLimits limits_in(const std::string& membership, const Files& files) {
   const TempFolder root;
   root.write("proc/self/cgroup", membership);
   for (const auto& [name, contents] : files) root.write("sys/fs/cgroup/" + name, contents);
@@ -20,8 +20,8 @@ detail::Allowance allowance_in(const std::string& membership, const Files& files
 }
 
 std::pair<std::size_t, std::size_t> probe(const std::string& membership, const Files& files) {
-  const detail::Allowance allowance = allowance_in(membership, files);
-  return {allowance.cores, allowance.memory};
+  const detail::ResourceLimits limits = limits_in(membership, files);
+  return {limits.cores, limits.memory};
 }
 
 const std::pair<std::size_t, std::size_t> limited{3, 512 * MiB};
@@ -55,10 +55,10 @@ TEST(Cgroups, Version1IsFoundAtAContainersMountPoint) {
 TEST(Cgroups, MemoryThatHoldsOnlyCachedFilesIsUnused) {
   const Files version_2{{"memory.max", "1000\n"},
                         {"memory.stat", "anon 300\nfile 650\nshmem 50\n"}};
-  EXPECT_EQ(allowance_in("0::/\n", version_2).unused_memory, 650U);
+  EXPECT_EQ(limits_in("0::/\n", version_2).unused_memory, 650U);
   const Files version_1{{"memory/memory.limit_in_bytes", "1000\n"},
                         {"memory/memory.stat", "rss 1\ntotal_cache 200\ntotal_rss 1200\n"}};
-  EXPECT_EQ(allowance_in("4:memory:/\n", version_1).unused_memory, 0U);
+  EXPECT_EQ(limits_in("4:memory:/\n", version_1).unused_memory, 0U);
 }
 
 TEST(Cgroups, NoneMeansTheMachine) { EXPECT_EQ(probe("", {}), unlimited); }

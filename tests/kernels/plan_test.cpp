@@ -6,8 +6,8 @@
 
 #include <gmock/gmock.h>
 
-#include "kernels/effort.hpp"
 #include "kernels/read_ahead.hpp"
+#include "kernels/strategy.hpp"
 
 namespace ferry::kernels {
 namespace {
@@ -54,20 +54,20 @@ TEST(Footprint, ListsTheLinesOfEachStretchInTurn) {
   EXPECT_THAT(Footprint(axes, 4).lines(), ElementsAre(-96, -32, 3, 904, 968, 1003));
 }
 
-TEST(Effort, StreamsOnlyBeyondTheCacheAndOnlyIfItCan) {
+TEST(CopyStrategy, StreamsOnlyBeyondTheCacheAndOnlyIfItCan) {
   KernelSet kernels{.fence = []() noexcept {}};
   const Machine machine{&kernels, 4, 100, 1000, largest_tile};
-  EXPECT_EQ(Effort(machine, 500, 500).store(), Store::Cached);
-  EXPECT_EQ(Effort(machine, 500, 501).store(), Store::Streaming);
-  EXPECT_EQ(Effort(machine, 250, 251, {.scatters = true}).store(), Store::Streaming);
+  EXPECT_EQ(CopyStrategy(machine, 500, 500).store(), Store::Cached);
+  EXPECT_EQ(CopyStrategy(machine, 500, 501).store(), Store::Streaming);
+  EXPECT_EQ(CopyStrategy(machine, 250, 251, {.scatters = true}).store(), Store::Streaming);
   kernels.fence = nullptr;
-  EXPECT_EQ(Effort(machine, 500, 501).store(), Store::Cached);
+  EXPECT_EQ(CopyStrategy(machine, 500, 501).store(), Store::Cached);
 }
 
-TEST(Effort, KeepsSmallWorkInOnePiece) {
+TEST(CopyStrategy, KeepsSmallWorkInOnePiece) {
   const Machine machine{&supported_kernel_sets().front(), 4, 100, 1000, largest_tile};
   std::vector<std::tuple<std::size_t, std::size_t>> ranges;
-  Effort(machine, 99, 100).share(50, [&](std::size_t first, std::size_t last) {
+  CopyStrategy(machine, 99, 100).share(50, [&](std::size_t first, std::size_t last) {
     ranges.emplace_back(first, last);
   });
   EXPECT_THAT(ranges, ElementsAre(FieldsAre(0, 50)));

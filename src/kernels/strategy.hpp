@@ -9,23 +9,25 @@ namespace ferry::kernels {
 
 /// Estimates the cost of one copy, and from that chooses its kind of store and its number of
 /// threads.
-class Effort {
+class CopyStrategy {
  public:
   using Body = detail::FunctionRef<void(std::size_t first, std::size_t last)>;
 
   /// The properties that make a copy slower than a plain copy of as many bytes.
-  struct Burden {
+  struct Difficulty {
     bool casts;
     bool scatters;  ///< The copy has no long runs.
   };
 
   /// `read` and `written` count bytes.
-  Effort(const Machine& machine, std::size_t read, std::size_t written, Burden burden = {}) noexcept
+  CopyStrategy(const Machine& machine, std::size_t read, std::size_t written,
+               Difficulty difficulty = {}) noexcept
       : machine_(machine),
-        work_((read + written) * (1U + (burden.casts ? 2U : 0U) + (burden.scatters ? 2U : 0U))),
+        work_((read + written) *
+              (1U + (difficulty.casts ? 2U : 0U) + (difficulty.scatters ? 2U : 0U))),
         fits_core_(read + written < machine.core_bytes),
         // Scattered accesses slow down at the first misses, long before the cache is full.
-        exceeds_cache_(read + written > machine.cache_bytes / (burden.scatters ? 2 : 1)) {}
+        exceeds_cache_(read + written > machine.cache_bytes / (difficulty.scatters ? 2 : 1)) {}
 
   [[nodiscard]] bool exceeds_cache() const noexcept { return exceeds_cache_; }
 
@@ -52,7 +54,7 @@ class Effort {
 /// Returns the machine to use for one part of a copy of `whole` bytes. If the whole copy overflows
 /// the cache, the result has no cache, so that the part gets streaming stores too.
 inline Machine for_part_of(Machine machine, std::size_t whole) noexcept {
-  if (Effort(machine, whole, whole).exceeds_cache()) machine.cache_bytes = 0;
+  if (CopyStrategy(machine, whole, whole).exceeds_cache()) machine.cache_bytes = 0;
   return machine;
 }
 

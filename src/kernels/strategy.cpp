@@ -1,4 +1,4 @@
-#include "kernels/effort.hpp"
+#include "kernels/strategy.hpp"
 
 #include <algorithm>
 #include <atomic>
@@ -45,7 +45,7 @@ double nanoseconds(Clock::duration duration) noexcept {
 /// cache line that they fetch from the caller's core delays their start.
 class alignas(cache_line) SharedWork {
  public:
-  SharedWork(Effort::Body body, std::size_t count, Fence fence, std::size_t threads,
+  SharedWork(CopyStrategy::Body body, std::size_t count, Fence fence, std::size_t threads,
              std::size_t pieces_each) noexcept
       : body_(body),
         count_(count),
@@ -89,7 +89,7 @@ class alignas(cache_line) SharedWork {
     if (fence_) fence_();
   }
 
-  const Effort::Body body_;
+  const CopyStrategy::Body body_;
   const std::size_t count_;
   const Fence fence_;
   const std::size_t threads_;
@@ -106,7 +106,7 @@ SingleThreaded::SingleThreaded(bool applies) noexcept
 
 SingleThreaded::~SingleThreaded() { is_single_threaded = outer_; }
 
-void Effort::share(std::size_t count, Body body) const noexcept {
+void CopyStrategy::share(std::size_t count, Body body) const noexcept {
   const Fence fence = store() == Store::Streaming ? machine_.kernels->fence : nullptr;
   const auto run_alone = [&] {
     body(0, count);
