@@ -44,6 +44,7 @@ constexpr std::array dtype_aliases{
     std::pair{"f6e3m2fn"sv, DType::F6E3M2},  std::pair{"f4e2m1fn"sv, DType::F4},
 };
 
+/// Shortens a lower-case dtype name, so that "torch.float8_e5m2" becomes "f8e5m2".
 std::string abbreviated(std::string name) {
   if (name.starts_with("torch.")) name.erase(0, "torch."sv.size());
   std::erase(name, '_');

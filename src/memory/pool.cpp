@@ -262,6 +262,8 @@ std::size_t Pool::best_slab(const Request& request) const noexcept {
   }
 }
 
+/// Adds a slab of about `wanted` bytes and returns a block from it. Releases `lock` while it
+/// allocates.
 Pool::Block Pool::grow(Lock& lock, const Request& request, std::size_t wanted, Policy policy) {
   const std::size_t least = least_slab(request);
   const std::size_t busy_bytes = reserved_bytes_ - idle_bytes_;
@@ -325,6 +327,7 @@ void Pool::allocate_slab(Slab& slab, const Request& request, std::size_t least) 
   set_accessible(slab.allocation, 0, slab.size, false);
 }
 
+/// Makes a block from a free segment. What is left on either side stays free.
 Pool::Block Pool::carve(Segments::iterator segment, const Request& request) {
   const auto slab = segment->slab;
   const std::size_t before = padding(slab->allocation, segment->offset, request.alignment);

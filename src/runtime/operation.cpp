@@ -16,6 +16,7 @@ namespace {
 
 thread_local const Operation* running = nullptr;
 
+/// Makes an operation this thread's `current()` for the lifetime of the object.
 class Running {
  public:
   explicit Running(const Operation& operation) noexcept
@@ -228,6 +229,8 @@ bool Operation::queue_behind(const Operation& issued) noexcept {
   return !reached || !attempt([&] { queued_->awaited.push_back(reached); });
 }
 
+/// Returns an inherited failure, the loss of a device that the work needs, or the failure mark on
+/// bytes that it reads. Null if the work should run.
 Failure Operation::reason_to_skip() noexcept {
   if (const std::lock_guard lock(lock_); failure_) return failure_;
   if (Failure loss = device_ ? device_->loss() : nullptr) return loss;
@@ -250,6 +253,7 @@ void Operation::enqueue() noexcept {
   queued.failure = device_->issue(queue(), queued.marker, commands, is_timed());
 }
 
+/// Wakes the waiters, and dispatches the successors whose commands can now be queued behind these.
 void Operation::announce_issue() noexcept {
   Operation* ready = nullptr;
   {

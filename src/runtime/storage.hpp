@@ -149,6 +149,7 @@ class Storage {
                                             std::size_t capacity,
                                             Pool::Policy policy = Pool::Policy::Quick);
 
+  /// Sets `space_` and `base_` from the allocation.
   void locate() noexcept;
   std::byte* shifted(void* base) const noexcept {
     return base ? static_cast<std::byte*>(base) + offset_ : nullptr;

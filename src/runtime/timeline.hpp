@@ -71,6 +71,7 @@ class Timeline {
   std::shared_ptr<Operation> wait_for(std::span<const std::shared_ptr<Operation>> awaited);
   /// Orders the stream's later work after `awaited`, without inheriting its failure.
   void order_after(Operation& awaited);
+  /// Lets later work run even if earlier work on the stream has failed.
   void recover();
 
   /// Returns an operation that completes after all work so far.

@@ -33,6 +33,7 @@ namespace ferry::detail {
 /// searched.
 class Tracker {
  public:
+  /// A range that failed work left unwritten, and that work's error.
   struct Mark {
     Range range;
     Failure failure;
@@ -62,6 +63,7 @@ class Tracker {
   void clear_marks(Range range) noexcept;
 
  private:
+  /// The operations that last used one range of the map.
   struct Users {
     std::shared_ptr<Operation> writer;
     SmallVector<std::shared_ptr<Operation>, 2> readers;  // Those that came after `writer`.

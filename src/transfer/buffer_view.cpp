@@ -15,6 +15,8 @@ using namespace detail;
 
 namespace {
 
+/// Checks that the host may access a view, waits for conflicting work, and returns the view's
+/// bytes.
 std::span<std::byte> host_bytes(const char* operation, const BufferView& view, bool writes) {
   const Storage& storage = *Internal::storage(view);
   const BufferUsage flag = writes ? BufferUsage::MapWrite : BufferUsage::MapRead;

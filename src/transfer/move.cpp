@@ -29,6 +29,7 @@ Row operator-(Row a, Row b) noexcept {
   return {a.dst_offset - b.dst_offset, a.src_offset - b.src_offset};
 }
 
+/// Replaces the list of rows with an axis, if the rows are evenly spaced on both sides.
 void fold_even_rows(Move& move) {
   const std::vector<Row>& rows = move.rows;
   if (rows.empty()) return;
