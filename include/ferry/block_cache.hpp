@@ -19,63 +19,74 @@
 
 namespace ferry {
 
-/// An integer of up to 256 bits and a sign, so that a hash of any usual width fits whole.
+/// The key of a cached block: a signed integer of up to 256 bits, so that a hash of any usual width
+/// fits whole.
 struct BlockKey {
+  /// Makes a key from an integer of up to 64 bits.
   template <std::integral Integer>
     requires(sizeof(Integer) <= sizeof(std::uint64_t))
   constexpr BlockKey(Integer value) noexcept : negative(std::cmp_less(value, 0)) {
     const auto bits = static_cast<std::uint64_t>(value);
     magnitude[0] = negative ? 0 - bits : bits;
   }
+  /// Makes a non-negative key from four words, with the least significant first.
   constexpr explicit BlockKey(const std::array<std::uint64_t, 4>& words) noexcept
       : magnitude(words) {}
 
-  std::array<std::uint64_t, 4> magnitude{};  ///< The least significant word first.
+  /// The absolute value, with the least significant word first.
+  std::array<std::uint64_t, 4> magnitude{};
+  /// Whether the key is below zero.
   bool negative = false;
 
   friend bool operator==(const BlockKey&, const BlockKey&) = default;
 };
 
-/// Each budget counts the bytes of whole blocks, and is never exceeded.
+/// The options of a `BlockCache`. Each budget counts the bytes of whole blocks, and is never
+/// exceeded.
 struct BlockCacheOptions {
-  /// It is allocated at once, and pinned if the layers' device has such memory.
+  /// The bytes of host memory to use. They are allocated when the cache is made, and are pinned if
+  /// the layers' device has pinned memory.
   std::size_t host_budget = 0;
+  /// The most bytes to keep on disk. With 0, no file is made.
   std::size_t disk_budget = 0;
-  /// For a file with no name, which vanishes with the cache. By default, the temporary folder.
+  /// The folder for the cache's file, which has no name and vanishes with the cache. The default is
+  /// the system's temporary folder.
   std::filesystem::path directory = {};
-  /// The axis of each layer along which its blocks lie. A negative one counts from the end.
+  /// The axis of each layer that numbers its blocks. A negative axis counts from the end.
   std::int64_t block_axis = 0;
 };
 
+/// A block cache's counters since it was made, and its current use of each budget.
 struct BlockCacheStats {
-  std::size_t host_hits = 0;  ///< Blocks that `load` took from the host.
-  std::size_t disk_hits = 0;
-  std::size_t misses = 0;          ///< Keys that `match` was given and did not count.
-  std::size_t host_evictions = 0;  ///< Blocks that left the host for the disk, or for good.
-  std::size_t disk_evictions = 0;
-  std::size_t losses = 0;  ///< Blocks that went because a read or a write failed.
+  std::size_t host_hits = 0;       ///< Blocks that `load` took from host memory.
+  std::size_t disk_hits = 0;       ///< Blocks that `load` took from the disk.
+  std::size_t misses = 0;          ///< Keys that were given to `match` and were not in its count.
+  std::size_t host_evictions = 0;  ///< Blocks that were moved from host to disk, or discarded.
+  std::size_t disk_evictions = 0;  ///< Blocks that were discarded from the disk to make room.
+  std::size_t losses = 0;          ///< Blocks that were lost because a read or a write failed.
 
-  std::size_t bytes_to_host = 0;
-  std::size_t bytes_from_host = 0;
-  std::size_t bytes_to_disk = 0;
-  std::size_t bytes_from_disk = 0;
+  std::size_t bytes_to_host = 0;    ///< The bytes stored in host memory.
+  std::size_t bytes_from_host = 0;  ///< The bytes loaded from host memory.
+  std::size_t bytes_to_disk = 0;    ///< The bytes written to the disk.
+  std::size_t bytes_from_disk = 0;  ///< The bytes loaded from the disk.
 
-  std::size_t host_budget = 0;
-  std::size_t host_bytes = 0;
-  std::size_t disk_budget = 0;
-  std::size_t disk_bytes = 0;
+  std::size_t host_budget = 0;  ///< The host budget, in bytes.
+  std::size_t host_bytes = 0;   ///< The part of the host budget that holds blocks.
+  std::size_t disk_budget = 0;  ///< The disk budget, in bytes.
+  std::size_t disk_bytes = 0;   ///< The part of the disk budget that holds blocks.
 
   friend bool operator==(const BlockCacheStats&, const BlockCacheStats&) = default;
 };
 
-/// Keeps some keys of a `BlockCache` from being evicted, until it is dropped.
+/// Protects some keys of a `BlockCache` from eviction, until it is released or destroyed.
 class [[nodiscard]] BlockHold {
  public:
   BlockHold(BlockHold&& other) noexcept = default;
+  /// Releases the keys that this object held, and takes over those of `other`.
   BlockHold& operator=(BlockHold&& other) noexcept;
   ~BlockHold() { release(); }
 
-  /// Drops it now.
+  /// Lets the keys be evicted again. Further calls do nothing.
   void release() noexcept;
 
  private:
@@ -88,47 +99,60 @@ class [[nodiscard]] BlockHold {
   std::vector<BlockKey> keys_;
 };
 
-/// Keeps copies of an engine's KV blocks by key, in host memory and then on disk. A block is one
-/// index of every layer. Keys go only during a `store`, or after a read or a write has failed.
-/// Copies share one cache, which may be used from any thread.
+/// Keeps copies of an inference engine's KV blocks by key, in host memory and then on disk. A block
+/// is one index along `block_axis` of every layer, and that index is its id. A key leaves the cache
+/// only during a `store`, or after a read or a write has failed. Copies share one cache, which may
+/// be used from any thread.
 ///
-/// `store` and `load` are ordered as `copy` is, and do not wait. Before anything changes, they
-/// throw `InvalidArgument` unless there is an id for each key, and `OutOfRange` for a bad id.
+/// `store` and `load` do not wait, and are ordered against other work as `copy` is. Before anything
+/// changes, they throw `InvalidArgument` unless there is one id for each key, and `OutOfRange` for
+/// an id that the layers do not have.
 class BlockCache {
  public:
-  /// `layers` are the engine's own tensors, on one device and with as many blocks each. It keeps
-  /// them alive. Throws `InvalidArgument` if neither budget holds a block, `OutOfMemory` if the
-  /// host does not have its budget, and `Io` if there is a disk budget and no file can be made.
+  /// Makes an empty cache for `layers`, the engine's own tensors, and keeps those alive. They must
+  /// be on one device, and have the same number of blocks. Throws `InvalidArgument` if neither
+  /// budget can hold a block, `OutOfMemory` if the host budget cannot be allocated, and `Io` if
+  /// there is a disk budget but no file can be made.
   BlockCache(List<BufferView> layers, const BlockCacheOptions& options);
 
-  /// Copies each block under its key, in place of what that key had. Later work on `stream` may
-  /// overwrite the blocks. The least recently used keys make room, and if that is not enough, the
-  /// last of `keys` are left out. A disk that cannot be written loses keys, and fails nothing.
+  /// Copies each block into the cache under its key, replacing what that key had. Later work on
+  /// `stream` may overwrite the blocks. The least recently used keys are evicted to make room, and
+  /// if that is not enough, the last of `keys` are left out. If the disk cannot be written, keys
+  /// are lost but the event does not fail.
   Event store(List<BlockKey> keys, List<std::int64_t> block_ids, const Stream& stream) const;
 
-  /// How many of the leading keys it has, counting those whose `store` is still in flight.
+  /// Returns how many of `keys`, from the first on, are in the cache before one is missing. A key
+  /// whose `store` is still in flight counts as present.
   [[nodiscard]] std::size_t match(List<BlockKey> keys) const;
 
-  /// Copies what each key has into its block. Throws `InvalidArgument` if a key has gone. If a read
-  /// fails, so does the event, and that key goes.
+  /// Copies the contents of each key into its block. Throws `InvalidArgument` if a key is not in
+  /// the cache. If a read fails, the event fails and that key is removed.
   Event load(List<BlockKey> keys, List<std::int64_t> block_ids, const Stream& stream) const;
 
-  /// Keeps the keys from being evicted. Throws `InvalidArgument` if one has gone.
+  /// Protects `keys` from eviction while the result lives, so that another thread's `store` cannot
+  /// remove them before a `load`. Throws `InvalidArgument` if a key is not in the cache.
   BlockHold hold(List<BlockKey> keys) const;
 
-  /// The size of one block, over all layers.
+  /// Returns the size in bytes of one block, summed over all layers.
   [[nodiscard]] std::size_t block_bytes() const;
+  /// Returns the device of the layers.
   [[nodiscard]] Device device() const;
+  /// Returns the cache's counters and its current use of each budget.
   [[nodiscard]] BlockCacheStats stats() const;
 
  private:
   std::shared_ptr<detail::BlockStore> store_;
 };
 
+/// Returns the key in decimal, or in hexadecimal if it needs more than 64 bits.
 [[nodiscard]] std::string to_string(const BlockKey& key);
+/// Describes the options as text, without blocking.
 [[nodiscard]] std::string to_string(const BlockCacheOptions& options);
+/// Describes the statistics as text, without blocking.
 [[nodiscard]] std::string to_string(const BlockCacheStats& stats);
+/// Describes the hold as text, without blocking.
 [[nodiscard]] std::string to_string(const BlockHold& hold);
+/// Describes the cache as text, without blocking.
 [[nodiscard]] std::string to_string(const BlockCache& cache);
 
 }  // namespace ferry

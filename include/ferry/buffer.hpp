@@ -15,36 +15,48 @@
 
 namespace ferry {
 
-/// Bytes on a device. Copies share the memory, which is freed once no handle and no work in flight
-/// uses it.
+/// An allocation of bytes on a device. Copies share the memory, which is freed once no handle and
+/// no work in flight uses it. For a tensor with no special needs, `empty` is shorter.
 class Buffer {
  public:
   /// Allocates from the device's pool, and blocks while any initial data or zeros are written.
-  /// Throws `InvalidArgument` if the descriptor contradicts itself, and `OutOfMemory`.
+  /// Throws `InvalidArgument` if the descriptor contradicts itself, and `OutOfMemory` if the pool
+  /// has no room.
   Buffer(const Device& device, const BufferDescriptor& descriptor);
 
-  /// Takes memory made elsewhere, and holds `owner` for as long as anything uses it. Throws
-  /// `DeviceMismatch` for a handle of another back end, `OutOfRange` if it is too small,
-  /// `InvalidArgument` if it is null or misaligned, and `UsageViolation` if it lacks a usage.
+  /// Makes a buffer of memory that was allocated elsewhere, and holds `owner` for as long as
+  /// anything uses that memory. The buffer gets a new id unless `id` is given. Blocks while any
+  /// initial data or zeros are written.
+  ///
+  /// Throws `DeviceMismatch` for a handle of another back end, `OutOfRange` if the handle is too
+  /// small, `InvalidArgument` if it is null or misaligned, and `UsageViolation` if the memory was
+  /// not made for the descriptor's usage.
   [[nodiscard]] static Buffer adopt(const Device& device, const BufferDescriptor& descriptor,
                                     const BufferHandle& handle,
                                     std::shared_ptr<const void> owner = nullptr,
                                     std::optional<std::uint64_t> id = std::nullopt);
 
+  /// Returns the number that identifies the buffer. It is never 0.
   [[nodiscard]] std::uint64_t id() const;
+  /// Returns the device that the memory belongs to.
   [[nodiscard]] Device device() const;
+  /// Returns the size in bytes.
   [[nodiscard]] std::size_t size() const;
-  /// Frozen and const memory has no flag that writes.
+  /// Returns what the buffer may be used for. Frozen and const memory has none of the flags that
+  /// allow writing.
   [[nodiscard]] BufferUsage usage() const;
+  /// Returns whether the buffer has every flag of `wanted`.
   [[nodiscard]] bool supports_usage(BufferUsage wanted) const { return usage().contains(wanted); }
-  /// What was asked for, without the initial data, which is not kept.
+  /// Returns the descriptor that the buffer was made with, less the initial data, which is not
+  /// kept.
   [[nodiscard]] BufferDescriptor descriptor() const;
-  /// The memory that it got.
+  /// Returns where the memory really is, which may differ from the descriptor's hint.
   [[nodiscard]] MemoryLocation location() const;
-  /// Does not wait for pending work: use the memory inside `Stream::launch`.
+  /// Returns the back end's own handle for the memory. This does not wait for pending work, so use
+  /// the memory only inside `Stream::launch`.
   [[nodiscard]] BufferHandle handle() const;
 
-  /// Whether the two are copies of one buffer.
+  /// Two buffers are equal if one is a copy of the other. Their contents are not compared.
   friend bool operator==(const Buffer&, const Buffer&) = default;
 
  private:
@@ -56,9 +68,10 @@ class Buffer {
   std::shared_ptr<detail::Storage> storage_;
 };
 
-/// A number that is never 0 and never given out twice, on any thread.
+/// Returns a new id for `Buffer::adopt`. It is never 0 and is never returned twice, on any thread.
 [[nodiscard]] std::uint64_t generate_buffer_id() noexcept;
 
+/// Describes the buffer as text, without blocking.
 [[nodiscard]] std::string to_string(const Buffer& buffer);
 
 }  // namespace ferry

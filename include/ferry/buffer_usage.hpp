@@ -9,36 +9,43 @@
 
 namespace ferry {
 
-/// What a buffer may be used for. Every back end enforces it alike: the source of a copy needs
-/// `Read` or `CopySrc`, the destination `Write` or `CopyDst`, and a host pointer `MapRead` to read
-/// or `MapWrite` to write.
+/// A set of flags that say what a buffer may be used for. Every back end enforces them alike: the
+/// source of a copy needs `Read` or `CopySrc`, the destination needs `Write` or `CopyDst`, and the
+/// host needs `MapRead` to read in place or `MapWrite` to write. A breach throws `UsageViolation`.
 class BufferUsage {
  public:
+  /// The flags, which `|` combines. `Storage`, `Uniform`, `Vertex` and `Index` are WebGPU's uses of
+  /// a buffer. `ReadWrite` is `Read | Write`, and `StorageReadWrite` adds `Storage` to those.
   static const BufferUsage None, Read, Write, Storage, Uniform, Vertex, Index, CopySrc, CopyDst,
       MapRead, MapWrite, ReadWrite, StorageReadWrite;
 
+  /// Makes a set with no flags.
   constexpr BufferUsage() noexcept = default;
+  /// Makes a set from the number that `bits` returns.
   constexpr explicit BufferUsage(std::uint32_t bits) noexcept : bits_(bits) {}
 
+  /// Returns the flags as a number, with one bit for each.
   [[nodiscard]] constexpr std::uint32_t bits() const noexcept { return bits_; }
 
-  /// Whether every flag of `other` is set.
+  /// Returns whether every flag of `other` is set.
   [[nodiscard]] constexpr bool contains(BufferUsage other) const noexcept {
     return (bits_ & other.bits_) == other.bits_;
   }
-  /// Whether any flag of `other` is set.
+  /// Returns whether any flag of `other` is set.
   [[nodiscard]] constexpr bool intersects(BufferUsage other) const noexcept {
     return (bits_ & other.bits_) != 0;
   }
-  /// These flags without those of `other`.
+  /// Returns these flags without those of `other`.
   [[nodiscard]] constexpr BufferUsage difference(BufferUsage other) const noexcept {
     return BufferUsage(bits_ & ~other.bits_);
   }
 
+  /// Adds the flags of `other`.
   constexpr BufferUsage& operator|=(BufferUsage other) noexcept {
     bits_ |= other.bits_;
     return *this;
   }
+  /// Returns the flags that either side has.
   friend constexpr BufferUsage operator|(BufferUsage a, BufferUsage b) noexcept { return a |= b; }
   friend constexpr bool operator==(BufferUsage, BufferUsage) = default;
 
@@ -60,7 +67,7 @@ inline constexpr BufferUsage BufferUsage::MapWrite{1U << 9U};
 inline constexpr BufferUsage BufferUsage::ReadWrite = Read | Write;
 inline constexpr BufferUsage BufferUsage::StorageReadWrite = Storage | ReadWrite;
 
-/// Such as "Read|CopyDst".
+/// Returns the names of the flags, such as "Read|CopyDst".
 [[nodiscard]] std::string to_string(BufferUsage usage);
 
 }  // namespace ferry

@@ -18,70 +18,89 @@
 
 namespace ferry {
 
-/// Some of a buffer's bytes, perhaps seen as a strided tensor. It keeps the buffer alive. Making a
-/// view moves no data, and a view that would leave its buffer is refused with `OutOfRange`.
+/// A range of a buffer's bytes, which may have a dtype, a shape and strides. Every transfer takes
+/// views, and every buffer and array type converts to one. A view keeps its buffer alive.
+///
+/// Making a view moves no data and does not wait. A view that would reach outside its buffer is
+/// refused with `OutOfRange`.
 class BufferView {
  public:
-  /// The whole buffer, with its descriptor's dtype and shape.
+  /// Views the whole buffer, with the dtype and shape of its descriptor.
   BufferView(Buffer buffer);
-  /// Untyped bytes.
+  /// Views `size` bytes of the buffer from `offset` on, with no dtype or shape.
   BufferView(Buffer buffer, std::size_t offset, std::size_t size);
-  /// Untyped bytes of anything that converts to a view, counted from its `offset()`.
+  /// Views `size` bytes of another view, with no dtype or shape. `offset` counts from
+  /// `whole.offset()`.
   BufferView(const BufferView& whole, std::size_t offset, std::size_t size);
 
-  /// Views the caller's host memory, and holds `owner` for as long as anything uses it; its deleter
-  /// may run on a copy worker, so it should not block. With no owner, the caller keeps the memory
-  /// alive until then. Views of the same addresses are ordered against each other.
+  /// Views the caller's own host memory, with no copy. Work on any views of the same addresses is
+  /// ordered, as it is on one buffer.
+  ///
+  /// The library holds `owner` for as long as anything uses the memory. Its deleter may run on a
+  /// copy worker, so it should not block. With no owner, the caller must keep the memory alive
+  /// until all work on it is complete.
   [[nodiscard]] static BufferView wrap(void* pointer, std::size_t size,
                                        std::shared_ptr<const void> owner = nullptr);
-  /// The same, read-only.
+  /// Views the caller's const host memory. The view is read-only.
   [[nodiscard]] static BufferView wrap(const void* pointer, std::size_t size,
                                        std::shared_ptr<const void> owner = nullptr);
+  /// Makes an empty view. Throws `InvalidArgument` unless `size` is 0.
   [[nodiscard]] static BufferView wrap(std::nullptr_t, std::size_t size,
                                        std::shared_ptr<const void> owner = nullptr) {
     return wrap(static_cast<void*>(nullptr), size, std::move(owner));
   }
-  /// The same, with the dtype of `T`.
+  /// Views a span of the caller's values, with the dtype of `T`. The view is read-only if `T` is
+  /// const.
   template <HasDType T, std::size_t Extent>
   [[nodiscard]] static BufferView wrap(std::span<T, Extent> values,
                                        std::shared_ptr<const void> owner = nullptr) {
     return wrap(values.data(), values.size_bytes(), std::move(owner)).typed(dtype_of<T>);
   }
 
+  /// Returns the buffer that holds the view's bytes.
   [[nodiscard]] const Buffer& buffer() const {
     check_alive();
     return buffer_;
   }
-  /// The lowest byte that the view touches, the bytes from there to its highest, and their sum.
+  /// Returns the position in the buffer of the lowest byte that the view touches.
   [[nodiscard]] std::size_t offset() const {
     check_alive();
     return offset_;
   }
+  /// Returns the number of bytes from the view's lowest byte to its highest, including any gaps
+  /// between strided elements.
   [[nodiscard]] std::size_t size() const {
     check_alive();
     return size_;
   }
+  /// Returns the position just past the view's highest byte, which is `offset() + size()`.
   [[nodiscard]] std::size_t end_offset() const { return offset() + size(); }
+  /// Returns the type of the elements, or nothing for untyped bytes.
   [[nodiscard]] std::optional<DType> dtype() const {
     check_alive();
     return dtype_;
   }
+  /// Returns the extents, or nothing if the view has not been given a shape.
   [[nodiscard]] std::optional<Shape> shape() const;
-  /// In elements. Empty without a shape.
+  /// Returns the step along each axis, in elements. The list is empty if the view has no shape.
   [[nodiscard]] std::vector<std::int64_t> strides() const;
-  /// Whether the elements lie side by side in row-major order.
+  /// Returns whether the elements lie side by side in row-major order.
   [[nodiscard]] bool is_contiguous() const;
 
-  /// The device's address of the first element, for use in `Stream::launch`. Does not wait. Throws
-  /// `Unsupported` on a device that has no addresses.
+  /// Returns the device's address of the first element. This does not wait for pending work, so use
+  /// the address only inside `Stream::launch`. Throws `Unsupported` on a device that has no
+  /// addresses.
   [[nodiscard]] void* device_ptr() const;
 
-  /// The bytes from `offset()` to `end_offset()`. Blocks until pending writes to them are complete,
-  /// and throws the error of work that failed to write them. A task that declared a strided view
-  /// does not wait, and must leave its gaps alone. Throws `UsageViolation` unless the memory is
-  /// host-visible and has `MapRead`.
+  /// Returns the bytes from `offset()` to `end_offset()`, in place. Blocks until pending writes to
+  /// them are complete, and throws the error of any work that failed to write them. Throws
+  /// `UsageViolation` unless the memory is host-visible and has `MapRead`.
+  ///
+  /// Inside a task that declared the view, the call does not wait. The gaps of a strided view are
+  /// then not the task's to use.
   [[nodiscard]] std::span<const std::byte> as_bytes() const;
-  /// The same, but waits for pending reads too, and needs `MapWrite`.
+  /// Returns the bytes in place for writing. It works as `as_bytes` does, but also waits for
+  /// pending reads, and needs `MapWrite`.
   [[nodiscard]] std::span<std::byte> as_writable_bytes() const;
 
   /// Returns the elements in place, and blocks and throws as `as_bytes` does. Also throws
@@ -118,18 +137,28 @@ class BufferView {
     }
   }
 
-  /// The same bytes as another dtype. The shape is kept unless the width of an element changes.
+  /// Reinterprets the same bytes as `dtype`, without casting. The shape is kept unless the width of
+  /// an element changes. In that case, and for an untyped view, it throws `InvalidArgument` unless
+  /// the view is contiguous and holds a whole number of elements.
   [[nodiscard]] BufferView typed(DType dtype) const;
-  /// A row-major tensor at the start of this view, which must be contiguous.
+  /// Views the start of this view as a row-major tensor. Throws `InvalidArgument` unless this view
+  /// is contiguous, and `OutOfRange` if it is too small.
   [[nodiscard]] BufferView shaped(const Shape& shape) const;
-  /// Other strides from the same first element. They count elements and may be zero or negative.
+  /// Returns a view with the same shape and first element, but other strides. Strides count
+  /// elements, and may be zero or negative. Throws `InvalidArgument` unless the view has a dtype
+  /// and there is one stride for each axis.
   [[nodiscard]] BufferView strided(List<std::int64_t> strides) const;
-  /// Another shape as well, which may be larger: a broadcast or a sliding window.
+  /// Changes the shape as well as the strides. The new shape may have more elements than the old
+  /// one, as a broadcast or a sliding window does.
   [[nodiscard]] BufferView strided(const Shape& shape, List<std::int64_t> strides) const;
-  /// Axis `i` of the result is axis `axes[i]` of this view. Negative axes count from the end.
+  /// Reorders the axes: axis `i` of the result is axis `axes[i]` of this view. Negative axes count
+  /// from the end. Throws `InvalidArgument` unless the view has a dtype and each axis is named
+  /// once.
   [[nodiscard]] BufferView permuted(List<std::int64_t> axes) const;
-  /// NumPy's `start:stop:step` along one axis: negative positions count from the end, those beyond
-  /// it are clamped, and `std::nullopt` leaves that side open.
+  /// Takes `start:stop:step` along one axis, as NumPy does: negative positions count from the end,
+  /// positions beyond the axis are clamped, and `std::nullopt` leaves that side open. Throws
+  /// `OutOfRange` if there is no such axis, and `InvalidArgument` if `step` is 0 or the view has no
+  /// dtype.
   [[nodiscard]] BufferView sliced(std::int64_t axis, std::optional<std::int64_t> start,
                                   std::optional<std::int64_t> stop, std::int64_t step = 1) const;
 
@@ -157,6 +186,7 @@ class BufferView {
 /// `NoDevice` if the device will not open, and `OutOfMemory`.
 [[nodiscard]] BufferView empty(const Shape& shape, DType dtype, const Device& device);
 
+/// Describes the view as text, without blocking.
 [[nodiscard]] std::string to_string(const BufferView& view);
 
 }  // namespace ferry

@@ -22,128 +22,151 @@
 
 namespace ferry {
 
-/// One tensor of a checkpoint.
+/// Describes one tensor of a checkpoint.
 struct TensorInfo {
-  std::string name;
-  DType dtype;             ///< `U8` for GGUF's quantised types.
-  std::string dtype_name;  ///< As the file format spells it, such as "F8_E4M3" or "Q4_K".
-  Shape shape;             ///< In elements, outermost first.
-  std::size_t nbytes;
-  std::size_t file;      ///< Its place in `Checkpoint::files()`.
-  std::uint64_t offset;  ///< Of its bytes in that file.
-  /// Above 1 for a quantised type: the elements in one block. Such a tensor loads as its raw
-  /// blocks, in an array whose last axis counts bytes.
+  std::string name;        ///< The tensor's name in the checkpoint.
+  DType dtype;             ///< The type of the elements, or `U8` for GGUF's quantised types.
+  std::string dtype_name;  ///< The type as the format spells it, such as "F8_E4M3" or "Q4_K".
+  Shape shape;             ///< The extents, in elements and outermost first.
+  std::size_t nbytes;      ///< The size in bytes.
+  std::size_t file;        ///< The index of the tensor's file in `Checkpoint::files()`.
+  std::uint64_t offset;    ///< Where the tensor's bytes start in that file.
+  /// The number of elements in one block, which is above 1 only for GGUF's quantised types. Unless
+  /// it is dequantised, such a tensor loads as its raw blocks, in an array whose last axis counts
+  /// bytes.
   std::size_t block_elements = 1;
-  /// The quantised scheme that it is a part of, such as "Q4_K", "fp8-block" or "gptq". Empty for a
-  /// plain tensor, which a decoded one is.
+  /// The quantisation scheme that the tensor belongs to, such as "Q4_K", "fp8-block" or "gptq". It
+  /// is empty for a plain tensor, and for one that has been dequantised.
   std::string encoding = {};
-  /// Whether its elements are the bytes at `offset`, as they are. Not if it is stored strided,
-  /// big-endian or compressed, or is decoded.
+  /// Whether the bytes at `offset` are exactly the tensor's contents. They are not if the tensor is
+  /// stored strided, big-endian or compressed, or is dequantised.
   bool verbatim = true;
 };
 
-/// How many bytes a checkpoint's loads have read so far, in each way.
+/// How many bytes a checkpoint has read so far, by each `ReadMode` and from any server.
 struct ReadStats {
-  std::size_t buffered_bytes = 0;
-  std::size_t direct_bytes = 0;
-  std::size_t mapped_bytes = 0;
-  /// The files for which direct I/O was refused, and buffered reads took its place.
+  std::size_t buffered_bytes = 0;  ///< The bytes read through the page cache, or from a `Source`.
+  std::size_t direct_bytes = 0;    ///< The bytes read by direct I/O.
+  std::size_t mapped_bytes = 0;    ///< The bytes copied from a mapping.
+  /// The number of files that refused direct I/O, and were read through the page cache instead.
   std::size_t direct_fallbacks = 0;
-  std::size_t zero_copy_bytes = 0;
-  /// For a URL, from its opening on: the bytes of all the server's replies, the requests, and how
-  /// many of those repeated one that had failed.
+  std::size_t zero_copy_bytes = 0;  ///< The bytes used in place in a mapping.
+  /// For a URL, the bytes of all the server's replies, including those that `open` needed.
   std::size_t fetched_bytes = 0;
-  std::size_t requests = 0;
-  std::size_t retries = 0;
+  std::size_t requests = 0;  ///< For a URL, the number of requests that were sent.
+  std::size_t retries = 0;   ///< How many of those requests repeated one that had failed.
 
   friend bool operator==(const ReadStats&, const ReadStats&) = default;
 };
 
+/// The options of `Checkpoint::open`.
 struct OpenOptions {
-  /// In a folder, such as "fp16" for "model.fp16.safetensors" or
-  /// "model.safetensors.index.fp16.json".
+  /// Chooses among the checkpoints in a folder. For example, "fp16" opens "model.fp16.safetensors"
+  /// or "model.safetensors.index.fp16.json".
   std::string variant = {};
-  /// For a model on the Hugging Face Hub or in its cache: a branch, a tag or a commit. By default,
+  /// The branch, tag or commit of a model on the Hugging Face Hub or in its cache. The default is
   /// "main".
   std::string revision = {};
-  /// Where paths are looked up. By default, on this machine.
+  /// The storage in which paths are looked up. The default is this machine's files.
   std::shared_ptr<FileSystem> file_system = nullptr;
+  /// Cancels the opening, which then throws `Cancelled`.
   StopToken stop = {};
-  /// Takes the path as one safetensors file, and refuses a folder, an index or another format.
+  /// If true, the path must be a single safetensors file: a folder, an index or another format is
+  /// refused.
   bool only_safetensors = false;
 };
 
-/// A region of a stored tensor, and where it is to go.
+/// A region of a stored tensor and the memory to read it into, for `Checkpoint::load_into`.
 struct TensorPart {
-  std::string name;
-  TensorRegion region;
-  BufferView view;
+  std::string name;     ///< The name of the stored tensor.
+  TensorRegion region;  ///< The part of the tensor to read. An empty region is all of it.
+  BufferView view;      ///< The destination.
 };
 
-/// The tensors in one or more safetensors, GGUF, PyTorch or NumPy files. Copies share the open
-/// files, and may be used from any thread.
+/// An open checkpoint: the tensors in one or more safetensors, GGUF, PyTorch or NumPy files. Copies
+/// share the open files, and may be used from any thread.
 class Checkpoint {
  public:
+  /// Metadata values as text, by key.
   using Metadata = std::map<std::string, std::string, std::less<>>;
+  /// Metadata values with their stored types, by key.
   using TypedMetadata = std::map<std::string, MetadataValue, std::less<>>;
+  /// Loaded tensors, by name.
   using Arrays = std::map<std::string, Array, std::less<>>;
 
-  /// Reads and checks every header of a file, an index of shards, a split GGUF model, or the one
-  /// checkpoint in a folder. The path may be a URL. Throws `Io` or `BadFormat` with the path, the
-  /// cause and what to do.
+  /// Opens a file, an index of shards, a split GGUF model, or a folder that holds one checkpoint.
+  /// The path may be a URL. Blocks while it reads and checks every header, but loads no tensors.
+  /// Throws `Io` or `BadFormat`, with the path, the cause and what to do.
   [[nodiscard]] static Checkpoint open(const std::filesystem::path& path);
+  /// Opens a checkpoint as above, with a choice of variant, revision or file system.
   [[nodiscard]] static Checkpoint open(const std::filesystem::path& path,
                                        const OpenOptions& options);
-  /// The same for one file. `name` stands for its path in errors.
+  /// Opens a checkpoint of one file whose bytes come from `source`, and blocks and throws as `open`
+  /// does. Error messages use `name` in place of a path.
   [[nodiscard]] static Checkpoint open_source(std::shared_ptr<Source> source,
                                               const std::string& name = "the source",
                                               const OpenOptions& options = {});
 
-  /// The absolute path of its index or its one file. Empty unless that is on this machine.
+  /// Returns the absolute path of the checkpoint's index, or of its only file. The path is empty
+  /// unless the checkpoint is on this machine.
   [[nodiscard]] const std::filesystem::path& path() const;
-  /// What `open` takes to open it again, in any process: that path, or else its URL, with the Hub's
-  /// commit and with any password or signature that it was given. Empty if there is none.
+  /// Returns a string with which any process can `open` the same checkpoint, or an empty string if
+  /// there is none. It is either `path()` or a URL. A URL names the Hub's exact commit, and
+  /// includes any password or signature that it was opened with, so do not log it.
   [[nodiscard]] const std::string& location() const;
 
-  /// In the order in which they are stored.
+  /// Returns all the stored tensors, in the order in which they are stored.
   [[nodiscard]] const std::vector<TensorInfo>& tensors() const;
-  /// Those that `load` would give with these options, with the dtype, shape and size that they
-  /// would have.
+  /// Returns the tensors that `load` would give with these options, with the dtype, shape and size
+  /// that they would have. Loads nothing, and throws for bad options as `load` does.
   [[nodiscard]] std::vector<TensorInfo> tensors(const LoadOptions& options) const;
+  /// Returns whether a tensor of that name is stored.
   [[nodiscard]] bool contains(std::string_view name) const;
-  /// Throws `InvalidArgument` if there is no such tensor, or `BadFormat` if only the index has it.
+  /// Returns the description of one stored tensor. Throws `InvalidArgument` if there is no such
+  /// tensor, or `BadFormat` if the index lists it but its shard lacks it.
   [[nodiscard]] const TensorInfo& tensor(std::string_view name) const;
-  /// GGUF's numbers, booleans and lists are given as JSON.
+  /// Returns the metadata as text. GGUF's numbers, booleans and lists are given as JSON.
   [[nodiscard]] const Metadata& metadata() const;
-  /// The same values with their own types. Those of safetensors are all strings.
+  /// Returns the metadata with the types that the file gives it. In safetensors, every value is a
+  /// string.
   [[nodiscard]] TypedMetadata typed_metadata() const;
-  /// The files that hold tensors.
+  /// Returns the paths of the files that hold tensors.
   [[nodiscard]] const std::vector<std::filesystem::path>& files() const;
+  /// Returns how many bytes have been read so far.
   [[nodiscard]] ReadStats read_stats() const;
-  /// What is odd about the files without being an error, as sentences for the user.
+  /// Returns a sentence for the user about each thing in the files that is odd but is not an error.
   [[nodiscard]] const std::vector<std::string>& warnings() const;
-  /// Throws `BadFormat` if the index lists a tensor that its shard lacks, as a load of everything
-  /// does.
+  /// Throws `BadFormat` if the index lists a tensor that its shard lacks. A `load` of all the
+  /// tensors makes the same check.
   void check_complete() const;
 
-  /// Blocks until `bytes` hold those of `files()[file]` from `offset` on, as they are stored.
+  /// Fills `bytes` with the raw contents of `files()[file]` from `offset` on, and blocks until that
+  /// is done. Throws `OutOfRange` if there is no such file or range, and `Io` if the read fails.
   void read_file(std::size_t file, std::uint64_t offset, std::span<std::byte> bytes,
                  const StopToken& stop = {}) const;
 
   /// Allocates the tensors on the stream's device and starts to read them, without waiting. Each
-  /// completes or fails on its own, and other streams may use it as soon as it has arrived. The
-  /// stream takes the first error.
+  /// array completes or fails on its own, and other streams can use it as soon as it has arrived.
+  /// The first failure also fails the stream.
+  ///
+  /// The call itself throws `InvalidArgument` for an unknown name or a bad option, and
+  /// `OutOfMemory` if the tensors do not fit.
   [[nodiscard]] Arrays load(const Stream& stream, const LoadOptions& options = {}) const;
 
-  /// Reads one tensor, or its slice, into existing memory, changing layout and dtype as `copy`
-  /// does. The view's dtype comes before that of the options, whose names play no part.
+  /// Starts to read one tensor, or the slice of it that the options give, into existing memory,
+  /// without waiting. Layout and dtype change as in `copy`. `options.dtype` applies only if `dst`
+  /// has no dtype, and `options.names` is ignored. Throws `InvalidArgument` for an unknown name or
+  /// a shape that does not match.
   Event load_into(std::string_view name, const BufferView& dst, const Stream& stream,
                   const LoadOptions& options = {}) const;
-  /// The same for many, in parallel. They succeed or fail together.
+  /// Starts to read several tensors into existing memory, in parallel. They succeed or fail
+  /// together.
   Event load_into(const NamedViews& dsts, const Stream& stream,
                   const LoadOptions& options = {}) const;
-  /// The same for several parts of any tensors, in one pass unless their views interleave. Each has
-  /// its own region, so the options have none. (As a template, it leaves `{}` to the one above.)
+  /// Starts to read regions of any tensors into existing memory, in one pass unless their views
+  /// interleave. Each part has its own region, so it throws `InvalidArgument` if the options have
+  /// slices or regions. (This overload is a template so that `load_into({}, stream)` is not
+  /// ambiguous.)
   template <class = void>
   Event load_into(const std::vector<TensorPart>& parts, const Stream& stream,
                   const LoadOptions& options = {}) const {
@@ -161,16 +184,23 @@ class Checkpoint {
   std::shared_ptr<const detail::Catalog> catalog_;
 };
 
-/// As `arrays.at(name)`, but the error is `InvalidArgument` and names the tensor.
+/// Returns the loaded tensor of that name. Unlike `arrays.at(name)`, it throws an `InvalidArgument`
+/// that names the missing tensor.
 [[nodiscard]] const Array& find_tensor(const Checkpoint::Arrays& arrays, std::string_view name);
 
-/// Whether `Checkpoint::open` takes it for a URL: one of http, https, hf or s3.
+/// Returns whether `Checkpoint::open` treats `location` as a URL, which it does for the schemes
+/// http, https, hf and s3.
 [[nodiscard]] bool is_url(const std::filesystem::path& location);
 
+/// Describes the options as text, without blocking.
 [[nodiscard]] std::string to_string(const OpenOptions& options);
+/// Describes the part as text, without blocking.
 [[nodiscard]] std::string to_string(const TensorPart& part);
+/// Describes the tensor as text, without blocking.
 [[nodiscard]] std::string to_string(const TensorInfo& tensor);
+/// Describes the statistics as text, without blocking.
 [[nodiscard]] std::string to_string(const ReadStats& stats);
+/// Describes the checkpoint as text, without blocking.
 [[nodiscard]] std::string to_string(const Checkpoint& checkpoint);
 
 }  // namespace ferry

@@ -15,40 +15,47 @@
 /// on a back end, link the CMake target `ferry::conformance` and define `subjects()`.
 namespace ferry::conformance {
 
-/// Does something when it is destroyed.
+/// An object whose destruction undoes something, such as a stall.
 using Guard = std::shared_ptr<void>;
 
-/// What a test can do to a simulated device. Tests that need an empty member are skipped.
+/// The ways in which the suite can control a simulated device. A test that needs a member that is
+/// empty is skipped.
 struct Controls {
-  /// Stops the device from running a native stream's commands, until the guard is dropped.
+  /// Stops the device from running a native stream's commands, until the returned guard is
+  /// destroyed.
   std::function<Guard(void* native_stream)> stall;
 
-  /// Makes one later copy fail, on whichever stream, after `spared` more have succeeded. The device
-  /// stays usable.
+  /// Makes one later copy fail, on any stream, after `spared` more copies have succeeded. The
+  /// device stays usable.
   std::function<void(int spared)> fail_copy;
 
-  /// Gives a device that nothing has used yet, and a function that loses it for good.
+  /// Returns a device that nothing has used yet, and a function that makes that device fail for
+  /// good.
   std::function<std::pair<Device, std::function<void()>>()> expendable_device;
 
-  /// Makes a native stream as a user would, which the pointer owns.
+  /// Makes a native stream as a user would. The returned pointer owns the stream.
   std::function<std::shared_ptr<void>()> native_stream;
 
-  /// Adds a command that sets `size` bytes to `value`, as a user's own kernel would.
+  /// Queues a command that sets every byte of `view` to `value`, as a user's own kernel would.
   std::function<void(void* native_stream, const BufferView& view, std::byte value)> native_fill;
 };
 
+/// One device for the suite to test.
 struct Subject {
-  std::string name;  ///< Letters and digits, for the names of the tests.
-  /// Called inside each test, so that listing the tests opens no device.
+  /// The name that appears in the tests' names. It may have only letters and digits.
+  std::string name;
+  /// Returns the device. It is called inside each test, so that listing the tests opens no device.
   std::function<Device()> device;
+  /// How the suite can stall the device or make it fail, if it can.
   Controls controls;
 
+  /// Prints the subject's name.
   friend std::ostream& operator<<(std::ostream& out, const Subject& subject) {
     return out << subject.name;
   }
 };
 
-/// Defined by the program that links the suite.
+/// Returns the devices to test. The program that links the suite defines this function.
 std::vector<Subject> subjects();
 
 }  // namespace ferry::conformance

@@ -10,54 +10,66 @@
 
 #pragma GCC visibility push(default)
 
-/// Moving data between any two devices. Each call throws what can be known at once, before anything
-/// changes, and otherwise returns without waiting. The work runs after the stream's earlier work,
-/// and after conflicting accesses to the same bytes on any stream.
+/// Transfers between any two devices. Each call checks its arguments and throws before anything
+/// changes, and otherwise returns an event without waiting. The work runs after the stream's
+/// earlier work, and after any conflicting access to the same bytes on any stream.
 ///
-/// The stream belongs to the device of either side; work on host memory alone takes any stream.
-/// Where source and destination overlap, the source is read first.
+/// The stream must belong to the device of one side, or the call throws `DeviceMismatch`; work on
+/// host memory alone may use any stream. If source and destination overlap, the source is read
+/// first.
 namespace ferry {
 
-/// Copies typed views of equal shape, changing layout and dtype in the same pass, or untyped views
-/// of equal size. A side with no dtype or no shape takes the other's.
+/// Copies `src` to `dst`, without waiting, and changes layout and dtype in the same pass. A side
+/// that has no dtype or no shape takes the other's.
+///
+/// Throws `InvalidArgument` if the shapes or sizes differ, `UsageViolation` if `dst` is read-only,
+/// and `Unsupported` for a cast from or to a packed or quantised dtype.
 Event copy(const BufferView& dst, const BufferView& src, const Stream& stream);
 
-/// Sets every element to `value`, cast to the view's dtype. An untyped view takes the dtype of
-/// `value`; zero fills a view of any size and dtype.
+/// Sets every element of `dst` to `value`, cast to the view's dtype, without waiting. An untyped
+/// view takes the dtype of `value`, and zero fills a view of any size and dtype. Throws
+/// `UsageViolation` if `dst` is read-only.
 Event fill(const BufferView& dst, const Scalar& value, const Stream& stream);
 
-/// `dst[i] = src[indices[i]]` along the first axis, casting as `copy` does. `indices` is a vector
-/// of integers on any device. An index out of range is `OutOfRange`: thrown here if the host can
-/// read the indices now, and otherwise left on the event.
+/// Copies `dst[i] = src[indices[i]]` along the first axis, without waiting, and casts as `copy`
+/// does. `indices` is a one-dimensional view of integers on any device. An index out of range gives
+/// `OutOfRange`, which the call throws if the host can read the indices now, and which otherwise
+/// fails the event.
 Event gather(const BufferView& dst, const BufferView& src, const BufferView& indices,
              const Stream& stream);
 
-/// `dst[indices[i]] = src[i]`, as `gather`. Of duplicate indices, the last one wins.
+/// Copies `dst[indices[i]] = src[i]` along the first axis, and otherwise works as `gather` does. If
+/// an index is repeated, its last row wins.
 Event scatter(const BufferView& dst, const BufferView& src, const BufferView& indices,
               const Stream& stream);
 
-/// The same, with indices that are read before the call returns.
+/// Gathers rows by a list of indices, which is read and checked before the call returns.
 Event gather(const BufferView& dst, const BufferView& src, List<std::int64_t> indices,
              const Stream& stream);
+/// Scatters rows by a list of indices, which is read and checked before the call returns.
 Event scatter(const BufferView& dst, const BufferView& src, List<std::int64_t> indices,
               const Stream& stream);
 
-/// The same four along any axis, as in `dst[:, i] = src[:, indices[i]]`. A negative axis counts
+/// Gathers along any axis: for axis 1, `dst[:, i] = src[:, indices[i]]`. A negative axis counts
 /// from the end.
 Event gather(const BufferView& dst, const BufferView& src, const BufferView& indices,
              const Stream& stream, std::int64_t axis);
+/// Scatters along any axis: for axis 1, `dst[:, indices[i]] = src[:, i]`. A negative axis counts
+/// from the end.
 Event scatter(const BufferView& dst, const BufferView& src, const BufferView& indices,
               const Stream& stream, std::int64_t axis);
+/// Gathers along any axis, by a list of indices that is read before the call returns.
 Event gather(const BufferView& dst, const BufferView& src, List<std::int64_t> indices,
              const Stream& stream, std::int64_t axis);
+/// Scatters along any axis, by a list of indices that is read before the call returns.
 Event scatter(const BufferView& dst, const BufferView& src, List<std::int64_t> indices,
               const Stream& stream, std::int64_t axis);
 
-/// A destination and its source.
+/// One copy of a `copy_batch`: the destination first, and then the source.
 using CopyPair = std::pair<BufferView, BufferView>;
 
-/// Many copies as one operation, with the result of making them in order. They succeed or fail
-/// together.
+/// Makes many copies as one operation, without waiting. The result is the same as making them in
+/// order, but they succeed or fail together. Throws as `copy` does, naming the pair.
 Event copy_batch(List<CopyPair> pairs, const Stream& stream);
 
 }  // namespace ferry

@@ -12,43 +12,49 @@
 
 namespace ferry {
 
+/// The options of `diff`. Two values match if `|a - b| <= atol + rtol * |b|`, or if both are NaN.
 struct DiffOptions {
-  /// Two values match if |a - b| <= atol + rtol * |b|, or if both are NaN.
-  double atol = 0;
-  double rtol = 0;
-  /// Compares quantised weights by what they decode to: in the dtype of the other side's tensor if
-  /// that is a plain floating one, and otherwise in f32.
+  double atol = 0;  ///< The absolute tolerance.
+  double rtol = 0;  ///< The tolerance relative to the second checkpoint's value.
+  /// If true, quantised weights are compared by their decoded values. They are decoded to the dtype
+  /// of the other checkpoint's tensor if that is a plain floating-point tensor, and otherwise to
+  /// f32.
   bool dequantize = false;
+  /// A function to call as the comparison advances.
   ProgressCallback progress = nullptr;
-  /// Once it asks to stop, `diff` throws `Cancelled`.
+  /// Cancels the comparison, which then throws `Cancelled`.
   StopToken stop = {};
 };
 
-/// How two checkpoints differ in the tensor of one name.
+/// Describes how one tensor differs between two checkpoints.
 struct TensorDifference {
-  std::string name;
-  std::optional<TensorInfo> a;  ///< Empty if that checkpoint lacks it.
-  std::optional<TensorInfo> b;
-  bool dtype_differs = false;
-  bool shape_differs = false;
-  /// The values that do not match. For a type that has no plain values, such as GGUF's blocks, the
-  /// bytes.
+  std::string name;             ///< The tensor's name.
+  std::optional<TensorInfo> a;  ///< The tensor in the first checkpoint, if it is there.
+  std::optional<TensorInfo> b;  ///< The tensor in the second checkpoint, if it is there.
+  bool dtype_differs = false;   ///< Whether the two dtypes differ.
+  bool shape_differs = false;   ///< Whether the two shapes differ.
+  /// The number of values that do not match. For a type that has no plain values, such as GGUF's
+  /// blocks, it counts bytes.
   std::size_t mismatches = 0;
-  /// The largest |a - b|, which is infinite if a NaN meets a number. Empty unless the shapes are
-  /// equal and both have plain values.
+  /// The largest `|a - b|`, which is infinite if only one of a pair is NaN. It is empty unless the
+  /// shapes are equal and both tensors have plain values.
   std::optional<double> largest_difference = std::nullopt;
 };
 
-/// The tensors that only one checkpoint has, or that differ in dtype, shape or value, in the order
-/// of their names. It reads both a few MiB at a time. Metadata is not compared.
+/// Compares two checkpoints, and returns the tensors that only one has or that differ in dtype,
+/// shape or value, sorted by name. Metadata is not compared. Blocks while it reads both, a few MiB
+/// at a time. Throws `InvalidArgument` for a negative or infinite tolerance, and the error of any
+/// read that fails.
 [[nodiscard]] std::vector<TensorDifference> diff(const Checkpoint& a, const Checkpoint& b,
                                                  const DiffOptions& options = {});
+/// Opens the checkpoints at two paths, and compares them.
 [[nodiscard]] std::vector<TensorDifference> diff(const std::filesystem::path& a,
                                                  const std::filesystem::path& b,
                                                  const DiffOptions& options = {});
 
+/// Describes the options as text, without blocking.
 [[nodiscard]] std::string to_string(const DiffOptions& options);
-/// Its name, and what differs in words.
+/// Returns the tensor's name, and says in words what differs.
 [[nodiscard]] std::string to_string(const TensorDifference& difference);
 
 }  // namespace ferry

@@ -15,41 +15,43 @@
 namespace ferry {
 
 /// The type of a tensor's elements.
+///
+/// In the packed types, several elements share a byte, so those types cannot be cast or strided,
+/// and are copied as bytes. The quantised types cannot be cast either, because their scales are
+/// stored elsewhere.
 enum class DType : std::uint8_t {
-  Bool,
-  U8,
-  I8,
-  U16,
-  I16,
-  U32,
-  I32,
-  U64,
-  I64,
-  F16,
-  BF16,
-  F32,
-  F64,
-  C64,
-  C128,
-  F8E4M3,
-  F8E5M2,
-  F8E4M3FNUZ,
-  F8E5M2FNUZ,
-  F8E8M0,
-  // Packed: elements share bytes. They move as bytes, and cannot be cast or strided.
-  F6E2M3,
-  F6E3M2,
-  F4,
-  // Quantised: the scale is kept elsewhere, so they cannot be cast.
-  QInt8,
-  QUInt8,
-  QInt32,
+  Bool,        ///< One byte, which is 0 or 1.
+  U8,          ///< An unsigned 8-bit integer.
+  I8,          ///< A signed 8-bit integer.
+  U16,         ///< An unsigned 16-bit integer.
+  I16,         ///< A signed 16-bit integer.
+  U32,         ///< An unsigned 32-bit integer.
+  I32,         ///< A signed 32-bit integer.
+  U64,         ///< An unsigned 64-bit integer.
+  I64,         ///< A signed 64-bit integer.
+  F16,         ///< An IEEE half-precision float.
+  BF16,        ///< A bfloat16, which has the range of `F32`.
+  F32,         ///< A `float`.
+  F64,         ///< A `double`.
+  C64,         ///< A `std::complex<float>`.
+  C128,        ///< A `std::complex<double>`.
+  F8E4M3,      ///< An 8-bit float with 4 exponent bits, and no infinities.
+  F8E5M2,      ///< An 8-bit float with 5 exponent bits.
+  F8E4M3FNUZ,  ///< An 8-bit float with 4 exponent bits, and no infinities or negative zero.
+  F8E5M2FNUZ,  ///< An 8-bit float with 5 exponent bits, and no infinities or negative zero.
+  F8E8M0,      ///< An 8-bit power of two, as used for scales.
+  F6E2M3,      ///< A packed 6-bit float with 2 exponent bits.
+  F6E3M2,      ///< A packed 6-bit float with 3 exponent bits.
+  F4,          ///< A packed 4-bit float with 2 exponent bits.
+  QInt8,       ///< A quantised signed 8-bit integer.
+  QUInt8,      ///< A quantised unsigned 8-bit integer.
+  QInt32,      ///< A quantised signed 32-bit integer.
 };
 
-/// The width of one element.
+/// Returns the width of one element in bits.
 [[nodiscard]] std::size_t dtype_bits(DType dtype) noexcept;
 
-/// The name in lower case, such as "bf16".
+/// Returns the dtype's name in lower case, such as "bf16".
 [[nodiscard]] std::string to_string(DType dtype);
 
 namespace detail {
@@ -75,7 +77,7 @@ consteval std::optional<DType> find_dtype() {
   return std::nullopt;
 }
 
-/// What compiled code needs to know of a C++ element type.
+/// A C++ element type, in a form that can be passed to code that is not a template.
 struct ElementType {
   std::optional<DType> dtype;
   std::size_t size;
@@ -84,16 +86,19 @@ struct ElementType {
 template <class T>
 inline constexpr ElementType element_type_of{find_dtype<std::remove_cv_t<T>>(), sizeof(T)};
 
-/// Throws `InvalidArgument` unless `type` can hold elements of `dtype`: it names that dtype, or it
-/// has the right size and one of the two has no counterpart (`uint16_t` for bf16, say).
+/// Throws `InvalidArgument` unless `type` can hold elements of `dtype`. It can if it is that
+/// dtype's C++ type, or if the sizes match and one of the two has no counterpart (`uint16_t` for
+/// bf16, say).
 void check_element_type(const char* operation, ElementType type, DType dtype);
 
 }  // namespace detail
 
-/// A C++ type that names a dtype: `bool`, an integer, `float`, `double` or a `std::complex`.
+/// Is true of the C++ types that have a dtype: `bool`, `std::byte`, the integers, `float`,
+/// `double`, and `std::complex` of those two.
 template <class T>
 concept HasDType = detail::element_type_of<T>.dtype.has_value();
 
+/// The dtype of the C++ type `T`, such as `DType::F32` for `float`.
 template <HasDType T>
 inline constexpr DType dtype_of = *detail::element_type_of<T>.dtype;
 

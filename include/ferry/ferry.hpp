@@ -1,8 +1,9 @@
 #pragma once
 
-// The whole interface, apart from <ferry/backend.hpp>, which only a custom device needs.
+// Includes the whole interface, apart from the headers for back ends: <ferry/backend.hpp>,
+// <ferry/conformance.hpp> and <ferry/webgpu.hpp>.
 
-#include <algorithm>  // Spans are there to be filled and copied.
+#include <algorithm>  // So that a program can fill and copy the spans that it is given.
 
 #include <ferry/array.hpp>
 #include <ferry/block_cache.hpp>

@@ -22,30 +22,40 @@ class SubmittedDeviceTransfer;
 
 namespace detail {
 
-/// What both kinds of transfer buffer can be asked.
+/// The accessors that `HostTransferBuffer` and `ImmutableHostTransferBuffer` share.
 class HostTensor {
  public:
+  /// Returns the extents.
   [[nodiscard]] Shape shape() const { return *view_.shape(); }
+  /// Returns the type of the elements.
   [[nodiscard]] DType dtype() const { return *view_.dtype(); }
-  /// The number of elements.
+  /// Returns the number of elements.
   [[nodiscard]] std::size_t size() const { return shape().elements(); }
+  /// Returns whether there are no elements.
   [[nodiscard]] bool empty() const { return nbytes() == 0; }
+  /// Returns the size of the elements in bytes.
   [[nodiscard]] std::size_t nbytes() const { return view_.size(); }
-  /// The bytes that it is charged.
+  /// Returns the bytes that the buffer counts for in `host_transfer_memory_stats`: its size,
+  /// rounded up to the unit in which such memory is allocated.
   [[nodiscard]] std::size_t capacity() const;
+  /// Returns the policy that the buffer was made with.
   [[nodiscard]] HostTransferPolicy policy() const;
+  /// Returns the kind of memory that the buffer was given.
   [[nodiscard]] HostTransferStorageKind storage_kind() const;
 
-  /// Blocks until pending writes are complete, and throws their error.
+  /// Returns the bytes in place. Blocks until pending writes are complete, and throws their error.
   [[nodiscard]] std::span<const std::byte> as_bytes() const { return view_.as_bytes(); }
-  /// The same. Throws `InvalidArgument` if `T` is not the dtype.
+  /// Returns the elements in place, and blocks as `as_bytes` does. Throws `InvalidArgument` unless
+  /// the buffer has the dtype of `T`.
   template <class T>
   [[nodiscard]] std::span<const T> as_span() const {
     check<T>("as_span");
     return {reinterpret_cast<const T*>(as_bytes().data()), size()};
   }
 
+  /// Returns a view of the whole tensor.
   [[nodiscard]] BufferView view() const;
+  /// Lets the buffer be passed wherever a view is expected.
   operator BufferView() const { return view(); }
 
  protected:
@@ -65,10 +75,12 @@ class HostTensor {
 
 }  // namespace detail
 
-/// A tensor in the host memory that a device transfers fastest. It has one owner, who may write it.
+/// A tensor in the host memory that a device transfers fastest, such as pinned memory on CUDA. It
+/// can be moved but not copied, and its one owner may write it.
 class HostTransferBuffer : public detail::HostTensor {
  public:
-  /// Uninitialised. Throws `Unsupported` if the device cannot meet the policy, and `OutOfMemory`.
+  /// Allocates an uninitialised tensor for transfers to and from `device`. Throws `Unsupported` if
+  /// the device cannot meet the policy, and `OutOfMemory` if there is no room.
   HostTransferBuffer(const Shape& shape, DType dtype,
                      HostTransferPolicy policy = HostTransferPolicy::Transfer,
                      const Device& device = Device::best());
@@ -76,30 +88,34 @@ class HostTransferBuffer : public detail::HostTensor {
   HostTransferBuffer(HostTransferBuffer&&) noexcept = default;
   HostTransferBuffer& operator=(HostTransferBuffer&&) noexcept = default;
 
-  /// Starts to copy `array` into a new buffer made for the stream's device.
+  /// Starts to copy `array` into a new transfer buffer for the stream's device, without waiting.
   static PendingHostTransfer copy_from_array(const Array& array, HostTransferPolicy policy,
                                              const Stream& stream);
 
-  /// Blocks until pending reads and writes are complete, and throws the error of the writes.
+  /// Returns the bytes in place for writing. Blocks until pending reads and writes are complete,
+  /// and throws the error of a write that failed.
   [[nodiscard]] std::span<std::byte> as_writable_bytes() { return view().as_writable_bytes(); }
-  /// The same. Throws `InvalidArgument` if `T` is not the dtype.
+  /// Returns the elements in place for writing, and blocks as `as_writable_bytes` does. Throws
+  /// `InvalidArgument` unless the buffer has the dtype of `T`.
   template <class T>
   [[nodiscard]] std::span<T> as_writable_span() {
     check<T>("as_writable_span");
     return {reinterpret_cast<T*>(as_writable_bytes().data()), size()};
   }
 
-  /// Starts to copy the buffer to the stream's device. If this throws, the buffer is kept.
+  /// Starts to copy the buffer into a new array on the stream's device, without waiting. The buffer
+  /// moves into the result, which gives it back. If the call throws, the caller keeps the buffer.
   PendingDeviceTransfer copy_to_array(const Stream& stream) &&;
 
-  /// Makes the memory read-only for good, through the views made so far too. Never blocks.
+  /// Makes the memory permanently read-only, also through views that already exist. Never blocks.
   [[nodiscard]] ImmutableHostTransferBuffer freeze() &&;
 };
 
-/// A frozen transfer buffer. Copies share the memory, and may be used from any threads at once.
+/// A transfer buffer that `freeze` has made read-only. Copies share the memory, and several threads
+/// may use them at once.
 class ImmutableHostTransferBuffer : public detail::HostTensor {
  public:
-  /// Starts to copy the buffer to the stream's device.
+  /// Starts to copy the buffer into a new array on the stream's device, without waiting.
   SubmittedDeviceTransfer copy_to_array(const Stream& stream) const;
 
  private:
@@ -108,13 +124,16 @@ class ImmutableHostTransferBuffer : public detail::HostTensor {
       : HostTensor(std::move(frozen)) {}
 };
 
-/// An array on its way to the host. Dropping it neither waits nor cancels.
+/// A copy of an array to the host that is in flight. Destroying this object neither waits for the
+/// copy nor cancels it.
 class [[nodiscard]] PendingHostTransfer {
  public:
+  /// Returns the copy's event, without blocking.
   [[nodiscard]] Event completion() const;
-  /// Blocks, and throws if the transfer failed.
+  /// Blocks until the copy is complete, and returns the filled buffer. Throws if the copy failed.
   HostTransferBuffer synchronize() &&;
-  /// Never blocks. Access to the buffer still waits for the transfer.
+  /// Returns the buffer and the copy's event, without blocking. Reading the buffer still waits for
+  /// the copy.
   [[nodiscard]] std::pair<HostTransferBuffer, Event> into_parts() &&;
 
  private:
@@ -126,11 +145,14 @@ class [[nodiscard]] PendingHostTransfer {
   Event event_;
 };
 
-/// A transfer buffer on its way to a device. Dropping it neither waits nor cancels.
+/// A copy of a writable transfer buffer to a device that is in flight. Destroying this object
+/// neither waits for the copy nor cancels it.
 class [[nodiscard]] PendingDeviceTransfer {
  public:
+  /// Returns the copy's event, without blocking.
   [[nodiscard]] Event completion() const;
-  /// Blocks, and gives the array and the source, ready for reuse. Throws if the transfer failed.
+  /// Blocks until the copy is complete, and returns the new array and the source buffer, which is
+  /// ready for reuse. Throws if the copy failed.
   std::pair<Array, HostTransferBuffer> synchronize() &&;
 
  private:
@@ -143,15 +165,17 @@ class [[nodiscard]] PendingDeviceTransfer {
   Event event_;
 };
 
-/// A frozen buffer on its way to a device. Dropping it neither waits nor cancels.
+/// A copy of a frozen transfer buffer to a device that is in flight. Destroying this object neither
+/// waits for the copy nor cancels it.
 class [[nodiscard]] SubmittedDeviceTransfer {
  public:
-  /// Usable at once: work on it is ordered after the transfer.
+  /// Returns the new array, without blocking. Work on the array is ordered after the copy.
   [[nodiscard]] Array value() const;
+  /// Returns the copy's event, without blocking.
   [[nodiscard]] Event completion() const;
-  /// Blocks, and throws if the transfer failed.
+  /// Blocks until the copy is complete, and returns the new array. Throws if the copy failed.
   Array synchronize() &&;
-  /// Never blocks.
+  /// Returns the new array and the copy's event, without blocking.
   [[nodiscard]] std::pair<Array, Event> into_parts() &&;
 
  private:
@@ -163,10 +187,15 @@ class [[nodiscard]] SubmittedDeviceTransfer {
   Event event_;
 };
 
+/// Describes the buffer as text, without blocking.
 [[nodiscard]] std::string to_string(const HostTransferBuffer& buffer);
+/// Describes the buffer as text, without blocking.
 [[nodiscard]] std::string to_string(const ImmutableHostTransferBuffer& buffer);
+/// Describes the transfer as text, without blocking.
 [[nodiscard]] std::string to_string(const PendingHostTransfer& transfer);
+/// Describes the transfer as text, without blocking.
 [[nodiscard]] std::string to_string(const PendingDeviceTransfer& transfer);
+/// Describes the transfer as text, without blocking.
 [[nodiscard]] std::string to_string(const SubmittedDeviceTransfer& transfer);
 
 }  // namespace ferry

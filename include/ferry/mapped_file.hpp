@@ -13,21 +13,25 @@
 
 namespace ferry {
 
-/// A private, writable mapping of one of a checkpoint's files, for a caller that takes tensors one
-/// at a time. It gives up what `ReadMode::ZeroCopy` does. Copies share the mapping, and may be used
-/// from any thread.
+/// A private, writable mapping of one of a checkpoint's files, for a caller that uses tensors in
+/// place, one at a time. Writes do not reach the file. As with `ReadMode::ZeroCopy`, the process is
+/// killed if it touches bytes that the file has lost by shrinking. Copies share the mapping, and
+/// may be used from any thread.
 class MappedFile {
  public:
-  /// Maps `checkpoint.files()[file]`. Throws `Unsupported` if that cannot be mapped.
+  /// Maps `checkpoint.files()[file]`. Throws `OutOfRange` if there is no such file, and
+  /// `Unsupported` if the file cannot be mapped.
   MappedFile(const Checkpoint& checkpoint, std::size_t file);
 
-  /// The whole file. It stays valid while any copy of this lives.
+  /// Returns the whole file. The span stays valid while this object or any copy of it lives.
   [[nodiscard]] std::span<std::byte> bytes() const;
-  /// The same as a view, which keeps the mapping alive but does not keep the file open.
+  /// Returns the whole file as a view, which keeps the mapping alive but does not keep the file
+  /// open.
   [[nodiscard]] BufferView view() const;
 
-  /// Says that those bytes are about to be used. They are read in the background, and after them as
-  /// many again as have been asked for so far, up to 256 MiB. Throws `Io` if the file has changed.
+  /// Starts to read a range of the file in the background, because it is about to be used. It also
+  /// reads ahead of the range, by as many bytes as all calls so far have asked for, up to 256 MiB.
+  /// Throws `OutOfRange` if the range is not in the file, and `Io` if the file has changed.
   void will_need(std::uint64_t offset, std::size_t size) const;
 
  private:
@@ -36,6 +40,7 @@ class MappedFile {
   std::size_t file_;
 };
 
+/// Describes the file as text, without blocking.
 [[nodiscard]] std::string to_string(const MappedFile& file);
 
 }  // namespace ferry

@@ -13,17 +13,20 @@
 
 namespace ferry {
 
-/// One of a device's pools. The CPU has one, which also holds transfer buffers of the `Cpu` kind.
+/// The state of one of a device's memory pools. The CPU has only one pool, which also holds the
+/// transfer buffers of kind `Cpu`.
 struct MemoryStats {
-  std::size_t active_bytes = 0;  ///< Held by users or by work in flight.
-  std::size_t peak_bytes = 0;    ///< The most that has been active.
-  std::size_t cached_bytes = 0;  ///< Taken from the device, and free for reuse.
-  /// Bounds active and cached bytes together. Until one is set, it is those plus what the device
-  /// has free, or all of its memory if that cannot be asked.
+  std::size_t active_bytes = 0;  ///< The bytes that users or work in flight hold.
+  std::size_t peak_bytes = 0;    ///< The highest that `active_bytes` has been.
+  std::size_t cached_bytes = 0;  ///< The bytes that the pool keeps free for reuse.
+  /// The limit on active and cached bytes together. Until `set_memory_limit` is called, it is those
+  /// bytes plus the device's free memory, or all of the device's memory if the free amount is
+  /// unknown.
   std::size_t limit_bytes = 0;
-  std::size_t active_allocations = 0;
-  std::size_t device_allocations = 0;  ///< How often the pool has asked the device for more.
-  /// Host memory that stages this device's transfers. It is no part of the figures above.
+  std::size_t active_allocations = 0;  ///< How many allocations make up `active_bytes`.
+  std::size_t device_allocations = 0;  ///< How often the pool has asked the device for memory.
+  /// The host memory through which this device's transfers are staged. The figures above exclude
+  /// it.
   std::size_t staging_bytes = 0;
   /// How often staging used pageable memory because pinning was refused.
   std::size_t staging_fallbacks = 0;
@@ -31,62 +34,69 @@ struct MemoryStats {
   friend bool operator==(const MemoryStats&, const MemoryStats&) = default;
 };
 
-/// The pool from which `device` serves `location`.
+/// Returns the state of the pool from which `device` allocates buffers for `location`.
 [[nodiscard]] MemoryStats memory_stats(const Device& device,
                                        MemoryLocation location = MemoryLocation::Device);
 
-/// Bounds that pool. It gives its cache back before it refuses a request with `OutOfMemory`.
-/// Memory in use is never taken away.
+/// Limits the pool from which `device` allocates buffers for `location`. At the limit, the pool
+/// frees its cache before it refuses a request with `OutOfMemory`. Memory that is in use is never
+/// taken away.
 void set_memory_limit(const Device& device, std::size_t bytes,
                       MemoryLocation location = MemoryLocation::Device);
 
-/// Gives back what all of the device's pools have cached.
+/// Frees the memory that the device's pools keep for reuse. Memory that is in use is not affected.
 void trim(const Device& device);
 
-/// An engine's own allocator. Any thread may call it, and several at once. It must not use a pager.
+/// The interface through which a pool takes memory from your own allocator; see `set_allocator`.
+/// Several threads may call it at once. Its functions must not use a `Pager`.
 class DeviceAllocator {
  public:
   virtual ~DeviceAllocator() = default;
 
-  /// At least `size` bytes that `Buffer::adopt` would take, aligned to `DeviceInfo::alignment`, and
-  /// that no earlier work still uses on any stream. Whatever it throws counts as `OutOfMemory`.
+  /// Returns at least `size` bytes, as a handle that `Buffer::adopt` would accept. They must be
+  /// aligned to `DeviceInfo::alignment`, and no earlier work on any stream may still be using them.
+  /// Any exception is treated as `OutOfMemory`.
   virtual BufferHandle allocate(std::size_t size) = 0;
 
-  /// Takes back what `allocate` gave. The library's work on it is complete.
+  /// Takes back memory that `allocate` returned. The library's work on that memory is complete.
   virtual void deallocate(const BufferHandle& handle) noexcept = 0;
 
-  /// How much more it could give, which the pool's default limit then follows. By default it is
-  /// empty, which means unknown.
+  /// Returns how many more bytes the allocator could provide, which sets the pool's default limit.
+  /// The default returns nothing, which means that the amount is unknown.
   [[nodiscard]] virtual std::optional<std::size_t> free_bytes() const;
 };
 
-/// Has the pool of `MemoryLocation::Device`, and so buffers, loads and pagers, take memory from
-/// `allocator` from now on, or from the device again if it is null. Memory in use goes back to
-/// where it came from, and keeps its allocator alive until then.
+/// Makes the device's pool for `MemoryLocation::Device` take new memory from `allocator`, or from
+/// the device again if `allocator` is null. Buffers, loads and pagers all use that pool. Memory
+/// that is in use returns to the allocator that provided it, and keeps that allocator alive until
+/// then.
 void set_allocator(const Device& device, std::shared_ptr<DeviceAllocator> allocator);
 
 /// The transfer buffers of one kind that users or work in flight hold, in the whole process.
 struct HostTransferMemoryStats {
-  std::size_t active_bytes = 0;  ///< The sum of their capacities.
-  std::size_t peak_bytes = 0;
-  std::size_t active_allocations = 0;
-  std::size_t peak_allocations = 0;
+  std::size_t active_bytes = 0;        ///< The sum of the buffers' capacities.
+  std::size_t peak_bytes = 0;          ///< The highest that `active_bytes` has been.
+  std::size_t active_allocations = 0;  ///< The number of buffers.
+  std::size_t peak_allocations = 0;    ///< The highest that `active_allocations` has been.
 
   friend bool operator==(const HostTransferMemoryStats&, const HostTransferMemoryStats&) = default;
 };
 
+/// Returns the figures for the transfer buffers of one kind.
 [[nodiscard]] HostTransferMemoryStats host_transfer_memory_stats(HostTransferStorageKind kind);
 
-/// Sets the peaks to the current values.
+/// Resets the peaks of `host_transfer_memory_stats(kind)` to the current values.
 void reset_host_transfer_peak_memory(HostTransferStorageKind kind);
 
-/// The most that a transfer buffer of `nbytes` can be charged. Throws as making one would if the
-/// device cannot meet the policy.
+/// Returns the largest `capacity()` that a transfer buffer of `nbytes` can have, without allocating
+/// one. Throws `Unsupported` if the device cannot meet the policy.
 [[nodiscard]] std::size_t host_transfer_capacity_upper_bound(std::size_t nbytes,
                                                              HostTransferPolicy policy,
                                                              const Device& device = Device::best());
 
+/// Describes the statistics as text, without blocking.
 [[nodiscard]] std::string to_string(const MemoryStats& stats);
+/// Describes the statistics as text, without blocking.
 [[nodiscard]] std::string to_string(const HostTransferMemoryStats& stats);
 
 }  // namespace ferry

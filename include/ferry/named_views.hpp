@@ -13,11 +13,14 @@
 
 namespace ferry {
 
-/// A parameter that takes tensors by name: a braced list, a map or any other range of pairs, whose
-/// values are views, buffers or arrays.
+/// A list of tensors with their names. As a parameter, it accepts a braced list, a map or any other
+/// range of pairs, whose values are views, buffers or arrays.
 struct NamedViews : std::vector<std::pair<std::string, BufferView>> {
+  /// Makes an empty list.
   NamedViews() noexcept = default;
+  /// Makes a list from braced pairs, such as `{{"weight", view}}`.
   NamedViews(std::initializer_list<value_type> views) : vector(views) {}
+  /// Makes a list from a range of pairs, such as the result of `Checkpoint::load`.
   template <std::ranges::input_range Range>
     requires std::constructible_from<value_type, std::ranges::range_reference_t<const Range>>
   NamedViews(const Range& views) {
@@ -25,6 +28,7 @@ struct NamedViews : std::vector<std::pair<std::string, BufferView>> {
   }
 };
 
+/// Describes the views as text, without blocking.
 [[nodiscard]] std::string to_string(const NamedViews& views);
 
 }  // namespace ferry

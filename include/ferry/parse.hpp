@@ -8,18 +8,21 @@
 
 #pragma GCC visibility push(default)
 
-/// Values as people type them, in any letter case. Each throws `InvalidArgument`, saying what it
-/// would have taken.
+/// Parsers for values as people type them, in any letter case. Each throws `InvalidArgument` for
+/// text that it cannot read, and says what it accepts.
 namespace ferry {
 
-/// Bytes, from "4096", "512MiB", "2GB" or "1.5 g". "GB" counts in thousands; "GiB", "Gi" and a bare
-/// "G" count in 1024s. The result is rounded down.
+/// Parses a number of bytes, such as "4096", "512MiB", "2GB" or "1.5 g", and rounds it down. "GB"
+/// counts in thousands, while "GiB", "Gi" and a bare "G" count in 1024s. Throws `InvalidArgument`
+/// for other text.
 [[nodiscard]] std::size_t parse_size(std::string_view text);
 
-/// A dtype as this library, safetensors, NumPy or PyTorch spells it: "bf16", "F8_E4M3", "float32".
+/// Parses a dtype as this library, safetensors, NumPy or PyTorch spells it, such as "bf16",
+/// "F8_E4M3" or "float32". Throws `InvalidArgument` for other text.
 [[nodiscard]] DType parse_dtype(std::string_view text);
 
-/// "auto", "direct", "mapped" or "buffered".
+/// Parses "auto", "direct", "mapped", "buffered" or "zero-copy". Throws `InvalidArgument` for other
+/// text.
 [[nodiscard]] ReadMode parse_read_mode(std::string_view text);
 
 }  // namespace ferry

@@ -11,11 +11,11 @@
 
 namespace ferry {
 
-/// Keeps host memory ready for direct transfers. It may be dropped at any moment: the memory stays
-/// pinned until the transfers that use it are complete.
+/// Keeps host memory pinned, so that a device can transfer it directly. The token may be destroyed
+/// at any moment: the memory stays pinned until the transfers that use it are complete.
 class [[nodiscard]] PinToken {
  public:
-  /// False if the device had no need to pin this memory.
+  /// Returns whether the memory was pinned, which is false if the device had no need to pin it.
   [[nodiscard]] bool is_pinned() const;
 
  private:
@@ -25,10 +25,12 @@ class [[nodiscard]] PinToken {
   std::shared_ptr<const detail::Pin> pin_;
 };
 
-/// Lets `device` copy to and from the caller's host memory in place, with no staging. Throws
-/// `UsageViolation` unless the host can see the memory, and `OutOfMemory` if pinning is refused.
+/// Pins the caller's host memory, so that `device` can copy to and from it with no staging. Throws
+/// `UsageViolation` unless the memory is host-visible, `InvalidArgument` for a view of a `Lease`,
+/// and `OutOfMemory` if the system refuses to pin it.
 PinToken pin(const BufferView& view, const Device& device);
 
+/// Describes the token as text, without blocking.
 [[nodiscard]] std::string to_string(const PinToken& token);
 
 }  // namespace ferry

@@ -8,32 +8,34 @@
 
 namespace ferry::backend {
 
-/// A few MiB of quantised weights, apart from the memory that they lie in. Each is worked out in
-/// f32, and they are numbered row by row. Offsets and pitches count bytes.
+/// Describes how a few MiB of quantised weights are laid out, without naming the memory, for a
+/// device that decodes them. The weights form a matrix, are numbered row by row, and are each
+/// computed in f32.
 struct QuantisedRows {
+  /// Says how the quantised values, or codes, are stored.
   enum class Codes : std::uint8_t {
-    GgufBlocks,  ///< Of `gguf_type`, which hold their own scales.
-    Bytes,       ///< Elements of `code_dtype`, each times its scale.
-    E2M1,        ///< Two 4-bit floats in a byte, the low one first, each times its scale.
+    GgufBlocks,  ///< GGUF's blocks of `gguf_type`, which hold their own scales.
+    Bytes,       ///< Elements of `code_dtype`. A weight is its code times its scale.
+    E2M1,        ///< Two 4-bit floats in each byte, the low one first, each times its scale.
   };
 
-  /// A row-major grid, with one for each block of weights.
+  /// Describes a row-major grid of scales, with one scale for each block of weights.
   struct Scales {
-    DType dtype;
-    std::uint32_t offset;
-    std::uint32_t pitch;
-    std::uint32_t block_rows;
-    std::uint32_t block_columns;
-    std::uint32_t rows_before;  ///< How far into its block the first weight lies.
-    std::uint32_t columns_before;
+    DType dtype;                   ///< The type of the scales.
+    std::uint32_t offset;          ///< Where the grid starts, in bytes from the first code.
+    std::uint32_t pitch;           ///< The bytes from one row of the grid to the next.
+    std::uint32_t block_rows;      ///< The height of a block, in weights.
+    std::uint32_t block_columns;   ///< The width of a block, in weights.
+    std::uint32_t rows_before;     ///< The rows of the first block that precede the first weight.
+    std::uint32_t columns_before;  ///< The columns of the first block that precede that weight.
   };
 
-  Codes codes;
-  DType code_dtype;
-  std::uint32_t gguf_type;
-  std::uint32_t columns;
-  std::uint32_t pitch;  ///< Of the codes, which come first.
-  Scales scales;
+  Codes codes;              ///< How the codes are stored. They come first in the memory.
+  DType code_dtype;         ///< The type of the codes, for `Codes::Bytes`.
+  std::uint32_t gguf_type;  ///< GGUF's number for the block type, for `Codes::GgufBlocks`.
+  std::uint32_t columns;    ///< The number of weights in a row.
+  std::uint32_t pitch;      ///< The bytes from one row of codes to the next.
+  Scales scales;            ///< Where the scales are, unless the codes are GGUF's blocks.
 };
 
 }  // namespace ferry::backend

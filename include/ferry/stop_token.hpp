@@ -9,27 +9,31 @@
 
 namespace ferry {
 
-/// Tells long work to give up. It is made from a `std::stop_token`, or, since Apple's standard
-/// library has long lacked that, from any copyable object with the same `stop_requested()`.
+/// Lets a caller cancel long work, such as a load or a save. Pass a `std::stop_token` wherever one
+/// of these is expected.
 class StopToken {
  public:
-  /// One that never asks to stop.
+  /// Makes a token that never requests a stop.
   StopToken() noexcept = default;
 
   template <class Token>
     requires(!std::same_as<Token, StopToken>) && requires(const Token& token) {
       { token.stop_requested() } -> std::convertible_to<bool>;
     }
+  /// Wraps a `std::stop_token`, or any copyable object with a `stop_requested()` function. Other
+  /// types are accepted because Apple's standard library long lacked `std::stop_token`.
   StopToken(Token token)
       : requested_([held = std::move(token)] { return held.stop_requested(); }) {}
 
-  /// Asked often, and from several threads at once.
+  /// Returns whether the work should stop. The library calls this often, from several threads at
+  /// once.
   [[nodiscard]] bool stop_requested() const { return requested_ && requested_(); }
 
  private:
   std::function<bool()> requested_;
 };
 
+/// Describes the token as text, without blocking.
 [[nodiscard]] std::string to_string(const StopToken& token);
 
 }  // namespace ferry

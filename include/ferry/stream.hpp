@@ -16,66 +16,81 @@
 
 namespace ferry {
 
-/// Work on a stream runs in the order of submission, and independently of other streams. Once
-/// something fails, later work is skipped until `recover()`. Copies share one stream.
+/// A queue of work for one device. Its work runs in the order of submission, and independently of
+/// other streams except where both use the same memory. After a failure, later work is skipped
+/// until `recover()` is called. Copies share one stream.
 ///
-/// Submitting never waits, except on a borrowed or a synchronous stream.
+/// Submitting work never waits, except on a borrowed or a synchronous stream.
 class Stream {
  public:
-  /// Any callable with no parameters.
+  /// A host function for `submit`: any callable with no parameters.
   using Task = detail::Function<>;
-  /// Any callable that takes the native stream as a `void*`.
+  /// A kernel launcher for `launch`: any callable that takes the native stream as a `void*`.
   using Kernel = detail::Function<void*>;
 
-  /// Throws `NoDevice`, with the cause, if the device will not open.
+  /// Makes a new stream, and opens the device if necessary. Throws `NoDevice`, with the cause, if
+  /// the device will not open.
   explicit Stream(const Device& device);
 
-  /// Works on a native stream that the caller owns and keeps alive. Each call returns once its work
-  /// is on that stream, so the caller's next kernel comes after it. Throws `Unsupported` if the
-  /// device has no native streams.
+  /// Makes a stream that works on a native one, such as a `cudaStream_t`, which the caller owns and
+  /// keeps alive. Each call on it blocks until its work is on the native stream, so the caller's
+  /// next kernel runs after that work. Throws `Unsupported` if the device has no native streams.
   [[nodiscard]] static Stream borrow(const Device& device, void* handle);
 
-  /// A CPU stream for a caller that would wait at once anyway. A copy, fill, gather or scatter in
-  /// host memory runs inside the call, whatever its size, if nothing is ahead of it. Other work is
-  /// queued as on any stream, and failures stay on the event, so wait for that as usual.
+  /// Makes a CPU stream for a caller that waits for each transfer at once. A copy, fill, gather or
+  /// scatter in host memory runs inside the call, whatever its size, unless it must wait for
+  /// earlier work. Other work is queued as on any stream. A failure is still reported on the event,
+  /// so wait for the event as usual.
   [[nodiscard]] static Stream synchronous();
 
-  /// A number that no other stream of this process has.
+  /// Returns a number that no other stream of this process has.
   [[nodiscard]] std::uint64_t index() const;
+  /// Returns the device that runs the stream's work.
   [[nodiscard]] Device device() const;
 
-  /// Blocks until all work so far is complete, and throws the first error.
+  /// Blocks until all the work submitted so far is complete, and throws the first error among it.
   void synchronize() const;
 
-  /// Orders later work after `event`, without blocking. Throws `DeviceMismatch` if the event is
-  /// another device's.
+  /// Makes the stream's later work wait for `event`, without blocking the caller. Throws
+  /// `DeviceMismatch` if the event belongs to another device.
   void wait_event(const Event& event) const;
 
-  /// An event for all work so far.
+  /// Returns an event that completes when all the work submitted so far has. Does not wait for that
+  /// work.
   [[nodiscard]] Event record() const;
 
   /// Lets work submitted from now on run even if earlier work fails or has failed. Never blocks.
   void recover() const;
 
-  /// The native stream, once all work so far is on it; null, at once, if the device has none.
+  /// Blocks until all the work submitted so far is on the native stream, and returns that stream.
+  /// Returns null at once if the device has no native streams.
   [[nodiscard]] void* native_handle() const;
 
-  /// Runs `task` on a host thread in stream order. It may block. What it throws becomes
-  /// `TaskFailed`.
+  /// Queues `task` to run on a host thread, in the stream's order. The task may block. If it
+  /// throws, the event fails with `TaskFailed`.
   Event submit(Task task) const;
 
-  /// The same, also ordered against other work on the memory that it declares, which it may access
-  /// without waiting. It is taken to write all of `writes`; to update in place, list a view twice.
+  /// Queues a task that declares the memory that it reads and writes. The task is ordered against
+  /// all other work on that memory, which is kept alive and which the task may access without
+  /// waiting.
+  ///
+  /// The library assumes that the task overwrites all of `writes`, so put a view in both lists to
+  /// update it in place. Throws `UsageViolation` if a view in `writes` is read-only.
   Event submit(List<BufferView> reads, List<BufferView> writes, Task task) const;
 
-  /// Calls `kernel` on a host thread to put the caller's own work on the native stream, ordered as
-  /// `submit` orders it. The event completes when that work has run. On a device with no native
-  /// streams, `kernel` gets null and does the work itself. On Metal it gets a command buffer.
+  /// Queues a call of `kernel` on a host thread, where it puts the caller's own work on the native
+  /// stream. `reads` and `writes` order that work as they do in `submit`, and the event completes
+  /// when the device has run it.
+  ///
+  /// On Metal, `kernel` is given a command buffer. On a device with no native streams, it is given
+  /// null and does the work itself.
   Event launch(List<BufferView> reads, List<BufferView> writes, Kernel kernel) const;
 
-  /// Calls `submit_work` now, and times what it submits to this stream.
+  /// Calls `submit_work` at once, and times the work that it submits to this stream. Does not wait
+  /// for that work.
   [[nodiscard]] TimedEvaluation timed(Task submit_work) const;
 
+  /// Two streams are equal if one is a copy of the other.
   friend bool operator==(const Stream&, const Stream&) = default;
 
  private:
@@ -87,10 +102,12 @@ class Stream {
   std::shared_ptr<detail::Timeline> timeline_;
 };
 
+/// Describes the stream as text, without blocking.
 [[nodiscard]] std::string to_string(const Stream& stream);
 
 }  // namespace ferry
 
+/// Lets a stream be the key of an unordered container.
 template <>
 struct std::hash<ferry::Stream> {
   std::size_t operator()(const ferry::Stream& stream) const noexcept {

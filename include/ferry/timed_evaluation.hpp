@@ -12,23 +12,25 @@
 
 namespace ferry {
 
-/// An interval on a device's timeline. It starts after the stream's earlier work and ends when the
-/// measured work has run. If that work failed, every wait and completed query throws its error.
+/// The timing of some work on a stream, from `Stream::timed` or `async_eval_timed`. The interval
+/// starts after the stream's earlier work, and ends when the measured work has run. If that work
+/// failed, every function here but `event` throws its error.
 class TimedEvaluation {
  public:
-  /// The end of the interval.
+  /// Returns an event that completes at the end of the interval.
   [[nodiscard]] Event event() const;
 
-  /// Never blocks.
+  /// Returns whether the interval has ended, without blocking.
   [[nodiscard]] bool is_complete() const { return event().is_complete(); }
 
   /// Blocks until the interval has ended, without reading the clock.
   void synchronize() const { event().synchronize(); }
 
-  /// Blocks until the interval has ended. The answer never changes.
+  /// Blocks until the interval has ended, and returns its length. Every call returns the same
+  /// value.
   [[nodiscard]] std::chrono::nanoseconds elapsed() const;
 
-  /// Never blocks: empty until the interval has ended.
+  /// Returns the length of the interval, or nothing if it has not ended. Never blocks.
   [[nodiscard]] std::optional<std::chrono::nanoseconds> try_elapsed() const;
 
  private:
@@ -39,6 +41,7 @@ class TimedEvaluation {
   std::shared_ptr<detail::Interval> interval_;
 };
 
+/// Describes the timing as text, without blocking.
 [[nodiscard]] std::string to_string(const TimedEvaluation& timing);
 
 }  // namespace ferry

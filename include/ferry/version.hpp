@@ -6,7 +6,7 @@
 
 namespace ferry {
 
-/// The library's version, such as "0.1.0".
+/// Returns the library's version, such as "0.1.0".
 [[nodiscard]] std::string_view version() noexcept;
 
 }  // namespace ferry

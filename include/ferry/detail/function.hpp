@@ -23,7 +23,7 @@ class Function {
   template <class F>
     requires(!std::same_as<F, Function>) && std::invocable<F&, Args...>
   Function(F function) {
-    // A null pointer or an empty `std::function` leaves it empty.
+    // A null pointer or an empty `std::function` gives an empty `Function`.
     if constexpr (std::is_pointer_v<F> || requires { function.target_type(); }) {
       if (!function) return;
     }

@@ -1,6 +1,6 @@
 #pragma once
 
-/// What the public handles point to. None of it is part of the interface.
+/// The private classes that the public handles point to. They are not part of the interface.
 namespace ferry::detail {
 
 class ArrayNode;
@@ -16,7 +16,7 @@ struct Catalog;
 class FileMapping;
 struct LeaseState;
 
-/// The library's own way into the public handles.
+/// A friend of the public classes, through which the library reaches their private members.
 struct Internal;
 
 }  // namespace ferry::detail

@@ -15,7 +15,7 @@ using Strides = SmallVector<std::int64_t, 4>;
 struct Layout {
   Shape shape;
   Strides strides;
-  std::int64_t origin = 0;  ///< Of the element whose indices are all zero.
+  std::int64_t origin = 0;  ///< The position of the element whose indices are all zero.
 };
 
 }  // namespace ferry::detail
