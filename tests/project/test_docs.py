@@ -51,7 +51,7 @@ def one_program():
 
 @pytest.fixture(scope="module")
 def project(tmp_path_factory, installed):
-    """A user's folder: the installed library, a model, and the README's CMake project, built."""
+    """A user's folder: the installed library, a model, and the manual's CMake project, built."""
     folder = tmp_path_factory.mktemp("user")
     (folder / "installed").symlink_to(installed)
 
@@ -93,7 +93,28 @@ def test_command_runs(project, command):
     assert subprocess.check_output(command, shell=True, cwd=project, env=environment)
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.M)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for target in re.findall(r"[\w`>]\]\((?!https?:|#)([^)#\s]+)[)#]", page.read_text()):
+    links = re.findall(r"[\w`>+]\]\((?!https?:)([^)#\s]+)#?([^)\s]*)\)", page.read_text())
+    for target, anchor in links:
         assert (page.parent / target).exists(), target
+        assert not anchor or anchor in anchors(page.parent / target), f"{target}#{anchor}"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_files_named_in_code_font_exist(page):
+    """The manual cannot link outside docs/, so it names such files instead."""
+    folders = "bench|examples|include|python|src|tests|tools"
+    for path in re.findall(rf"`((?:{folders})/[\w./-]+)", page.read_text()):
+        assert (TOP / path).exists(), path
+
+
+def test_the_index_links_to_every_page():
+    index = TOP / "docs/index.md"
+    linked = set(re.findall(r"\]\(([\w-]+\.md)", index.read_text()))
+    assert {page.name for page in index.parent.glob("*.md")} - linked == {index.name}
