@@ -1,7 +1,7 @@
 // A kernel of your own works on one batch while the next is being uploaded.
 //
-// There is no event here. Each launch declares what it reads and writes, so the library holds the
-// kernel until its batch has arrived, and the next upload to that slot until the kernel is done.
+// The program needs no events, because each launch declares what it reads and writes. The library
+// delays a kernel until its batch has arrived, and a slot's next upload until that kernel is done.
 //
 //   nvcc -std=c++20 -Iinclude examples/cuda_overlap.cu build/src/libferry.a
 

@@ -1,5 +1,5 @@
-// The least that a back end must do: allocate, and move bytes in, out and within, by calls that
-// block. The library adds streams, events, pools, fills, layouts, casts and loading.
+// A minimal back end. It only allocates memory, and copies bytes to, from and within the device by
+// blocking calls. The library adds streams, events, pools, fills, layouts, casts and loading.
 
 #include "disk_device.hpp"
 
@@ -25,7 +25,7 @@ using ferry::backend::Region;
 constexpr std::size_t capacity = std::size_t{16} << 30U;
 constexpr std::size_t largest_step = std::size_t{1} << 20U;
 
-/// What is thrown here reaches the event, and all work that depends on it.
+/// An error that a queue throws fails the work's event, and all the work that depends on it.
 [[noreturn]] void fail(ErrorCode code, int error) {
   throw Error(code, "disk: " + std::generic_category().message(error));
 }
@@ -71,7 +71,7 @@ class DiskBackend final : public ferry::backend::Backend {
  public:
   ferry::backend::Description describe() const override {
     return {.info = {.description = "temporary files",
-                     .hardware = false,  // So `Device::best` passes it over.
+                     .hardware = false,  // So `Device::best` never picks it.
                      .total_memory = capacity,
                      .max_allocation = capacity}};
   }
@@ -85,7 +85,7 @@ class DiskBackend final : public ferry::backend::Backend {
     }
     return {BufferHandle::generic(std::move(file), size)};
   }
-  /// A generic handle owns its object, so the file goes with the last one.
+  /// A generic handle owns its object, so the file is closed with the last handle.
   void free(const Allocation& /*allocation*/) noexcept override {}
 
   std::unique_ptr<ferry::backend::Queue> make_queue() override {

@@ -4,8 +4,8 @@
 
 namespace example {
 
-/// A device whose memory is temporary files. From the first call on, `Device::parse` also knows it
-/// as "disk".
+/// Returns a device whose memory is temporary files. The first call registers it, after which
+/// `Device::parse("disk")` finds it too.
 ferry::Device disk_device();
 
 }  // namespace example

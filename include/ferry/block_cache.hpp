@@ -81,9 +81,11 @@ struct BlockCacheStats {
 /// Protects some keys of a `BlockCache` from eviction, until it is released or destroyed.
 class [[nodiscard]] BlockHold {
  public:
+  /// Takes over the keys that `other` holds.
   BlockHold(BlockHold&& other) noexcept = default;
   /// Releases the keys that this object held, and takes over those of `other`.
   BlockHold& operator=(BlockHold&& other) noexcept;
+  /// Releases the keys.
   ~BlockHold() { release(); }
 
   /// Lets the keys be evicted again. Further calls do nothing.

@@ -178,7 +178,7 @@ class BufferView {
   std::size_t offset_;
   std::size_t size_;
   std::optional<DType> dtype_;
-  std::optional<detail::Layout> layout_;  // Its origin counts from `offset_`.
+  std::optional<detail::Layout> layout_;  // The layout's origin counts from `offset_`.
 };
 
 /// Allocates a writable, row-major tensor in the device's own memory, and leaves its elements

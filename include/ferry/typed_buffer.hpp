@@ -160,6 +160,7 @@ class TypedBuffer {
     return ferry::fill(view(), scalar(value), stream);
   }
 
+  /// Describes the buffer as text, without blocking.
   template <class U>
   friend std::string to_string(const TypedBuffer<U>& buffer);
 

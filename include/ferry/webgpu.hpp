@@ -4,7 +4,7 @@
 
 #pragma GCC visibility push(default)
 
-// What `WGPUAdapter` and `WGPUDevice` point to, so that this header needs no other.
+// `WGPUAdapter` and `WGPUDevice` point to these types. Declaring them saves including webgpu.h.
 struct WGPUAdapterImpl;
 struct WGPUDeviceImpl;
 
