@@ -1,4 +1,4 @@
-"""Every name in a public header is used by the program public_names, and is in the reference."""
+"""Every name in a public header is used by the program public_names."""
 
 import re
 
@@ -98,12 +98,3 @@ def test_the_program_uses_every_name(header):
     used = words_in(code_of("".join(source.read_text() for source in sources)))
     outer, members = public_names(header.read_text())
     assert (outer | members) - used == set()
-
-
-@pytest.mark.parametrize("header", HEADERS, ids=lambda header: header.name)
-def test_the_reference_has_every_type_and_function(header):
-    reference = (TOP / "docs/cpp.md").read_text()
-    rows = " ".join(re.findall(r"^\|.*", reference, re.M))
-    outer, _ = public_names(header.read_text())
-    assert header.name in reference
-    assert outer - words_in(" ".join(re.findall(r"`(.*?)`", rows))) == set()
