@@ -13,10 +13,12 @@ struct NamedDriver {
   std::unique_ptr<backend::Driver> driver;
 };
 
-/// The CPU's driver, and then the accelerators' in order of preference. None has loaded anything.
+/// Returns the CPU's driver, and then the accelerators' in order of preference. No driver has
+/// loaded a library yet.
 std::vector<NamedDriver> builtin_drivers();
 
-/// A driver with no devices. It holds a name, so that naming those devices is no error.
+/// Makes a driver with no devices, for a back end that this build lacks. Its devices can still be
+/// named, and using one throws `NoDevice` with `reason`.
 std::unique_ptr<backend::Driver> make_missing_driver(const char* reason);
 
 }  // namespace ferry::detail

@@ -9,13 +9,13 @@ namespace {
 template <class Item>
 void add(const char* name) {
   const auto body = [](KernelThread& thread, const std::byte* parameters) {
-    // In place, since a copy of the walk for each thread would cost far more than its work.
-    const auto& walk = *reinterpret_cast<const cuda::Walk*>(parameters);
-    const auto& item = *reinterpret_cast<const Item*>(parameters + sizeof walk);
+    // In place, since a copy of the map for each thread would cost far more than its work.
+    const auto& map = *reinterpret_cast<const cuda::ThreadMap*>(parameters);
+    const auto& item = *reinterpret_cast<const Item*>(parameters + sizeof map);
     const unsigned index = thread.block_index.x * thread.block_dim.x + thread.thread_index.x;
-    cuda::run_thread(thread, index, walk, item);
+    cuda::run_thread(thread, index, map, item);
   };
-  add_kernel(name, Kernel{{sizeof(cuda::Walk), sizeof(Item)}, body});
+  add_kernel(name, Kernel{{sizeof(cuda::ThreadMap), sizeof(Item)}, body});
 }
 
 [[maybe_unused]] const bool added = []() noexcept {

@@ -15,7 +15,7 @@ using backend::StridedCopy;
 
 std::byte* address(Region region) { return region.allocation->host + region.offset; }
 
-/// A dtype whose elements are that wide, for moving them as they are.
+/// Returns a dtype with elements of `size` bytes, so that a copy moves them unchanged.
 DType dtype_of_size(std::size_t size) {
   switch (size) {
     case 1:

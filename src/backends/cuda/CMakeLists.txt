@@ -40,6 +40,7 @@ target_sources(ferry PRIVATE
   context.cpp
   copier.cpp
   cuda_driver.cpp
+  iteration_space.cpp
   kernels.cpp
   marker.cpp
   memset.cpp
@@ -50,7 +51,6 @@ target_sources(ferry PRIVATE
   queue.cpp
   registrations.cpp
   results.cpp
-  sweep.cpp
   ${embedded_ptx})
 target_compile_definitions(ferry PRIVATE FERRY_HAS_CUDA)
 target_include_directories(ferry SYSTEM PRIVATE ${FERRY_CUDA_INCLUDE_DIR})

@@ -18,13 +18,14 @@ inline std::byte* pointer_to(CUdeviceptr address) noexcept {
   return reinterpret_cast<std::byte*>(address);  // NOLINT(performance-no-int-to-ptr)
 }
 
-/// How the driver's copies name a region. They know registered memory by its host address.
+/// Returns a region's address for the driver's copy calls, which know registered memory by its host
+/// address.
 inline CUdeviceptr copy_address(backend::Region region) noexcept {
   const backend::Allocation& memory = *region.allocation;
   return address_of(memory.host ? memory.host : memory.address) + region.offset;
 }
 
-/// How kernels and fills name a region, if it `is_mapped`.
+/// Returns a region's address for kernels and fills. It is valid only if the region `is_mapped`.
 inline CUdeviceptr kernel_address(backend::Region region) noexcept {
   return address_of(region.allocation->address) + region.offset;
 }

@@ -53,7 +53,7 @@ void Allocator::free(const Allocation& allocation) noexcept {
   } else if (allocation.location == HostCached || allocation.location == DeviceHost) {
     pinned_.free({allocation.host, size});
   } else {
-    context_.insist([&] { context_.api().free.succeeds(address_of(allocation.address)); });
+    context_.clean_up([&] { context_.api().free.succeeds(address_of(allocation.address)); });
     if (allocation.location == Unified) managed_bytes_ -= size;
   }
 }
@@ -65,8 +65,9 @@ Allocation Allocator::allocate_on_device(std::size_t size) const {
   return {BufferHandle::cuda(address, size), MemoryLocation::Device, nullptr, pointer_to(address)};
 }
 
-/// The driver grants managed memory that nothing can back, and touching that can hang the device.
-/// It does not say which pages have yet to arrive, so all that we hold are counted.
+/// The driver grants more managed memory than it can back, and touching the excess can hang the
+/// device. It does not say which pages are resident yet, so all the managed memory that we hold is
+/// taken off the free memory.
 Allocation Allocator::allocate_managed(std::size_t size) {
   const Context::Scope scope(context_);
   const std::size_t held = managed_bytes_.fetch_add(size);

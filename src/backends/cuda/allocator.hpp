@@ -11,18 +11,18 @@
 
 namespace ferry::cuda {
 
-/// A device's memory in each location.
+/// Allocates one device's memory, in each `MemoryLocation`.
 class Allocator {
  public:
-  /// What the driver promises for device and managed memory.
+  /// The alignment that the driver promises for device and managed memory.
   static constexpr std::size_t alignment = 256;
-  /// The size of the pages that it maps device memory in.
+  /// The size of the pages in which the driver maps device memory.
   static constexpr std::size_t granularity = std::size_t{2} << 20U;
 
   explicit Allocator(const Context& context) noexcept : context_(context), pinned_(context) {}
 
   [[nodiscard]] std::vector<MemoryLocation> locations() const;
-  /// What the device has free, whoever holds the rest.
+  /// The device's free memory, counting what other libraries and processes hold as used.
   [[nodiscard]] std::size_t free_bytes() const;
 
   backend::Allocation allocate(std::size_t size, MemoryLocation location);

@@ -19,17 +19,19 @@ struct Function<CUresult (*)(Args...)> {
   /// False for a function that is newer than the driver.
   explicit operator bool() const noexcept { return pointer != nullptr; }
 
-  /// Throws unless it succeeds.
+  /// Calls the function, and throws unless it succeeds.
   void operator()(Args... args) const { check(pointer(args...)); }
 
-  /// Returns what the caller can work around. Throws only if the device is lost.
+  /// Calls the function, and returns its result for the caller to handle. Throws only if the device
+  /// is lost.
   [[nodiscard]] CUresult result(Args... args) const {
     const CUresult outcome = pointer(args...);
     if (outcome != CUDA_SUCCESS && is_sticky(outcome)) fail_call(name, outcome);
     return outcome;
   }
 
-  /// For giving something back, where nothing can be done about a failure.
+  /// Calls the function, and returns whether it succeeded. This is for clean-up, where nothing can
+  /// be done about a failure.
   bool succeeds(Args... args) const noexcept { return pointer(args...) == CUDA_SUCCESS; }
 
   void check(CUresult outcome) const {
@@ -37,7 +39,7 @@ struct Function<CUresult (*)(Args...)> {
   }
 };
 
-/// The driver's library, which stays open for good.
+/// The driver's shared library. It is never closed.
 class Library {
  public:
   /// Throws `NoDevice`, with the remedy, if it is missing or too old.
@@ -56,12 +58,13 @@ class Library {
   PFN_cuGetProcAddress_v12000 get_proc_address_ = nullptr;
 };
 
-// One number picks both the signature and the entry point, so that they cannot disagree.
+// The version picks both the signature and the entry point, so that the two cannot disagree.
 #define FERRY_FUNCTION(member, name, version)      \
   const Function<PFN_##name##_v##version> member = \
       library.find<PFN_##name##_v##version>(#name, version)
 
-/// All that the back end calls. Constructing it opens the library, but does not initialise it.
+/// The driver's functions that the back end calls. Constructing this opens the library, but does
+/// not call `cuInit`.
 struct Api {
   const Library library;
 

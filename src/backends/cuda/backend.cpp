@@ -41,7 +41,7 @@ backend::Description Backend::describe() const {
                     transfer_granularity}},
       .queues_wait = true,
       .allocation_granularity = Allocator::granularity,
-      .most_rows_without_table = Walk::most_rows};
+      .most_rows_without_table = ThreadMap::most_rows};
   if (properties.shares_managed_memory) {
     description.managed = {HostTransferStorageKind::CudaManaged, MemoryLocation::Unified,
                            transfer_granularity};
@@ -99,7 +99,7 @@ bool Backend::can_fill(Region dst, std::span<const backend::Axis> axes,
 }
 
 bool Backend::can_copy(Region dst, Region src, const backend::StridedCopy& copy) const {
-  return kernels_.suit(dst, src, copy);
+  return kernels_.should_copy(dst, src, copy);
 }
 
 bool Backend::can_decode(Region dst, const backend::QuantisedRows& rows,

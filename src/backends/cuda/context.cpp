@@ -50,7 +50,7 @@ Properties::Properties(const Api& api, CUdevice device)
   registers_read_only = value(CU_DEVICE_ATTRIBUTE_READ_ONLY_HOST_REGISTER_SUPPORTED) != 0;
   shares_registered_addresses =
       value(CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM) != 0;
-  may_be_taken = value(CU_DEVICE_ATTRIBUTE_COMPUTE_MODE) != CU_COMPUTEMODE_DEFAULT;
+  has_restricted_compute_mode = value(CU_DEVICE_ATTRIBUTE_COMPUTE_MODE) != CU_COMPUTEMODE_DEFAULT;
   compute_capability = 10 * value(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
                        value(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
   shares_managed_memory = value(CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY) != 0 &&
@@ -78,8 +78,9 @@ Context::Context(const Api& api, int ordinal, int device_count)
       device_(device_at(api, ordinal)),
       properties_(api, device_),
       connected_(as_size(device_count)) {
-  if (!properties_.may_be_taken) return;
-  // Only making a context tells whether the device is free. Keeping it would lock the others out.
+  if (!properties_.has_restricted_compute_mode) return;
+  // Only making a context tells whether the device is free. The context is released again, because
+  // keeping it would lock other processes out.
   CUcontext trial = nullptr;
   api_.context_retain(&trial, device_);
   api_.context_release(device_);
@@ -108,7 +109,7 @@ CUcontext Context::handle() const {
   return handle_;
 }
 
-void Context::insist(detail::FunctionRef<void()> calls) const noexcept {
+void Context::clean_up(detail::FunctionRef<void()> calls) const noexcept {
   const auto within_scope = [&] {
     const Scope scope(*this);
     calls();
@@ -118,7 +119,7 @@ void Context::insist(detail::FunctionRef<void()> calls) const noexcept {
 
 void Context::connect(const Context& peer) const {
   if (connected_[as_size(peer.ordinal_)].test_and_set()) return;
-  // Whatever comes of this, the copy works: with no link, the driver goes through the host.
+  // Failures are ignored, because without peer access the driver copies through the host.
   int possible = 0;
   if (api_.device_can_access_peer.succeeds(&possible, device_, peer.device_) && possible != 0) {
     api_.context_enable_peer.succeeds(peer.handle(), 0);

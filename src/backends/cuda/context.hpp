@@ -12,7 +12,7 @@
 
 namespace ferry::cuda {
 
-/// What a device is, and can do.
+/// A device's name, limits and abilities.
 struct Properties {
   Properties(const Api& api, CUdevice device);
 
@@ -20,14 +20,14 @@ struct Properties {
   std::size_t total_memory = 0;
   std::size_t largest_pitch;
   int compute_capability;  ///< Such as 75 for 7.5.
-  int numa_node;           ///< Negative if it is not known.
+  int numa_node;           ///< Negative if the node is not known.
   bool maps_host_memory;
   bool registers_host_memory;
   bool registers_read_only;
   /// Whether the host's address of registered memory is valid on the device too.
   bool shares_registered_addresses;
   /// Whether another process can keep this one from making a context.
-  bool may_be_taken;
+  bool has_restricted_compute_mode;
   /// Whether it has managed memory that the host may touch while a kernel runs.
   bool shares_managed_memory;
 };
@@ -36,8 +36,8 @@ struct Properties {
 /// MiB of the device's memory, so it is not retained until it is needed.
 class Context {
  public:
-  /// Makes the context current, and afterwards leaves the thread as it was. All calls that need a
-  /// context are made within one.
+  /// Makes the context current, and restores the thread's previous context when it is destroyed.
+  /// Every driver call that needs a context is made while a `Scope` exists.
   class Scope {
    public:
     explicit Scope(const Context& context);
@@ -48,7 +48,7 @@ class Context {
    private:
     const detail::ExitGate gate_;
     const Api& api_;
-    // In any other mode, our calls would break a graph capture on another thread.
+    // In any mode but relaxed, our calls would invalidate a graph capture on another thread.
     CUstreamCaptureMode capture_mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
   };
 
@@ -64,11 +64,11 @@ class Context {
   [[nodiscard]] CUcontext handle() const;
   [[nodiscard]] const Properties& properties() const noexcept { return properties_; }
 
-  /// Calls `calls` within a scope, for work that must be done and has no one to report to. A
-  /// failure is tried once more, since it need not be lasting.
-  void insist(detail::FunctionRef<void()> calls) const noexcept;
+  /// Calls `calls` inside a `Scope`, for clean-up that has no caller to report a failure to. After
+  /// a failure it tries once more, in case the cause was temporary.
+  void clean_up(detail::FunctionRef<void()> calls) const noexcept;
 
-  /// Lets copies with `peer` take a direct link from now on, if there is one. Within a scope.
+  /// Enables direct copies with `peer`, if the hardware allows them. The caller holds a `Scope`.
   void connect(const Context& peer) const;
 
  private:

@@ -13,7 +13,7 @@ using backend::Region;
 using backend::Run;
 using detail::as_size;
 
-/// Fewer runs than this are better off in a batch with the others.
+/// The fewest runs that are worth a 2D copy. Fewer are added to the batch instead.
 constexpr std::size_t shortest_rectangle = 8;
 
 const Context& owner_of(Region region) noexcept {
@@ -24,7 +24,8 @@ bool is_device_memory(Region region) noexcept {
   return region.allocation->location == MemoryLocation::Device;
 }
 
-/// A batch takes the host's address of registered memory only where that is the device's too.
+/// Whether a batched copy can address the region. A batch accepts the host address of registered
+/// memory only if the device uses the same address.
 bool can_name_in_batch(const Context& context, Region region) noexcept {
   return context.properties().shares_registered_addresses || is_on_device(region) ||
          (is_mapped(region) && kernel_address(region) == copy_address(region));
@@ -34,7 +35,7 @@ backend::Row gap_between(const Run& run, const Run& next) noexcept {
   return {next.dst_offset - run.dst_offset, next.src_offset - run.src_offset};
 }
 
-/// The first runs, for as long as they are equally long and evenly spaced.
+/// Returns the longest prefix of runs that have one size and are evenly spaced.
 std::span<const Run> leading_rectangle(std::span<const Run> runs) noexcept {
   if (runs.size() < 2) return runs;
   const backend::Row pitch = gap_between(runs[0], runs[1]);
@@ -100,7 +101,8 @@ bool Copier::copy_as_rectangle(std::span<const Run> runs) const {
   rectangle.srcPitch = as_size(src_pitch);
   rectangle.WidthInBytes = runs[0].size;
   rectangle.Height = runs.size();
-  // Within a device, the driver may refuse any pitch that it did not choose.
+  // For a copy within one device, the driver may refuse a pitch that `cuMemAllocPitch` did not
+  // give.
   const CUresult result = api_.copy_2d.result(&rectangle, stream_);
   if (result != CUDA_ERROR_INVALID_VALUE) api_.copy_2d.check(result);
   return result == CUDA_SUCCESS;
@@ -124,9 +126,9 @@ bool Copier::copy_as_batch(std::span<const Run> runs) const {
     api_.copy_batch_13(to.data(), from.data(), sizes.data(), runs.size(), &attributes, &first, 1,
                        stream_);
   } else {
-    std::size_t culprit = 0;
+    std::size_t failed_index = 0;
     api_.copy_batch_12(to.data(), from.data(), sizes.data(), runs.size(), &attributes, &first, 1,
-                       &culprit, stream_);
+                       &failed_index, stream_);
   }
   return true;
 }

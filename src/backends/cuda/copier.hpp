@@ -10,8 +10,8 @@
 
 namespace ferry::cuda {
 
-/// Puts copies between two regions on a stream's copy engines, in as few calls as the driver
-/// allows. It is used within a scope.
+/// Queues copies between two regions on a stream's copy engines, in as few calls as the driver
+/// allows. The caller holds a `Context::Scope`.
 class Copier {
  public:
   Copier(const Context& context, CUstream stream, backend::Region dst, backend::Region src);

@@ -79,7 +79,7 @@ class Driver final : public backend::Driver {
 
   Ptx ptx_;
   std::unique_ptr<System> system_;
-  detail::ForkStamp fork_stamp_;  // Of `system_`.
+  detail::ForkStamp fork_stamp_;  // The process in which `system_` was made.
 };
 
 }  // namespace

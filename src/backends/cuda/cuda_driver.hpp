@@ -6,8 +6,8 @@
 
 namespace ferry::cuda {
 
-/// The kernels of the folder device. Each is a module of its own, so that the driver compiles only
-/// those that are used.
+/// The PTX of the kernels in cuda/device. Each kernel is a module of its own, so that the driver
+/// compiles only those that are used.
 struct Ptx {
   const char* move = "";
   const char* fill = "";
@@ -17,11 +17,11 @@ struct Ptx {
   [[nodiscard]] bool empty() const noexcept { return *move == '\0'; }
 };
 
-/// Empty if the library was built without nvcc.
+/// Returns the PTX that was built into the library. It is empty in a build without nvcc.
 Ptx embedded_ptx() noexcept;
 
-/// NVIDIA's GPUs. Nothing is loaded or initialised until the first device is asked for, so a
-/// process may fork until then. The driver outlives the devices that it opens.
+/// Makes the driver for NVIDIA's GPUs. Nothing is loaded or initialised until the first device is
+/// asked for, so a process may fork until then. The driver must outlive the devices that it opens.
 std::unique_ptr<backend::Driver> make_driver(Ptx ptx = embedded_ptx());
 
 }  // namespace ferry::cuda

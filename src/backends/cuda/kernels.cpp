@@ -7,7 +7,7 @@
 #include "backends/cuda/addresses.hpp"
 #include "backends/cuda/device/decoding.hpp"
 #include "backends/cuda/device/elements.hpp"
-#include "backends/cuda/sweep.hpp"
+#include "backends/cuda/iteration_space.hpp"
 #include "base/checked.hpp"
 #include "base/dtype.hpp"
 
@@ -22,22 +22,22 @@ using detail::as_size;
 constexpr unsigned threads_per_block = 256;
 constexpr int least_compute_capability = 75;  // What the PTX is compiled for.
 
-/// From this length, the copy engines carry runs across the link as fast as a kernel would, and
+/// For runs of at least this size, the copy engines cross the link as fast as a kernel would, and
 /// leave the multiprocessors to the user.
 constexpr std::size_t shortest_engine_run = 28 * detail::KiB;
 
-/// How many parts of `size` bytes a thread might take at once, the most first.
+/// Returns how many parts of `size` bytes a thread could take at once, the largest count first.
 std::span<const std::int64_t> lane_counts(std::size_t size) noexcept {
   static constexpr std::array<std::int64_t, 5> of_bytes{widest_access, 8, 4, 2, 1};
   return std::span(of_bytes).subspan(as_size(std::countr_zero(size)));
 }
 
-Sweep::Sizes sizes_of(const StridedCopy& copy) noexcept {
+IterationSpace::Sizes sizes_of(const StridedCopy& copy) noexcept {
   return {as_signed(detail::element_size(copy.dst_dtype)),
           as_signed(detail::element_size(copy.src_dtype))};
 }
 
-Sweep sweep_of(Region dst, Region src, const StridedCopy& copy) {
+IterationSpace space_of(Region dst, Region src, const StridedCopy& copy) {
   return {{kernel_address(dst), kernel_address(src)},
           copy.axes,
           copy.rows,
@@ -99,14 +99,14 @@ void Kernels::load_all() const {
   }
 }
 
-bool Kernels::suit(Region dst, Region src, const StridedCopy& copy) const {
+bool Kernels::should_copy(Region dst, Region src, const StridedCopy& copy) const {
   if (!is_mapped(dst) || !is_mapped(src)) return false;
   if (copy.dst_dtype != copy.src_dtype) {
     return can_cast(copy.dst_dtype) && can_cast(copy.src_dtype) &&
-           sweep_of(dst, src, copy).is_aligned_to(sizes_of(copy)) && has(cast_);
+           space_of(dst, src, copy).is_aligned_to(sizes_of(copy)) && has(cast_);
   }
   if (is_on_device(dst) && is_on_device(src)) return has(move_);
-  const std::size_t run = as_size(sweep_of(dst, src, copy).run_length());
+  const std::size_t run = as_size(space_of(dst, src, copy).run_length());
   return run * detail::element_size(copy.dst_dtype) < shortest_engine_run && has(move_);
 }
 
@@ -114,38 +114,39 @@ bool Kernels::can_decode(Region dst, const backend::QuantisedRows& rows,
                          const StridedCopy& copy) const {
   return is_mapped(dst) && can_read(rows) &&
          DecodedElements::select(copy.dst_dtype, [](auto /*element*/) {}) &&
-         Sweep({kernel_address(dst), 0}, copy.axes, {}, sizes_of(copy))
+         IterationSpace({kernel_address(dst), 0}, copy.axes, {}, sizes_of(copy))
              .is_aligned_to(sizes_of(copy)) &&
          has(decode_);
 }
 
 void Kernels::fill(CUstream stream, Region dst, std::span<const backend::Axis> axes,
                    std::span<const std::byte> element) const {
-  const auto sweep_at = [&](std::size_t offset, std::size_t size) {
-    return Sweep({kernel_address(dst) + offset, 0}, axes, {}, {as_signed(size), 0});
+  const auto space_at = [&](std::size_t offset, std::size_t size) {
+    return IterationSpace({kernel_address(dst) + offset, 0}, axes, {}, {as_signed(size), 0});
   };
   // A misaligned element is written in parts that are aligned.
   std::size_t size = element.size();
-  while (!sweep_at(0, size).is_aligned_to({as_signed(size), 0})) size /= 2;
+  while (!space_at(0, size).is_aligned_to({as_signed(size), 0})) size /= 2;
 
   for (std::size_t offset = 0; offset < element.size(); offset += size) {
-    sweep_at(offset, size).for_each_launch(lane_counts(size), [&](const Walk& walk, auto lanes) {
-      launch(fill_, stream, walk, repeat(element.subspan(offset, size), lanes));
-    });
+    space_at(offset, size)
+        .for_each_launch(lane_counts(size), [&](const ThreadMap& map, auto lanes) {
+          launch(fill_, stream, map, repeat(element.subspan(offset, size), lanes));
+        });
   }
 }
 
 void Kernels::copy(CUstream stream, Region dst, Region src, const StridedCopy& copy) const {
-  const Sweep elements = sweep_of(dst, src, copy);
+  const IterationSpace elements = space_of(dst, src, copy);
   if (copy.dst_dtype == copy.src_dtype) {
-    const Sweep bytes = elements.divided(sizes_of(copy).dst_offset);
-    bytes.for_each_launch(lane_counts(1), [&](const Walk& walk, std::int64_t lanes) {
-      launch(move_, stream, walk, MoveItem{static_cast<std::uint32_t>(lanes)});
+    const IterationSpace bytes = elements.divided(sizes_of(copy).dst_offset);
+    bytes.for_each_launch(lane_counts(1), [&](const ThreadMap& map, std::int64_t lanes) {
+      launch(move_, stream, map, MoveItem{static_cast<std::uint32_t>(lanes)});
     });
   } else {
     constexpr std::array<std::int64_t, 2> cast_lanes{CastItem::most_lanes, 1};
-    elements.for_each_launch(cast_lanes, [&](const Walk& walk, std::int64_t lanes) {
-      launch(cast_, stream, walk, CastItem{copy.dst_dtype, copy.src_dtype, lanes == 1});
+    elements.for_each_launch(cast_lanes, [&](const ThreadMap& map, std::int64_t lanes) {
+      launch(cast_, stream, map, CastItem{copy.dst_dtype, copy.src_dtype, lanes == 1});
     });
   }
 }
@@ -159,17 +160,17 @@ void Kernels::decode(CUstream stream, Region dst, Region src, const backend::Qua
                         Divisor(std::max(rows.scales.block_columns, 1U)),
                         copy.dst_dtype};
   constexpr std::array<std::int64_t, 1> one_each{1};
-  Sweep({kernel_address(dst), origin}, copy.axes, {}, sizes_of(copy))
-      .for_each_launch(one_each, [&](const Walk& walk, std::int64_t /*lanes*/) {
-        launch(decode_, stream, walk, item);
+  IterationSpace({kernel_address(dst), origin}, copy.axes, {}, sizes_of(copy))
+      .for_each_launch(one_each, [&](const ThreadMap& map, std::int64_t /*lanes*/) {
+        launch(decode_, stream, map, item);
       });
 }
 
 template <class Item>
-void Kernels::launch(const Module& kernel, CUstream stream, const Walk& walk,
+void Kernels::launch(const Module& kernel, CUstream stream, const ThreadMap& map,
                      const Item& item) const {
-  std::array<void*, 2> parameters{const_cast<Walk*>(&walk), const_cast<Item*>(&item)};
-  const unsigned blocks = (walk.items - 1) / threads_per_block + 1;
+  std::array<void*, 2> parameters{const_cast<ThreadMap*>(&map), const_cast<Item*>(&item)};
+  const unsigned blocks = (map.items - 1) / threads_per_block + 1;
   context_.api().launch_kernel(kernel.function(), blocks, 1, 1, threads_per_block, 1, 1, 0, stream,
                                parameters.data(), nullptr);
 }

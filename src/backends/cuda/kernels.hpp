@@ -13,25 +13,27 @@
 
 namespace ferry::cuda {
 
-/// The library's kernels on one device. The library has another way for all that they do.
+/// The library's kernels on one device. They are optional: the library has a slower fallback for
+/// all that they do.
 class Kernels {
  public:
   Kernels(const Context& context, Ptx ptx);
 
-  /// Why there can be none, as far as is known without loading them. Empty if there can be.
+  /// The reason why the device can have no kernels, as far as is known without loading them. Empty
+  /// if no reason is known.
   [[nodiscard]] const std::string& problem() const noexcept { return problem_; }
-  /// Throws `Unsupported`, with the reason, if one cannot be loaded.
+  /// Loads every kernel. Throws `Unsupported`, with the reason, if one cannot be loaded.
   void load_all() const;
 
-  // These three load the kernel that they are about.
+  // Each of the next three queries may load the kernel that it is about.
   [[nodiscard]] bool can_fill() const noexcept { return has(fill_); }
-  /// Whether they can make the copy, and the copy engines would not be faster.
-  [[nodiscard]] bool suit(backend::Region dst, backend::Region src,
-                          const backend::StridedCopy& copy) const;
+  /// Whether a kernel can make the copy, and the copy engines would not be faster.
+  [[nodiscard]] bool should_copy(backend::Region dst, backend::Region src,
+                                 const backend::StridedCopy& copy) const;
   [[nodiscard]] bool can_decode(backend::Region dst, const backend::QuantisedRows& rows,
                                 const backend::StridedCopy& copy) const;
 
-  // These three are called within a scope.
+  // The caller of the next three holds a `Context::Scope`.
   void fill(CUstream stream, backend::Region dst, std::span<const backend::Axis> axes,
             std::span<const std::byte> element) const;
   void copy(CUstream stream, backend::Region dst, backend::Region src,
@@ -45,7 +47,7 @@ class Kernels {
     return problem_.empty() && kernel.function() != nullptr;
   }
   template <class Item>
-  void launch(const Module& kernel, CUstream stream, const Walk& walk, const Item& item) const;
+  void launch(const Module& kernel, CUstream stream, const ThreadMap& map, const Item& item) const;
 
   const Context& context_;
   std::string problem_;

@@ -14,14 +14,14 @@ EventPool::EventPool(const Context& context, bool timed)
 
 EventPool::~EventPool() {
   if (spare_.empty()) return;
-  context_.insist([this] {
+  context_.clean_up([this] {
     for (CUevent event : spare_) context_.api().event_destroy.succeeds(event);
   });
 }
 
 CUevent EventPool::take() {
   if (const std::lock_guard lock(mutex_); spare_.empty()) {
-    spare_.reserve(std::bit_ceil(++made_));  // So that putting it back cannot fail.
+    spare_.reserve(std::bit_ceil(++made_));  // So that `put_back` never allocates.
   } else {
     CUevent event = spare_.back();
     spare_.pop_back();
@@ -56,8 +56,8 @@ void Marker::wait() {
     const Context::Scope scope(context_);
     if (!detail::spin_until(reached)) sleep();
   });
-  // If it was the call that failed, and not the work, then the work may still be running.
-  if (failure && failure->code() != ErrorCode::DeviceLost) context_.insist(sleep);
+  // If the driver call failed, and not the device, then the work may still be running.
+  if (failure && failure->code() != ErrorCode::DeviceLost) context_.clean_up(sleep);
   detail::throw_if(failure);
 }
 

@@ -10,7 +10,7 @@
 
 namespace ferry::cuda {
 
-/// Events of one kind that no marker is using. A queue and its markers share it.
+/// Reuses CUDA events, all timed or all untimed. A queue and its markers share the pool.
 class EventPool {
  public:
   EventPool(const Context& context, bool timed);
@@ -20,7 +20,7 @@ class EventPool {
 
   [[nodiscard]] const Context& context() const noexcept { return context_; }
 
-  /// Within a scope.
+  /// The caller holds a `Context::Scope`.
   CUevent take();
   void put_back(CUevent event) noexcept;
 
@@ -32,11 +32,11 @@ class EventPool {
   std::size_t made_ = 0;
 };
 
-/// An event, recorded once. It is recorded again only after the marker is gone, when no one can ask
-/// about it any more.
+/// A CUDA event that is recorded once. The event returns to the pool only when the marker is
+/// destroyed, so nobody can see it recorded again.
 class Marker final : public backend::Marker {
  public:
-  /// Within a scope.
+  /// The caller holds a `Context::Scope`.
   Marker(std::shared_ptr<EventPool> pool, CUstream stream);
 
   [[nodiscard]] CUevent event() const noexcept { return event_.get(); }

@@ -3,12 +3,13 @@
 namespace ferry::cuda {
 
 Module::~Module() {
-  if (module_) context_.insist([this] { context_.api().module_unload.succeeds(module_); });
+  if (module_) context_.clean_up([this] { context_.api().module_unload.succeeds(module_); });
 }
 
 CUfunction Module::function() const noexcept {
   const std::lock_guard lock(mutex_);
-  // Memory may be free again later. Any other refusal would only be repeated, and slowly.
+  // A lack of memory or of a context may pass. Any other failure would only be repeated, and
+  // slowly.
   const bool is_worth_trying = !failure_ || failure_->code() == ErrorCode::OutOfMemory ||
                                failure_->code() == ErrorCode::NoDevice;
   if (!function_ && is_worth_trying) failure_ = detail::attempt([this] { load(); });

@@ -17,9 +17,9 @@ class Module {
   Module& operator=(const Module&) = delete;
   ~Module();
 
-  /// Null if it cannot be loaded.
+  /// Returns the kernel, loading it on first use, or null if it cannot be loaded.
   [[nodiscard]] CUfunction function() const noexcept;
-  /// Throws the reason if it cannot be.
+  /// Loads the kernel, and throws the reason if that fails.
   void check_loaded() const;
 
  private:

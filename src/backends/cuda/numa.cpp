@@ -27,7 +27,7 @@ void prefer_numa_node([[maybe_unused]] std::span<std::byte> pages,
   const auto bit = static_cast<std::size_t>(node);
   if (node < 0 || bit >= mask.size() * word_bits) return;
   mask[bit / word_bits] = 1UL << bit % word_bits;
-  // The kernel reads one bit fewer than it is told.
+  // Linux reads one bit fewer than `maxnode` says.
   syscall(SYS_mbind, pages.data(), pages.size(), MPOL_PREFERRED, mask.data(),
           mask.size() * word_bits + 1, 0);
 #endif

@@ -47,7 +47,8 @@ void touch_in_parallel(std::span<std::byte> pages) {
       round_up(pages.size(), huge_page_size) / huge_page_size, detail::worker_count(), touch);
 }
 
-/// Otherwise a write after `fork` could move the page, and leave the device with the old one.
+/// Leaves the pages out of forked children. Otherwise a write after `fork` could copy a page, and
+/// leave the device with the old one.
 void keep_from_children([[maybe_unused]] std::span<std::byte> pages) noexcept {
 #ifdef MADV_DONTFORK
   madvise(pages.data(), pages.size(), MADV_DONTFORK);
@@ -73,11 +74,12 @@ void PinnedMemory::free(std::span<std::byte> bytes) noexcept {
   const bool from_driver = from_driver_.erase(bytes.data()) > 0;
   lock.unlock();
 
-  context_.insist([&] {
+  context_.clean_up([&] {
     if (from_driver) {
       context_.api().host_free.succeeds(bytes.data());
     } else if (context_.api().host_unregister.succeeds(bytes.data())) {
-      // Pages that stay registered stay mapped, or the device would take new memory for them.
+      // Pages that could not be unregistered stay mapped. Otherwise their addresses could be
+      // reused, and the device would mistake the new memory for them.
       Unmap{bytes.size()}(bytes.data());
     }
   });
@@ -96,7 +98,8 @@ std::byte* PinnedMemory::map_and_register(std::size_t size) const {
 }
 
 std::byte* PinnedMemory::take_from_driver(std::size_t size) {
-  std::set<std::byte*> spare{nullptr};  // Made first, so that listing the memory cannot fail.
+  // The set's node is allocated first, so that recording the memory cannot fail.
+  std::set<std::byte*> spare{nullptr};
   auto entry = spare.extract(nullptr);
   void* memory = nullptr;
   context_.api().host_allocate(&memory, size, CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP);

@@ -10,9 +10,9 @@ namespace {
 
 using detail::fail;
 
-/// What the driver knows of an address. All is zero for ordinary host memory.
-struct Facts {
-  Facts(const Api& api, CUdeviceptr of) : address(of) {
+/// The driver's attributes of an address. They are all zero for ordinary host memory.
+struct PointerInfo {
+  PointerInfo(const Api& api, CUdeviceptr of) : address(of) {
     std::array attributes{CU_POINTER_ATTRIBUTE_MEMORY_TYPE,      CU_POINTER_ATTRIBUTE_IS_MANAGED,
                           CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,   CU_POINTER_ATTRIBUTE_HOST_POINTER,
                           CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, CU_POINTER_ATTRIBUTE_RANGE_SIZE};
@@ -49,17 +49,17 @@ bool is_read_only(const Api& api, CUdeviceptr address) {
 }  // namespace
 
 bool is_pinned(const Context& context, std::span<const std::byte> bytes) {
-  return Facts(context.api(), address_of(bytes.data())).has_pinned(bytes.size());
+  return PointerInfo(context.api(), address_of(bytes.data())).has_pinned(bytes.size());
 }
 
 std::optional<backend::Allocation> describe_if_pinned(const Context& context,
                                                       std::span<std::byte> bytes, bool to_write) {
-  const Facts facts(context.api(), address_of(bytes.data()));
-  if (!facts.has_pinned(bytes.size())) return std::nullopt;
-  if (to_write && is_read_only(context.api(), facts.address)) return std::nullopt;
+  const PointerInfo info(context.api(), address_of(bytes.data()));
+  if (!info.has_pinned(bytes.size())) return std::nullopt;
+  if (to_write && is_read_only(context.api(), info.address)) return std::nullopt;
   backend::Allocation pinned = describe_pinned(context, bytes);
-  // What another device has registered for itself alone is pageable to this one, and not mapped.
-  if (facts.ordinal != context.ordinal() && pinned.address == nullptr) return std::nullopt;
+  // Memory that was registered only for another device is pageable and unmapped for this one.
+  if (info.ordinal != context.ordinal() && pinned.address == nullptr) return std::nullopt;
   return pinned;
 }
 
@@ -69,7 +69,7 @@ backend::Allocation describe_pinned(const Context& context, std::span<std::byte>
   if (context.properties().maps_host_memory) {
     const auto& query = context.api().host_device_pointer;
     const CUresult result = query.result(&mapped, bytes.data(), 0);
-    // Its owner may have pinned it without mapping it.
+    // The memory's owner may have pinned it without mapping it.
     if (result != CUDA_ERROR_INVALID_VALUE || location == MemoryLocation::DeviceHost) {
       query.check(result);
     }
@@ -80,31 +80,31 @@ backend::Allocation describe_pinned(const Context& context, std::span<std::byte>
 }
 
 backend::Allocation describe_foreign(const Context& context, const BufferHandle& handle) {
-  const Facts facts(context.api(), handle.get<BufferHandle::Kind::Cuda>());
+  const PointerInfo info(context.api(), handle.get<BufferHandle::Kind::Cuda>());
   const auto refuse = [&](ErrorCode code, const auto&... reason) {
-    fail(code, "Buffer::adopt: the memory at ", detail::hex(facts.address), reason...);
+    fail(code, "Buffer::adopt: the memory at ", detail::hex(info.address), reason...);
   };
-  if (facts.type == 0) {
+  if (info.type == 0) {
     refuse(ErrorCode::InvalidArgument,
            " is no CUDA allocation; for ordinary host memory, use BufferView::wrap");
   }
-  if (handle.size() > facts.room()) {
-    refuse(ErrorCode::OutOfRange, " has ", facts.room(),
+  if (handle.size() > info.room()) {
+    refuse(ErrorCode::OutOfRange, " has ", info.room(),
            " bytes left in its allocation but the handle has ", handle.size());
   }
 
-  std::byte* pointer = pointer_to(facts.address);
-  if (facts.managed != 0) {
+  std::byte* pointer = pointer_to(info.address);
+  if (info.managed != 0) {
     if (context.properties().shares_managed_memory) {
       return {handle, MemoryLocation::Unified, pointer, pointer};
     }
-  } else if (facts.type == CU_MEMORYTYPE_HOST) {
-    backend::Allocation pinned = describe_pinned(context, {pointer_to(facts.host), handle.size()});
+  } else if (info.type == CU_MEMORYTYPE_HOST) {
+    backend::Allocation pinned = describe_pinned(context, {pointer_to(info.host), handle.size()});
     pinned.handle = handle;
     return pinned;
   }
-  if (facts.ordinal != context.ordinal()) {
-    refuse(ErrorCode::DeviceMismatch, " is on cuda:", facts.ordinal,
+  if (info.ordinal != context.ordinal()) {
+    refuse(ErrorCode::DeviceMismatch, " is on cuda:", info.ordinal,
            ", not cuda:", context.ordinal());
   }
   return {handle, MemoryLocation::Device, nullptr, pointer};

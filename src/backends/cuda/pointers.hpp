@@ -6,7 +6,8 @@
 
 #include "backends/cuda/context.hpp"
 
-/// Memory that someone else made known to the driver. All of this is called within a scope.
+/// Queries about memory that other code has allocated or pinned through the driver. The caller
+/// holds a `Context::Scope`.
 namespace ferry::cuda {
 
 /// Whether all of `bytes` lies in one pinned range.
@@ -16,10 +17,12 @@ bool is_pinned(const Context& context, std::span<const std::byte> bytes);
 backend::Allocation describe_pinned(const Context& context, std::span<std::byte> bytes,
                                     MemoryLocation location = MemoryLocation::HostCached);
 
-/// Throws unless the handle lies within one allocation that the device can use.
+/// Describes memory that is being adopted. Throws unless the handle lies within one allocation that
+/// the device can use.
 backend::Allocation describe_foreign(const Context& context, const BufferHandle& handle);
 
-/// Empty unless all of the bytes are pinned for this device, and writable by it if need be.
+/// Describes the bytes if all of them are pinned for this device and, with `to_write`, the device
+/// may write them. Otherwise returns nothing.
 std::optional<backend::Allocation> describe_if_pinned(const Context& context,
                                                       std::span<std::byte> bytes, bool to_write);
 

@@ -15,7 +15,8 @@ namespace {
 using backend::Region;
 using detail::fail;
 
-/// A captured command would run at each replay of the graph, long after its memory was let go.
+/// Throws if the stream is being captured. A captured command would run at each replay of the
+/// graph, long after its memory was freed.
 void check_not_capturing(const Api& api, CUstream stream) {
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
   const CUresult result = api.stream_is_capturing.result(stream, &status);
@@ -26,7 +27,7 @@ void check_not_capturing(const Api& api, CUstream stream) {
 
 class Queue final : public backend::Queue {
  public:
-  /// Makes a stream of its own if it is given none.
+  /// Creates a stream if `borrowed` is null.
   Queue(const Context& context, const Kernels& kernels, CUstream borrowed)
       : context_(context),
         api_(context.api()),
@@ -41,7 +42,7 @@ class Queue final : public backend::Queue {
   Queue(const Queue&) = delete;
   Queue& operator=(const Queue&) = delete;
   ~Queue() override {
-    if (owned_) context_.insist([this] { api_.stream_destroy.succeeds(stream_); });
+    if (owned_) context_.clean_up([this] { api_.stream_destroy.succeeds(stream_); });
   }
 
   void upload(Region dst, const std::byte* src, std::size_t size) override {
@@ -89,7 +90,7 @@ class Queue final : public backend::Queue {
       if (shared_) check_not_capturing(api_, stream_);
       return std::make_unique<Marker>(timed ? timed_events_ : events_, stream_);
     } catch (...) {
-      if (has_commands) context_.insist([this] { api_.stream_synchronize(stream_); });
+      if (has_commands) context_.clean_up([this] { api_.stream_synchronize(stream_); });
       throw;
     }
   }

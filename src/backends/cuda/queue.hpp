@@ -9,11 +9,11 @@
 
 namespace ferry::cuda {
 
-/// A queue on a new stream, which does not take turns with the default one.
+/// Makes a queue on a new stream, which does not synchronise with the default stream.
 std::unique_ptr<backend::Queue> make_queue(const Context& context, const Kernels& kernels);
 
-/// A queue on the user's stream. Throws if that belongs to another context or to one thread, or is
-/// being captured.
+/// Makes a queue on the user's stream. Throws if that stream belongs to another context, is the
+/// per-thread default stream, or is being captured.
 std::unique_ptr<backend::Queue> borrow_queue(const Context& context, const Kernels& kernels,
                                              CUstream stream);
 

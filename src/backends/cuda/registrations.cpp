@@ -43,7 +43,7 @@ void Registrations::unpin(const Context& context, const std::byte* bytes) noexce
   if (const Hold hold = std::exchange(entry->hold, Hold::None);
       hold == Hold::Writable || hold == Hold::ReadOnly) {
     lock.unlock();
-    context.insist([&] { context.api().host_unregister.succeeds(entry->bytes.data()); });
+    context.clean_up([&] { context.api().host_unregister.succeeds(entry->bytes.data()); });
     lock.lock();
   }
   entries_.erase_if(pages_of(entry->bytes), [](const auto& /*entry*/) { return true; });
@@ -89,8 +89,8 @@ bool Registrations::acquire(const Context& context, std::span<std::byte> bytes, 
   return true;
 }
 
-/// Registers the bytes and not their whole pages, because the driver refuses to copy a range that
-/// is partly registered, and the rest of a page may be anyone's.
+/// Registers exactly the bytes, and not their whole pages. The rest of a page may belong to other
+/// code, and the driver refuses to copy a range that is only partly registered.
 Registrations::Hold Registrations::register_with_driver(const Context& context,
                                                         std::span<std::byte> bytes,
                                                         bool read_only) {
@@ -107,7 +107,8 @@ Registrations::Hold Registrations::register_with_driver(const Context& context,
     }
     return result == CUDA_SUCCESS;
   };
-  // Memory that is const to us may be a download's destination to its owner.
+  // Writable is tried first, because memory that is const to us may be the destination of its
+  // owner's downloads.
   if (registers(0)) return Hold::Writable;
   const bool may_be_mapped_read_only = read_only && context.properties().registers_read_only;
   return may_be_mapped_read_only && registers(CU_MEMHOSTREGISTER_READ_ONLY) ? Hold::ReadOnly

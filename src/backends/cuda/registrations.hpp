@@ -13,18 +13,18 @@
 
 namespace ferry::cuda {
 
-/// The user's own memory that is pinned in place. The driver pins a page once for the whole
-/// process, so all devices share one table, and the last to let go of a range unregisters it.
+/// Tracks the user's memory that is pinned in place. The driver pins a page once for the whole
+/// process, so all devices share one table, and the last user of a range unregisters it.
 class Registrations {
  public:
-  /// Empty if the memory cannot be pinned, as when only some of its pages already are. Throws
-  /// `OutOfMemory` at the system's limit.
+  /// Pins the bytes. Returns nothing if they cannot be pinned, as when only some of their pages
+  /// already are. Throws `OutOfMemory` at the system's limit.
   std::optional<backend::Allocation> pin(const Context& context, std::span<std::byte> bytes,
                                          bool read_only);
   void unpin(const Context& context, const std::byte* bytes) noexcept;
 
-  /// Memory that someone else has pinned for the device. What this table has pinned is left out,
-  /// since it may be unpinned at any moment.
+  /// Describes the bytes if other code has pinned them for the device. Memory that this table has
+  /// pinned does not count, because it may be unpinned at any moment.
   std::optional<backend::Allocation> find_foreign(const Context& context,
                                                   std::span<std::byte> bytes, bool to_write);
 
@@ -47,10 +47,10 @@ class Registrations {
   bool acquire(const Context& context, std::span<std::byte> bytes, bool read_only);
   std::shared_ptr<Entry> first_in(detail::Range pages) const;
 
-  /// Guards the entries. One is listed for all the time that the driver may know its pages, so the
-  /// driver need never be called under the lock.
+  /// Guards the entries. An entry is added before its pages are registered and removed after they
+  /// are unregistered, so the driver is never called under the lock.
   std::mutex mutex_;
-  detail::RangeMap<std::shared_ptr<Entry>> entries_;  // By their pages.
+  detail::RangeMap<std::shared_ptr<Entry>> entries_;  // Keyed by the address range of their pages.
   std::uint64_t removals_ = 0;
 };
 

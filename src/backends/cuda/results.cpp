@@ -8,14 +8,14 @@
 namespace ferry::cuda {
 namespace {
 
-struct Known {
+struct ResultInfo {
   CUresult result;
   const char* name;
   ErrorCode code;
 };
 
 #define FERRY_KNOWN(name, code) \
-  Known { CUDA_ERROR_##name, "CUDA_ERROR_" #name, ErrorCode::code }
+  ResultInfo { CUDA_ERROR_##name, "CUDA_ERROR_" #name, ErrorCode::code }
 
 constexpr std::array known{
     FERRY_KNOWN(INVALID_VALUE, InvalidArgument),
@@ -66,9 +66,9 @@ constexpr std::array known{
 
 #undef FERRY_KNOWN
 
-Known look_up(CUresult result) noexcept {
-  const auto* found = std::ranges::find(known, result, &Known::result);
-  return found != known.end() ? *found : Known{result, "CUDA error", ErrorCode::InvalidState};
+ResultInfo look_up(CUresult result) noexcept {
+  const auto* found = std::ranges::find(known, result, &ResultInfo::result);
+  return found != known.end() ? *found : ResultInfo{result, "CUDA error", ErrorCode::InvalidState};
 }
 
 }  // namespace

@@ -6,11 +6,11 @@
 
 namespace ferry::cuda {
 
-/// "CUDA_ERROR_OUT_OF_MEMORY (2)". The names are our own, because the toolkit's stub library and a
-/// driver that is shutting down give none.
+/// Returns text such as "CUDA_ERROR_OUT_OF_MEMORY (2)". The names come from our own table, because
+/// the toolkit's stub library and a driver that is shutting down give none.
 std::string describe(CUresult result);
 
-/// Whether the context can never be used again.
+/// Whether the result means that the context can never be used again.
 bool is_sticky(CUresult result) noexcept;
 
 /// Throws the `Error` that stands for a call's result.

@@ -34,10 +34,10 @@ inline const Message<Id(std::size_t)> object_at{"objectAtIndex:"};
 inline const Message<std::ptrdiff_t()> code{"code"};
 inline const Message<Id()> localized_description{"localizedDescription"};
 
-/// An autoreleased `NSString`.
+/// Returns the text as an autoreleased `NSString`.
 inline Id string(const char* text) { return string_with_utf8(objc::find_class("NSString"), text); }
 
-/// An `NSString`, which may be null.
+/// Returns the text of an `NSString`, which may be null.
 inline std::string text(Id string) {
   const char* characters = utf8(string);
   return characters ? characters : "(no description)";

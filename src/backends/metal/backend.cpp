@@ -12,7 +12,7 @@ namespace {
 using backend::Allocation;
 using detail::fail;
 
-/// What a kernel's constant buffer needs on any Mac.
+/// The alignment that a kernel's constant buffer needs on any Mac.
 constexpr std::size_t buffer_alignment = 256;
 
 class Backend final : public backend::Backend {
@@ -31,7 +31,7 @@ class Backend final : public backend::Backend {
                      .alignment = buffer_alignment,
                      .clock = TimingClock::ActiveTime},
             .execution = backend::Execution::Queued,
-            // Where the GPU's memory is the host's, hiding it would only cost each byte a copy.
+            // With unified memory, a private buffer would only add a copy of each byte.
             .locations = {unified_ ? Unified : Device, DeviceHost},
             .allocation_alignment = page,
             .handle_kind = BufferHandle::Kind::Metal,
@@ -84,7 +84,8 @@ class Backend final : public backend::Backend {
   }
 
  private:
-  /// Metal would abort on a user's object that is not what it should be, or is another device's.
+  /// Throws unless the user's object has the protocol and belongs to this device. Metal would abort
+  /// otherwise. `typical` is a method that identifies the protocol.
   void check_foreign(const char* operation, Id object, const char* protocol,
                      const objc::MessageName& typical) const {
     if (!objc::responds_to(object, typical) || !objc::responds_to(object, mtl::device)) {

@@ -8,7 +8,7 @@
 
 namespace ferry::metal {
 
-/// Opens an `MTLDevice`, within an autorelease pool.
+/// Opens an `MTLDevice`. The caller holds an autorelease pool.
 std::unique_ptr<backend::Backend> make_backend(objc::Id device);
 
 }  // namespace ferry::metal

@@ -9,7 +9,7 @@
 namespace ferry::metal {
 namespace {
 
-/// As in kernels.metal.
+/// The kernels' arguments. The layout must match `Arguments` in kernels.metal.
 struct Arguments {
   std::uint32_t dst_skip = 0;
   std::uint32_t src_skip = 0;

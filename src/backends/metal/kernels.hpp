@@ -13,10 +13,10 @@ extern const char* const kernel_source;
 /// The kernels, compiled for one device. They move less than 2 GiB at a time.
 class Kernels {
  public:
-  /// A fill's element divides this.
+  /// The size of a fill's element must divide this.
   static constexpr std::size_t pattern_size = 16;
 
-  /// Throws `Unsupported`, with the compiler's words.
+  /// Compiles the kernels. Throws `Unsupported`, with the compiler's message, if that fails.
   explicit Kernels(Id device);
 
   /// Each adds one dispatch to a compute encoder.

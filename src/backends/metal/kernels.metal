@@ -1,9 +1,10 @@
-// What a blit cannot do on macOS: reach single bytes, and fill with more than one value. Each store
-// is of one byte, so the neighbours are safe even while another queue writes them.
+// These kernels do what a blit cannot on macOS: copy at any byte offset, and fill with a pattern.
+// Each store is of one byte, so the neighbouring bytes are safe even while another queue writes
+// them.
 
 #include <metal_stdlib>
 
-// As in kernels.cpp.
+// The layout must match `Arguments` in kernels.cpp.
 struct Arguments {
   uint dst_skip;
   uint src_skip;

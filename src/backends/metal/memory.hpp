@@ -21,13 +21,14 @@ struct Position {
 
 Position position_of(backend::Region region);
 
-/// A buffer that is private for `Device`, and otherwise shared with the host. Throws `OutOfMemory`.
+/// Allocates a buffer that is private for `MemoryLocation::Device`, and otherwise shared with the
+/// host. Throws `OutOfMemory`.
 ///
-/// Metal does not track it for hazards. That works on whole buffers, so it would make a stream wait
-/// for any other that uses the same slab of a pool.
+/// Metal's hazard tracking is turned off. It works on whole buffers, so it would make a stream wait
+/// for any other stream that uses the same slab of a pool.
 Ref new_buffer(Id device, std::size_t size, MemoryLocation location);
 
-/// Null for a private buffer.
+/// Returns the buffer's contents, or null if it is not shared with the host.
 std::byte* host_bytes(Id buffer) noexcept;
 
 }  // namespace ferry::metal

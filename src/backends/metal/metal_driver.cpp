@@ -14,7 +14,7 @@ namespace {
 
 using detail::fail;
 
-/// Metal gives no default device to a program that has not loaded this.
+/// Metal gives no default device to a program that has not loaded CoreGraphics.
 constexpr const char* core_graphics =
     "/System/Library/Frameworks/CoreGraphics.framework/CoreGraphics";
 
@@ -30,7 +30,7 @@ Ref call(void* library, const char* name) {
   return Ref(reinterpret_cast<Id (*)()>(function)());
 }
 
-/// At least one, and discrete GPUs first.
+/// Returns the GPUs, the discrete ones first. Throws `NoDevice` if there are none.
 std::vector<Ref> find_devices(const char* framework) {
   void* library = dlopen(framework, RTLD_NOW | RTLD_LOCAL);
   const Ref listed = call(library, "MTLCopyAllDevices");
@@ -79,7 +79,7 @@ class Driver final : public backend::Driver {
 
   const char* framework_;
   std::vector<Ref> devices_;
-  detail::ForkStamp fork_stamp_;  // Of `devices_`.
+  detail::ForkStamp fork_stamp_;  // The process in which `devices_` was listed.
 };
 
 }  // namespace

@@ -8,7 +8,7 @@ namespace ferry::metal {
 
 inline constexpr const char* system_framework = "/System/Library/Frameworks/Metal.framework/Metal";
 
-/// It loads `framework` when its devices are first asked for.
+/// Makes the driver for Apple's GPUs. It loads `framework` when its devices are first asked for.
 std::unique_ptr<backend::Driver> make_driver(const char* framework = system_framework);
 
 }  // namespace ferry::metal

@@ -16,8 +16,9 @@ void load(void* library);
 
 [[nodiscard]] Id find_class(const char* name) noexcept;
 
-/// Releases what was autoreleased in its lifetime. Any message may autorelease, and the library's
-/// threads have no pool of their own, so each way into the back end opens one.
+/// Releases the objects that were autoreleased during its lifetime. Any message may autorelease,
+/// and the library's threads have no pool of their own, so each entry point of the back end opens
+/// one.
 class AutoreleasePool {
  public:
   AutoreleasePool() noexcept;
@@ -73,8 +74,9 @@ class MessageName {
 template <class Signature>
 class Message;
 
-/// A method with its exact signature, which arm64 needs `objc_msgSend` to be called with. The
-/// result is a `Ref` for methods that return ownership: those named new, alloc or copy.
+/// Calls a method through `objc_msgSend`, cast to the method's exact signature as arm64 requires.
+/// `Result` is `Ref` for methods that return ownership: those whose names start with new, alloc or
+/// copy.
 template <class Result, class... Args>
 class Message<Result(Args...)> : public MessageName {
  public:

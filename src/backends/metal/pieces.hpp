@@ -16,9 +16,9 @@ inline constexpr std::size_t blit_unit = 4;
 /// Keeps the size of every command within 32 bits.
 inline constexpr std::size_t largest_piece = 1024 * detail::MiB;
 
-/// Calls `visit(start, size)` for each command that one engine needs for its share of `size` bytes
-/// at offset `dst`. With `blittable`, blits take the whole words and a kernel the ragged ends;
-/// without, a kernel takes it all.
+/// Calls `visit(start, size)` for each command that `engine` needs for its part of `size` bytes at
+/// offset `dst`. If `blittable`, blits take the whole words and a kernel takes the unaligned ends.
+/// Otherwise a kernel takes everything.
 template <class Visit>
 void for_each_piece(Engine engine, std::size_t dst, std::size_t size, bool blittable, Visit visit) {
   const auto cut = [&](std::size_t start, std::size_t end) {

@@ -74,9 +74,10 @@ void Progress::retire(const InFlight& stopped) noexcept {
   if (start == 0) start = end;  // It never reached the GPU.
 
   const std::lock_guard lock(mutex_);
-  if (in_flight_.empty() || in_flight_.front().get() != &stopped) return;  // Another thread has.
+  if (in_flight_.empty() || in_flight_.front().get() != &stopped) return;  // Already retired.
   Outcome& outcome = *stopped.outcome;
-  // Without its signal, the next command buffer would wait until the watchdog failed it.
+  // A failed command buffer may not signal the event, and the next would then wait until the
+  // watchdog failed it too.
   if (failure && event_ && mtl::signaled_value(event_) < outcome.value) {
     mtl::set_signaled_value(event_, outcome.value);
   }

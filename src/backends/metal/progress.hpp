@@ -11,24 +11,27 @@
 
 namespace ferry::metal {
 
-/// What became of a command buffer. All but `value` is read only after it has been awaited.
+/// The result of a command buffer. Read any field but `value` only after awaiting the buffer.
 struct Outcome {
-  std::uint64_t value = 0;  ///< Its number on its queue, which the event reaches when it ends.
+  /// The buffer's sequence number, which it signals on the event when it ends.
+  std::uint64_t value = 0;
   detail::Failure failure;
-  double active = 0;  ///< For how many seconds its queue has worked in all.
+  double active = 0;  ///< The seconds that the queue has worked in all, up to this buffer's end.
 };
 
-/// How far a queue has come. Metal lets the command buffers of a queue overlap, so each waits on
-/// the queue's shared event for the one before. But the GPU's watchdog fails one that waits for
-/// about five seconds, so that is the only wait on the GPU, and the rest is done on the host.
+/// Keeps a queue's command buffers in order, and tracks their completion. Metal lets them overlap,
+/// so each waits on the queue's shared event for the one before. The GPU's watchdog fails a buffer
+/// that waits for about five seconds, so that is the only wait on the GPU, and all others are made
+/// on the host.
 ///
-/// Any thread may await. The other calls are the queue's, one at a time.
+/// Any thread may await. Only the queue makes the other calls, one at a time.
 class Progress {
  public:
   explicit Progress(Id device) : event_(mtl::new_shared_event(device)) {}
 
-  /// Starts a command buffer after the last one. Blocks until all before that one have stopped, and
-  /// until it has too if there is no event.
+  /// Orders a new command buffer after the last committed one. Blocks until all buffers before that
+  /// last one have stopped. If the last one will not signal the event, blocks until it has stopped
+  /// too.
   void begin(Id command_buffer) noexcept;
 
   /// Ends and commits a command buffer.
@@ -36,7 +39,7 @@ class Progress {
 
   /// Blocks until the command buffer with that value, and all before it, have stopped.
   void await(std::uint64_t value) noexcept;
-  /// The same, for all that have been committed.
+  /// Blocks until all committed command buffers have stopped.
   void await_all() noexcept { await(committed_); }
 
  private:
@@ -47,7 +50,7 @@ class Progress {
 
   const Ref event_;  // Null where a sandbox refuses shared events.
   std::atomic<std::uint64_t> committed_ = 0;
-  bool last_signals_ = false;  // Whether the GPU advances the event after the last one.
+  bool last_signals_ = false;  // Whether the last committed buffer signals the event.
 
   std::mutex mutex_;  // Guards everything below.
   std::deque<std::shared_ptr<const InFlight>> in_flight_;

@@ -18,7 +18,8 @@ using backend::Region;
 using detail::fail;
 using Outcomes = std::vector<std::shared_ptr<const Outcome>>;
 
-/// Pageable memory comes this way only when staging memory was refused, so it asks for little.
+/// The size of the buffer through which pageable memory is copied. That happens only after staging
+/// memory was refused, so the buffer is small.
 constexpr std::size_t largest_bounce = 256 * detail::KiB;
 
 class Marker final : public backend::Marker {
@@ -43,9 +44,9 @@ class Marker final : public backend::Marker {
 
 /// All the commands between two markers share one command buffer.
 ///
-/// A wait for an event holds back only the command buffer that has it, so nothing on the GPU orders
-/// ours and the user's. Once the user has the queue, the host therefore waits on both sides of
-/// each.
+/// A wait for an event holds back only the command buffer that contains it, so nothing on the GPU
+/// orders our buffers with the user's. Once the user has the queue, the host therefore waits before
+/// and after each of ours.
 class Queue final : public backend::Queue {
  public:
   Queue(Id device, const Kernels& kernels, Ref queue, bool borrowed)
@@ -85,8 +86,8 @@ class Queue final : public backend::Queue {
     open().encoder.fill(dst, count * element.size(), element);
   }
 
-  /// The user gets a command buffer of ours, so that their kernels' errors and time are seen. It
-  /// holds no other pass, because theirs know nothing of the fence.
+  /// Gives the user one of our command buffers, so that their kernels' errors and time are seen.
+  /// The buffer holds none of our passes, because the user's passes do not wait on our fence.
   void launch(const std::function<void(void*)>& launch) override {
     const AutoreleasePool pool;
     if (open_ && !open_->encoder.is_empty()) commit();
@@ -137,7 +138,7 @@ class Queue final : public backend::Queue {
 
   void commit() {
     if (!open_) return;
-    unmarked_.reserve(unmarked_.size() + 1);  // Nothing may fail once it is running.
+    unmarked_.reserve(unmarked_.size() + 1);  // Nothing may throw once the buffer is running.
     last_ = progress_->commit(open_->command_buffer);
     unmarked_.push_back(last_);
     open_.reset();
@@ -149,7 +150,8 @@ class Queue final : public backend::Queue {
     detail::throw_if(last_->failure);
   }
 
-  /// The command buffers of a queue complete in order, so an empty one stands for all before it.
+  /// Waits for the user's work on the queue. Command buffers complete in order, so waiting for a
+  /// new, empty one waits for all before it.
   void await_users_work() {
     begin();
     commit();
@@ -162,7 +164,8 @@ class Queue final : public backend::Queue {
     await_last();
   }
 
-  /// Metal reaches only its own buffers. Calls `pass(shared, start, length)` for each piece.
+  /// Moves pageable memory through a small shared buffer, because Metal can copy only between its
+  /// own buffers. Calls `pass(shared, start, length)` for each piece.
   template <class Pass>
   void bounce(std::size_t size, Pass pass) {
     const AutoreleasePool pool;

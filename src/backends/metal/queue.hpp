@@ -8,7 +8,8 @@
 
 namespace ferry::metal {
 
-/// Each throws `OutOfMemory`.
+/// Makes a queue on a new `MTLCommandQueue`, or on the user's. Both throw `OutOfMemory` if Metal
+/// refuses an object.
 std::unique_ptr<backend::Queue> make_queue(Id device, const Kernels& kernels);
 std::unique_ptr<backend::Queue> borrow_queue(Id device, const Kernels& kernels, Id command_queue);
 

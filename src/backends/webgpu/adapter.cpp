@@ -11,7 +11,7 @@
 
 namespace ferry::webgpu {
 
-Identity::Identity(const Api& api, WGPUAdapter adapter) {
+AdapterInfo::AdapterInfo(const Api& api, WGPUAdapter adapter) {
   Padded<WGPUAdapterInfo> info{
       {.backendType = WGPUBackendType_Undefined, .adapterType = WGPUAdapterType_Unknown}};
   api.adapter_info(adapter, &info);
@@ -22,15 +22,15 @@ Identity::Identity(const Api& api, WGPUAdapter adapter) {
   api.adapter_info_free(info);
 }
 
-std::size_t Identity::memory() const {
+std::size_t AdapterInfo::memory() const {
   const std::optional<std::size_t> own =
       type == WGPUAdapterType_DiscreteGPU ? vulkan_memory(vendor_id, device_id) : std::nullopt;
   return own.value_or(detail::usable_memory());
 }
 
 std::vector<WGPUAdapter> list_adapters(const Api& api) {
-  // OpenGL would list each GPU a second time. The flag replaces defaults that may include
-  // Vulkan's validation layers.
+  // Only the primary back ends are used, because OpenGL would list each GPU a second time. Setting
+  // a flag replaces the default flags, which may turn on Vulkan's validation layers.
   Padded<WGPUInstanceExtras> extras{
       {.chain = {nullptr, static_cast<WGPUSType>(api.release.instance_extras)},
        .backends = WGPUInstanceBackend_Primary,
@@ -43,8 +43,9 @@ std::vector<WGPUAdapter> list_adapters(const Api& api) {
   std::vector<WGPUAdapter> ranked;
   for (const WGPUAdapterType type : {WGPUAdapterType_DiscreteGPU, WGPUAdapterType_IntegratedGPU,
                                      WGPUAdapterType_Unknown, WGPUAdapterType_CPU}) {
-    std::ranges::copy_if(adapters, std::back_inserter(ranked),
-                         [&](WGPUAdapter adapter) { return Identity(api, adapter).type == type; });
+    std::ranges::copy_if(adapters, std::back_inserter(ranked), [&](WGPUAdapter adapter) {
+      return AdapterInfo(api, adapter).type == type;
+    });
   }
   return ranked;
 }
@@ -77,7 +78,7 @@ Owned<WGPUDevice> request_device(const Api& api, WGPUAdapter adapter) {
 
 bool may_have_gpu() {
 #ifdef __linux__
-  // Those of Mesa's and AMD's drivers, NVIDIA's, Tegra's, WSL's, Mali's and Adreno's.
+  // The device nodes of Mesa and AMD, NVIDIA, Tegra, WSL, Mali and Adreno.
   constexpr std::array nodes{"/dev/dri", "/dev/nvidiactl", "/dev/nvmap",
                              "/dev/dxg", "/dev/mali0",     "/dev/kgsl-3d0"};
   return std::ranges::any_of(nodes, [](const char* node) {

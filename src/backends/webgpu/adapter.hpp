@@ -9,11 +9,12 @@
 
 namespace ferry::webgpu {
 
-/// What a device cannot tell of its adapter.
-struct Identity {
-  Identity(const Api& api, WGPUAdapter adapter);
+/// The facts about an adapter that its `WGPUDevice` cannot give.
+struct AdapterInfo {
+  AdapterInfo(const Api& api, WGPUAdapter adapter);
 
-  /// A discrete GPU's own, where Vulkan tells it, and otherwise the host's.
+  /// Returns the size of a discrete GPU's memory if Vulkan reports it, and otherwise that of the
+  /// host's.
   [[nodiscard]] std::size_t memory() const;
 
   std::string name;
@@ -22,11 +23,11 @@ struct Identity {
   std::uint32_t device_id;
 };
 
-/// The adapters of a new instance: discrete GPUs first, and software renderers last. They are kept
-/// for good.
+/// Returns the adapters of a new instance: discrete GPUs first, and software renderers last. They
+/// are never released.
 std::vector<WGPUAdapter> list_adapters(const Api& api);
 
-/// A device with the highest limits that the adapter has, and with timestamps if it has those.
+/// Creates a device with the adapter's highest limits, and with timestamp queries if it has them.
 Owned<WGPUDevice> request_device(const Api& api, WGPUAdapter adapter);
 
 /// False if the operating system shows no GPU to any driver.

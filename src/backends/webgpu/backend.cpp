@@ -4,28 +4,29 @@
 
 namespace ferry::webgpu {
 
-Backend::Backend(const Api& api, Identity identity, Owned<WGPUDevice> device, Context::Maker maker)
-    : identity_(std::move(identity)),
-      memory_(identity_.memory()),
+Backend::Backend(const Api& api, AdapterInfo adapter_info, Owned<WGPUDevice> device,
+                 Context::Maker maker)
+    : adapter_info_(std::move(adapter_info)),
+      memory_(adapter_info_.memory()),
       context_(api, std::move(device), maker),
-      equipment_(context_) {
-  if (maker == Context::Maker::User) equipment_.buffers.note_device_shared();
+      resources_(context_) {
+  if (maker == Context::Maker::User) resources_.buffers.note_device_shared();
 }
 
 WGPUDevice Backend::share_device() noexcept {
-  equipment_.buffers.note_device_shared();
+  resources_.buffers.note_device_shared();
   return context_.device();
 }
 
 backend::Description Backend::describe() const {
   const std::size_t largest = std::min<std::size_t>(context_.limits().maxBufferSize, memory_);
-  return {.info = {.description = identity_.name,
+  return {.info = {.description = adapter_info_.name,
                    .backend = EventBackend::WebGpu,
-                   .hardware = identity_.type != WGPUAdapterType_CPU,
+                   .hardware = adapter_info_.type != WGPUAdapterType_CPU,
                    .total_memory = memory_,
                    .max_allocation = round_down(largest, binding_alignment),
                    .alignment = binding_alignment,
-                   .clock = equipment_.clock ? TimingClock::Device : TimingClock::Host},
+                   .clock = resources_.clock ? TimingClock::Device : TimingClock::Host},
           .execution = backend::Execution::Queued,
           .allocation_alignment = binding_alignment,
           .handle_kind = BufferHandle::Kind::WebGpu,
@@ -36,33 +37,33 @@ backend::Description Backend::describe() const {
 }
 
 backend::Allocation Backend::allocate(std::size_t size, MemoryLocation /*location*/) {
-  return equipment_.buffers.allocate(size);
+  return resources_.buffers.allocate(size);
 }
 
 void Backend::free(const backend::Allocation& allocation) noexcept {
-  equipment_.buffers.free(allocation);
+  resources_.buffers.free(allocation);
 }
 
 backend::Allocation Backend::adopt(const BufferHandle& handle) {
-  return equipment_.buffers.adopt(handle);
+  return resources_.buffers.adopt(handle);
 }
 
 std::size_t Backend::staging_bytes() const {
-  return equipment_.uploads.bytes() + equipment_.downloads.bytes();
+  return resources_.uploads.bytes() + resources_.downloads.bytes();
 }
 
 void Backend::trim() noexcept {
-  equipment_.uploads.trim();
-  equipment_.downloads.trim();
+  resources_.uploads.trim();
+  resources_.downloads.trim();
 }
 
-std::unique_ptr<backend::Queue> Backend::make_queue() { return webgpu::make_queue(equipment_); }
+std::unique_ptr<backend::Queue> Backend::make_queue() { return webgpu::make_queue(resources_); }
 
 std::unique_ptr<backend::Queue> Backend::borrow_queue(void* native_handle) {
   if (native_handle == nullptr) {
     detail::fail(ErrorCode::InvalidArgument, "Stream::borrow: the WGPUQueue is null");
   }
-  return webgpu::make_queue(equipment_, static_cast<WGPUQueue>(native_handle));
+  return webgpu::make_queue(resources_, static_cast<WGPUQueue>(native_handle));
 }
 
 bool Backend::can_fill(backend::Region dst, std::span<const backend::Axis> axes,

@@ -9,7 +9,7 @@ namespace ferry::webgpu {
 
 class Backend final : public backend::Backend {
  public:
-  Backend(const Api& api, Identity identity, Owned<WGPUDevice> device, Context::Maker maker);
+  Backend(const Api& api, AdapterInfo adapter_info, Owned<WGPUDevice> device, Context::Maker maker);
 
   [[nodiscard]] WGPUDevice device() const noexcept { return context_.device(); }
   /// The device, for the user to make objects on.
@@ -30,10 +30,10 @@ class Backend final : public backend::Backend {
                 std::size_t element_size) const override;
 
  private:
-  const Identity identity_;
+  const AdapterInfo adapter_info_;
   const std::size_t memory_;
   const Context context_;
-  Equipment equipment_;
+  DeviceResources resources_;
 };
 
 }  // namespace ferry::webgpu

@@ -24,17 +24,18 @@ const std::array<std::pair<WGPUBufferUsage, BufferUsage>, 6> usages{{
     {WGPUBufferUsage_Index, BufferUsage::Index},
 }};
 
-[[noreturn]] void refuse_stranger() {
+[[noreturn]] void refuse_other_device() {
   fail(ErrorCode::DeviceMismatch, operation, ": the WGPUBuffer is another device's; use the ",
        "device that ferry::webgpu::adopt_device gives for its WGPUDevice");
 }
 
-/// No call tells whose a buffer is, or whether it is mapped or destroyed. But unmapping one that is
-/// not mapped raises an error on its own device, which tells the rest.
-void examine(Session& session, WGPUBuffer buffer) {
+/// Throws unless the buffer is valid and belongs to this device. No call of WebGPU's tells that
+/// directly. But unmapping a buffer that is not mapped raises an error on its own device, and the
+/// message says whether the buffer is still valid.
+void check_usable(Session& session, WGPUBuffer buffer) {
   session.api().unmap(buffer);
   const detail::Failure error = detail::attempt([&] { session.check(); });
-  if (!error) refuse_stranger();
+  if (!error) refuse_other_device();
   if (std::string_view(error->what()).ends_with("not mapped")) return;
   fail(ErrorCode::InvalidState, "the WGPUBuffer has been destroyed, or was never valid");
 }
@@ -42,7 +43,8 @@ void examine(Session& session, WGPUBuffer buffer) {
 }  // namespace
 
 backend::Allocation Buffers::allocate(std::size_t size) {
-  // The pool may give it to any buffer, and the library enforces what each may do.
+  // Every usage is set, because the pool may use the memory for any buffer. The library enforces
+  // each buffer's own usage.
   WGPUBufferUsage usage = WGPUBufferUsage_None;
   for (const auto& [native, allowed] : usages) usage |= native;
   Owned<WGPUBuffer> buffer = Session(context_).create_buffer(size, usage);
@@ -63,7 +65,7 @@ void Buffers::free(const backend::Allocation& allocation) noexcept {
 backend::Allocation Buffers::adopt(const BufferHandle& handle) {
   WGPUBuffer buffer = buffer_of(handle);
   const bool ours = is_ours(buffer);
-  if (!ours && !device_shared_) refuse_stranger();
+  if (!ours && !device_shared_) refuse_other_device();
 
   const WGPUBufferUsage usage = context_.api().buffer_usage(buffer);
   if ((usage & (WGPUBufferUsage_MapRead | WGPUBufferUsage_MapWrite)) != 0) {
@@ -78,8 +80,8 @@ backend::Allocation Buffers::adopt(const BufferHandle& handle) {
   }
   if (!ours) {
     Session session(context_);
-    session.api().unmap(buffer);  // It may be mapped from its creation.
-    examine(session, buffer);
+    session.api().unmap(buffer);  // The user may have created it mapped.
+    check_usable(session, buffer);
   }
 
   backend::Allocation allocation{handle};
@@ -94,7 +96,7 @@ Position Buffers::locate(backend::Region region) {
   WGPUBuffer buffer = buffer_of(handle);
   if (!is_ours(buffer)) {
     Session session(context_);
-    examine(session, buffer);
+    check_usable(session, buffer);
   }
   return {buffer, handle.offset() + region.offset};
 }

@@ -10,8 +10,9 @@
 
 namespace ferry::webgpu {
 
-/// The usages by which the user's own commands bind a buffer. WebGPU lets no dispatch both read
-/// and write one `WGPUBuffer`, even in different ranges, so these must not share one.
+/// The usages with which the user's own commands bind a buffer. WebGPU lets no dispatch both read
+/// and write one `WGPUBuffer`, even in different ranges, so a buffer with any of these gets a
+/// `WGPUBuffer` to itself.
 inline constexpr BufferUsage binding_usage =
     BufferUsage::Storage | BufferUsage::Uniform | BufferUsage::Vertex | BufferUsage::Index;
 
@@ -27,10 +28,11 @@ class Buffers {
   backend::Allocation allocate(std::size_t size);
   void free(const backend::Allocation& allocation) noexcept;
 
-  /// Refuses whatever would make wgpu abort later.
+  /// Takes a user's buffer. Throws for any buffer that would make wgpu abort later.
   backend::Allocation adopt(const BufferHandle& handle);
 
-  /// Throws if the user has destroyed the buffer, which wgpu notices only by aborting.
+  /// Returns the region's buffer and offset. Throws if the user has destroyed the buffer, because
+  /// wgpu would abort on using it.
   [[nodiscard]] Position locate(backend::Region region);
 
   /// Notes that the user has the device, and so may have made buffers on it.

@@ -25,7 +25,8 @@ std::unique_ptr<DeviceClock> DeviceClock::open(const Context& context) {
   const Api& api = context.api();
   const auto timestamps = static_cast<WGPUFeatureName>(api.release.timestamp_query);
   if (!api.device_has_feature(context.device(), timestamps)) return nullptr;
-  // Apple's GPUs have the feature, but give zero for an empty pass, and under macOS 26 for any.
+  // Apple's GPUs have the feature, but report zero for an empty pass, and under macOS 26 for any
+  // pass. So one query is tried first.
   auto clock = std::make_unique<DeviceClock>(context);
   std::uint64_t ticks = 0;
   clock->stamp(ticks).deliver();

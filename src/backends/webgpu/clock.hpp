@@ -8,10 +8,11 @@
 
 namespace ferry::webgpu {
 
-/// Timestamp queries.
+/// Reads the device's clock with timestamp queries.
 class DeviceClock {
  public:
-  /// Null if the device has none, or they do not tell the time. Blocks while it tries one.
+  /// Returns null if the device has no timestamp queries, or if they report zero. Blocks while it
+  /// tries one.
   static std::unique_ptr<DeviceClock> open(const Context& context);
 
   explicit DeviceClock(const Context& context);

@@ -12,11 +12,12 @@ namespace {
 using namespace std::chrono_literals;
 using detail::Clock;
 
-/// A waiter naps for this fraction of the time that it has waited, which bounds how late it is.
-constexpr int nap_share = 16;
-constexpr Clock::duration longest_nap = 1ms;
+/// A waiter sleeps for the time that it has already waited divided by this, which bounds how late
+/// it wakes.
+constexpr int sleep_divisor = 16;
+constexpr Clock::duration longest_sleep = 1ms;
 
-/// A new signal, and a reference to it that a callback hands to `settle`.
+/// Returns a new signal, and an owning pointer to it that a callback must pass to `settle`.
 std::pair<Signal, void*> make_signal() {
   Signal signal = std::make_shared<std::atomic<Outcome>>(Outcome::Pending);
   void* reference = new Signal(signal);
@@ -45,7 +46,7 @@ Context::Context(const Api& api, Owned<WGPUDevice> device, Maker maker)
   probe_ = Session(*this).create_buffer(word, WGPUBufferUsage_CopyDst);
 }
 
-// A poll that blocks would keep every other thread from submitting, so this one never does.
+// This polls and sleeps, because a blocking poll would keep every other thread from submitting.
 void Context::await(const Signal& signal) const {
   const auto settled = [&] { return *signal != Outcome::Pending; };
   const auto poll = [&] {
@@ -58,7 +59,7 @@ void Context::await(const Signal& signal) const {
 
   const detail::ExitGate gate;
   for (const Clock::time_point start = Clock::now(); !poll();) {
-    std::this_thread::sleep_for(std::min((Clock::now() - start) / nap_share, longest_nap));
+    std::this_thread::sleep_for(std::min((Clock::now() - start) / sleep_divisor, longest_sleep));
   }
   if (*signal == Outcome::Done) return;
   const Session alive(*this);

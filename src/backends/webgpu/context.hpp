@@ -13,7 +13,7 @@ namespace ferry::webgpu {
 
 /// WebGPU copies whole words only.
 inline constexpr std::size_t word = 4;
-/// The most that a device may demand of the offset of a binding.
+/// The largest alignment that a device may demand for the offset of a binding.
 inline constexpr std::size_t binding_alignment = 256;
 
 constexpr std::size_t round_down(std::size_t value, std::size_t unit) noexcept {
@@ -30,7 +30,7 @@ struct Position {
 enum class Outcome : std::uint8_t { Pending, Done, Failed };
 using Signal = std::shared_ptr<std::atomic<Outcome>>;
 
-/// A device with its one queue. All calls to them go through a `Session`.
+/// A device and its one queue. Calls to either go through a `Session`.
 class Context {
  public:
   enum class Maker : bool { Library, User };
@@ -45,7 +45,7 @@ class Context {
   /// Blocks until the request has succeeded. Throws if it has failed, or the device is lost.
   void await(const Signal& signal) const;
 
-  /// Commands that use the buffer keep its memory until they have run.
+  /// Releases a buffer. Commands that use it keep its memory until they have run.
   void release(WGPUBuffer buffer) const noexcept;
 
  private:
@@ -56,18 +56,19 @@ class Context {
   const Owned<WGPUQueue> queue_;
   const Maker maker_;
   Padded<WGPULimits> limits_{};
-  mutable std::mutex mutex_;  // Held by the session.
+  mutable std::mutex mutex_;  // Each `Session` holds it.
   Owned<WGPUBuffer> probe_{nullptr, nullptr};
 };
 
-/// One thread's turn at a device. Nothing waits for the device during one, and no other session's
-/// commands come between its submissions. Commands that it has not submitted are dropped.
+/// Gives one thread exclusive use of a device, so that no other thread's commands come between its
+/// submissions. Nothing may wait for the device while a session exists. Commands that it has not
+/// submitted are dropped with it.
 ///
 /// wgpu-native aborts if it is given invalid commands, or a lost device, to submit or to map. So
 /// those calls are made only here, and only after a check.
 class Session {
  public:
-  /// Throws `DeviceLost` if the device is.
+  /// Throws `DeviceLost` if the device is lost.
   explicit Session(const Context& context);
 
   [[nodiscard]] const Api& api() const noexcept { return context_.api_; }
@@ -79,17 +80,17 @@ class Session {
   [[nodiscard]] Owned<WGPUBuffer> create_buffer(std::size_t size, WGPUBufferUsage usage);
 
   [[nodiscard]] WGPUCommandEncoder encoder();
-  /// Whole words, between two different buffers.
+  /// Encodes a copy of whole words between two different buffers.
   void copy(Position dst, Position src, std::size_t size);
-  /// Whole words, which are written before the commands of the next submission run.
+  /// Writes whole words to the start of `dst`, before the commands of the next submission run.
   void write(WGPUBuffer dst, const void* src, std::size_t size);
   void submit();
 
-  /// Is set once all that has been submitted has run.
+  /// Returns a signal that is set once all that has been submitted has run.
   [[nodiscard]] Signal work_done();
   /// Asks for the first `size` bytes to be mapped, once the commands that use them have run.
   [[nodiscard]] Signal map(WGPUBuffer buffer, WGPUMapMode mode, std::size_t size);
-  /// The request to map them has succeeded.
+  /// Returns the mapped bytes. The request to map them must have succeeded.
   [[nodiscard]] std::byte* mapped(WGPUBuffer buffer, std::size_t size) const;
 
  private:

@@ -10,14 +10,15 @@
 
 namespace ferry::webgpu {
 
-/// Bytes on their way to the host, through one slot. If it is dropped, they never arrive.
+/// A download in progress through one slot of a ring. The bytes reach their target only if
+/// `deliver` is called.
 class Readback {
  public:
   /// Where the slot's bytes go.
   struct Target {
     std::byte* origin;
-    std::vector<Piece> pieces;  ///< Those before the origin have offsets that wrap around.
-    std::size_t run_size = 0;   ///< Of the runs that the pieces are cut from.
+    std::vector<Piece> pieces;  ///< An offset before the origin is stored wrapped around.
+    std::size_t run_size = 0;   ///< The size of the runs that the pieces were cut from.
   };
 
   /// Submits the commands that `produce` adds to fill the first `size` bytes of the slot.
@@ -36,7 +37,7 @@ class Readback {
 
 using Readbacks = std::list<Readback>;
 
-/// Delivers the oldest until no more than `left` are pending.
+/// Delivers the oldest readbacks until no more than `left` are pending.
 void deliver(Readbacks& pending, std::size_t left = 0);
 
 /// Submits copies to the host, and leaves the last few in `pending` for the caller to deliver.

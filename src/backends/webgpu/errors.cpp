@@ -14,11 +14,12 @@ constexpr std::array filters{WGPUErrorFilter_Validation, WGPUErrorFilter_OutOfMe
 thread_local ErrorTrap* innermost = nullptr;
 
 [[noreturn]] void fail_with(WGPUErrorType type, const std::string& message) {
-  // Only a device's maker can have a callback for its loss, so the words are all that we can go by.
+  // Only a device's creator can set a callback for its loss, so a loss is recognised by the
+  // message.
   if (message.find("device is lost") != std::string::npos) {
     detail::fail(ErrorCode::DeviceLost, "the WebGPU device has been lost or destroyed");
   }
-  // wgpu-native files most failed allocations under validation.
+  // wgpu-native reports most failed allocations as validation errors.
   if (type == WGPUErrorType_OutOfMemory || message.find("Not enough memory") != std::string::npos) {
     detail::fail(ErrorCode::OutOfMemory, "the WebGPU device is out of memory");
   }
@@ -57,7 +58,7 @@ WGPUUncapturedErrorCallbackInfo ErrorTrap::handler() noexcept {
   return {.callback = [](const WGPUDevice* device, WGPUErrorType type, WGPUStringView message,
                          void* /*first*/, void* /*second*/) noexcept {
     if (innermost == nullptr) {
-      // The user's own call, outside any launch: there is no one else to tell.
+      // The error is from the user's own call outside any launch, so no event can carry it.
       const std::string_view text = text_of(message);
       std::fprintf(stderr, "ferry: uncaptured WebGPU error: %.*s\n", static_cast<int>(text.size()),
                    text.data());  // NOLINT(bugprone-suspicious-stringview-data-usage)

@@ -8,7 +8,8 @@ namespace ferry::webgpu {
 /// Catches the errors that this thread's calls to a device cause while it exists.
 ///
 /// Error scopes belong to the device, so they also catch the errors of other threads. They are used
-/// only on a device that the user made. On our own, wgpu calls `handler` on the thread at fault.
+/// only on a device that the user made. On a device that we made, wgpu calls `handler` on the
+/// thread that caused the error.
 class ErrorTrap {
  public:
   enum class Method : bool { Handler, Scopes };
@@ -21,7 +22,7 @@ class ErrorTrap {
   /// The first error since the last call, if there was one.
   [[nodiscard]] detail::Failure take() noexcept;
 
-  /// For the descriptor of a device that we make.
+  /// The callback for uncaptured errors, to put in the descriptor of a device that we make.
   static WGPUUncapturedErrorCallbackInfo handler() noexcept;
 
  private:
@@ -36,7 +37,7 @@ class ErrorTrap {
   detail::Failure first_;
 };
 
-/// One of wgpu's reports, which take several lines, as one line.
+/// Joins the lines of one of wgpu's error reports into one line.
 std::string one_line(WGPUStringView report);
 
 }  // namespace ferry::webgpu

@@ -46,7 +46,8 @@ const char* variable(const char* name) noexcept {
   return value != nullptr && *value != '\0' ? value : nullptr;
 }
 
-/// Without the last byte, which is the build. Empty if it is not wgpu-native.
+/// Returns the library's version without its last byte, which is the build number. Returns nothing
+/// if the library is not wgpu-native.
 std::optional<std::uint32_t> version_of(void* library) {
   const auto get_version = reinterpret_cast<std::uint32_t (*)()>(dlsym(library, "wgpuGetVersion"));
   return get_version ? std::optional(get_version() >> 8U) : std::nullopt;
@@ -57,8 +58,8 @@ const Release* release_of(void* library) {
   return found == releases.end() ? nullptr : found;
 }
 
-/// Empty if the library will do.
-std::string objection_to(const Opened& library, const std::string& name) {
+/// Returns why the library cannot be used, or an empty string if it can.
+std::string problem_with(const Opened& library, const std::string& name) {
   if (release_of(library.get()) != nullptr) return {};
   const std::optional<std::uint32_t> version = version_of(library.get());
   if (!version) return concat(name, " is not wgpu-native");
@@ -67,8 +68,8 @@ std::string objection_to(const Opened& library, const std::string& name) {
 }
 
 void* accept(Opened library, const std::string& name) {
-  const std::string objection = objection_to(library, name);
-  if (!objection.empty()) fail(ErrorCode::NoDevice, objection, remedy);
+  const std::string problem = problem_with(library, name);
+  if (!problem.empty()) fail(ErrorCode::NoDevice, problem, remedy);
   return library.release();
 }
 
@@ -112,14 +113,14 @@ void* find() {
     if (Opened loaded = open(path.c_str(), RTLD_NOLOAD)) return accept(std::move(loaded), path);
   }
 
-  std::string objection = "wgpu-native is not installed";
+  std::string problem = "wgpu-native is not installed";
   for (const fs::path& path : paths) {
     Opened library = open(path.c_str());
     if (!library) continue;
-    objection = objection_to(library, path);
-    if (objection.empty()) return library.release();
+    problem = problem_with(library, path);
+    if (problem.empty()) return library.release();
   }
-  fail(ErrorCode::NoDevice, objection, remedy);
+  fail(ErrorCode::NoDevice, problem, remedy);
 }
 
 }  // namespace

@@ -10,12 +10,13 @@ namespace {
 using backend::Axis;
 using detail::as_size;
 
-/// Each run takes a row of the patcher's table, so more are better written from the host in chunks.
+/// Each run takes a row of the patcher's table, so a fill with more runs than this is better
+/// written from the host in chunks.
 constexpr std::size_t most_fill_runs = 1U << 20U;
 
 /// What a fill writes: a run of `size` bytes at each position of `axes`.
-struct Footprint {
-  Footprint(std::span<const Axis> all, std::size_t element_size) : axes(all), size(element_size) {
+struct FillRuns {
+  FillRuns(std::span<const Axis> all, std::size_t element_size) : axes(all), size(element_size) {
     if (!axes.empty() && axes.back().dst_stride == detail::as_signed(size)) {
       size *= as_size(axes.back().extent);
       axes = axes.first(axes.size() - 1);
@@ -39,8 +40,8 @@ struct Footprint {
 
 }  // namespace
 
-// What one command cannot copy goes by way of the scratch buffer: odd ends, runs whose two sides
-// start at different places in their words, and copies within one buffer.
+// What a copy command cannot do goes through the scratch buffer: unaligned ends, runs whose two
+// sides start at different offsets within a word, and copies within one buffer.
 void copy(const Context& context, const Patcher& patcher, Position dst, Position src,
           std::span<const backend::Run> runs) {
   Session session(context);
@@ -75,19 +76,19 @@ void copy(const Context& context, const Patcher& patcher, Position dst, Position
 bool can_fill(const Api& api, WGPUBuffer dst, std::span<const Axis> axes,
               std::size_t element_size) {
   return (api.buffer_usage(dst) & WGPUBufferUsage_Storage) != 0 &&
-         Footprint(axes, element_size).runs <= most_fill_runs;
+         FillRuns(axes, element_size).runs <= most_fill_runs;
 }
 
 void fill(const Context& context, const Patcher& patcher, Position dst, std::span<const Axis> axes,
           std::span<const std::byte> element) {
-  const Footprint footprint(axes, element.size());
+  const FillRuns written(axes, element.size());
   const bool zero = std::ranges::all_of(element, [](std::byte b) { return b == std::byte{0}; });
   Session session(context);
-  const Splitter split(session.api(), dst.buffer, footprint.runs);
+  const Splitter split(session.api(), dst.buffer, written.runs);
   std::vector<Piece> pieces;
-  for (std::size_t run = 0; run < footprint.runs; ++run) {
-    const std::size_t offset = dst.offset + footprint.offset_of(run);
-    const auto [head, body, tail] = zero ? split(offset, footprint.size) : Split{footprint.size};
+  for (std::size_t run = 0; run < written.runs; ++run) {
+    const std::size_t offset = dst.offset + written.offset_of(run);
+    const auto [head, body, tail] = zero ? split(offset, written.size) : Split{written.size};
     if (head > 0) pieces.push_back({offset, 0, head});
     if (body > 0) session.api().clear(session.encoder(), dst.buffer, offset + head, body);
     if (tail > 0) pieces.push_back({offset + head + body, 0, tail});

@@ -81,7 +81,8 @@ std::size_t window_for(const WGPULimits& limits) {
 
 Patcher::Patcher(const Context& context)
     : window_(window_for(context.limits())), scratch_size_(std::min(window_, 4 * MiB)) {
-  // A driver that compiles on first use may register exit handlers then, so that is got over with.
+  // The shader is run once now, because a driver that compiles on first use may register exit
+  // handlers at that moment.
   context.await([&] {
     Session session(context);
     const Api& api = session.api();
@@ -143,7 +144,7 @@ void Patcher::apply(Session& session, WGPUBuffer dst, std::vector<Piece>& pieces
   pieces.clear();
 }
 
-/// The pieces are in order, and within one window.
+/// Submits one dispatch. The pieces are sorted by destination, and lie within one window.
 void Patcher::dispatch(Session& session, WGPUBuffer dst, std::span<const Piece> pieces,
                        std::uint32_t source_mask) const {
   const std::size_t begin = round_down(pieces.front().dst, binding_alignment);

@@ -9,10 +9,10 @@
 
 namespace ferry::webgpu {
 
-/// A shader that writes bytes at any offset. It changes a word's other bytes in no way, not even to
-/// write them back, so whoever else writes them loses nothing.
+/// A shader that writes bytes at any offset. It changes part of a word with atomic operations, so a
+/// concurrent write to the word's other bytes is not lost.
 ///
-/// Its source is a scratch buffer, which belongs to whoever has the session.
+/// The shader reads from a scratch buffer, which the thread that holds the `Session` may use.
 class Patcher {
  public:
   /// Blocks until the shader has been compiled and has run once.
@@ -21,11 +21,12 @@ class Patcher {
   [[nodiscard]] WGPUBuffer scratch() const noexcept { return scratch_.get(); }
   [[nodiscard]] std::size_t scratch_size() const noexcept { return scratch_size_; }
 
-  /// Copies pieces of the scratch buffer, and submits them after the session's earlier commands,
-  /// even if there are none. Their destinations do not overlap. Leaves `pieces` empty.
+  /// Copies pieces of the scratch buffer to `dst`, where they must not overlap. Submits the
+  /// session's earlier commands too, even if there are no pieces. Leaves `pieces` empty.
   void copy(Session& session, WGPUBuffer dst, std::vector<Piece>& pieces) const;
 
-  /// The same, with `element` repeated from the start of each piece. Their sources are 0.
+  /// As `copy`, but writes `element` repeatedly from the start of each piece. Each piece's `src`
+  /// must be 0.
   void fill(Session& session, WGPUBuffer dst, std::vector<Piece>& pieces,
             std::span<const std::byte> element) const;
 

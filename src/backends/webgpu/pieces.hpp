@@ -18,7 +18,8 @@ struct Piece {
   std::size_t size;
 };
 
-/// A run as it is best written: the body by a copy command, and the ends by the `Patcher`.
+/// The sizes of a run's three parts. A copy command writes the body, and the `Patcher` writes the
+/// head and the tail.
 struct Split {
   std::size_t head;
   std::size_t body;  ///< Whole words of the destination.
@@ -36,14 +37,14 @@ class Splitter {
   bool prefers_copies_;
 };
 
-/// Lays ranges of one buffer out in another, each with the rest of its first and last word. Ranges
-/// that lie close together share one command.
+/// Packs ranges of a source buffer into a target buffer, each widened to whole words. Ranges that
+/// lie close together share one copy command.
 class Packer {
  public:
   Packer(WGPUBuffer src, std::size_t capacity) noexcept : src_(src), capacity_(capacity) {}
 
-  /// Lists `piece` in `packed`, in parts, with their sources where they will be in the target.
-  /// Whenever the target is full it calls `flush`, which must call `pack`.
+  /// Adds `piece`, and appends its parts to `packed`, each with its offset in the target as its
+  /// `src`. Whenever the target is full this calls `flush`, which must call `pack`.
   void add(Piece piece, std::vector<Piece>& packed, detail::FunctionRef<void()> flush);
 
   /// The bytes of the target that are in use.
@@ -51,7 +52,7 @@ class Packer {
     return copies_.empty() ? 0 : copies_.back().dst + copies_.back().size;
   }
 
-  /// Adds the commands, and starts afresh.
+  /// Encodes the copy commands, and empties the packer.
   void pack(Session& session, WGPUBuffer target);
 
  private:
@@ -60,7 +61,7 @@ class Packer {
   std::vector<Piece> copies_;
 };
 
-/// A run's piece, between the offsets of two origins.
+/// Returns the piece for a run whose offsets count from `dst` and `src`.
 inline Piece piece_of(const backend::Run& run, std::size_t dst, std::size_t src) noexcept {
   return {dst + static_cast<std::size_t>(run.dst_offset),
           src + static_cast<std::size_t>(run.src_offset), run.size};

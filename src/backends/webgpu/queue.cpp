@@ -20,9 +20,9 @@ std::size_t slot_size(const Context& context) {
 
 class Marker final : public backend::Marker {
  public:
-  Marker(Equipment& equipment, Signal reached, Readbacks readbacks, bool timed)
-      : equipment_(equipment), reached_(std::move(reached)), readbacks_(std::move(readbacks)) {
-    if (timed) readbacks_.push_back(equipment.clock->stamp(ticks_));
+  Marker(DeviceResources& resources, Signal reached, Readbacks readbacks, bool timed)
+      : resources_(resources), reached_(std::move(reached)), readbacks_(std::move(readbacks)) {
+    if (timed) readbacks_.push_back(resources.clock->stamp(ticks_));
   }
 
   void wait() override {
@@ -30,18 +30,18 @@ class Marker final : public backend::Marker {
     if (!failure_) {
       failure_ = detail::attempt([this] {
         deliver(readbacks_);
-        if (reached_) equipment_.context.await(reached_);
+        if (reached_) resources_.context.await(reached_);
       });
     }
     detail::throw_if(failure_);
   }
 
   std::chrono::duration<double> since(const backend::Marker& start) const override {
-    return equipment_.clock->between(static_cast<const Marker&>(start).ticks_, ticks_);
+    return resources_.clock->between(static_cast<const Marker&>(start).ticks_, ticks_);
   }
 
  private:
-  const Equipment& equipment_;
+  const DeviceResources& resources_;
   const Signal reached_;
   std::mutex mutex_;  // Guards everything below. Only those who wait for this marker take it.
   Readbacks readbacks_;
@@ -49,14 +49,14 @@ class Marker final : public backend::Marker {
   std::uint64_t ticks_ = 0;
 };
 
-/// Each call submits its commands before it returns, and nothing on the device's queue ever waits.
-/// So a stream that is held up holds up no other: the library keeps its work back.
+/// Each call submits its commands before it returns, and nothing on the device's one queue ever
+/// waits. Work that is not ready is held on the host, so a blocked stream holds up no other.
 class Queue final : public backend::Queue {
  public:
-  Queue(Equipment& equipment, WGPUQueue borrowed)
-      : equipment_(equipment),
-        context_(equipment.context),
-        buffers_(equipment.buffers),
+  Queue(DeviceResources& resources, WGPUQueue borrowed)
+      : resources_(resources),
+        context_(resources.context),
+        buffers_(resources.buffers),
         handle_(borrowed ? borrowed : context_.queue()),
         shared_(borrowed != nullptr) {}
 
@@ -71,25 +71,25 @@ class Queue final : public backend::Queue {
   }
 
   void upload_runs(Region dst, const std::byte* src, std::span<const Run> runs) override {
-    deliver(readbacks_);  // They may be what this reads.
+    deliver(readbacks_);  // A pending download may be writing the bytes that this reads.
     has_unmarked_commands_ = true;
-    webgpu::upload(equipment_.uploads, equipment_.patcher, buffers_.locate(dst), src, runs);
+    webgpu::upload(resources_.uploads, resources_.patcher, buffers_.locate(dst), src, runs);
   }
   void download_runs(std::byte* dst, Region src, std::span<const Run> runs) override {
     has_unmarked_commands_ = true;
-    webgpu::download(equipment_.downloads, dst, buffers_.locate(src), runs, readbacks_);
+    webgpu::download(resources_.downloads, dst, buffers_.locate(src), runs, readbacks_);
   }
   void copy_runs(Region dst, Region src, std::span<const Run> runs) override {
     has_unmarked_commands_ = true;
-    webgpu::copy(context_, equipment_.patcher, buffers_.locate(dst), buffers_.locate(src), runs);
+    webgpu::copy(context_, resources_.patcher, buffers_.locate(dst), buffers_.locate(src), runs);
   }
   void fill(Region dst, std::span<const backend::Axis> axes,
             std::span<const std::byte> element) override {
     has_unmarked_commands_ = true;
-    webgpu::fill(context_, equipment_.patcher, buffers_.locate(dst), axes, element);
+    webgpu::fill(context_, resources_.patcher, buffers_.locate(dst), axes, element);
   }
 
-  // The marker's commands are on the one queue already.
+  // Nothing is needed, because the marker's commands are already on the device's one queue.
   void wait(const backend::Marker& /*marker*/) override {}
 
   void* native_handle() override {
@@ -114,11 +114,11 @@ class Queue final : public backend::Queue {
       if (has_users_work) session.submit();  // `wgpuQueueWriteBuffer` waits for a submission.
       last_reached_ = session.work_done();
     }
-    return std::make_unique<Marker>(equipment_, last_reached_, std::move(readbacks), timed);
+    return std::make_unique<Marker>(resources_, last_reached_, std::move(readbacks), timed);
   }
 
  private:
-  Equipment& equipment_;
+  DeviceResources& resources_;
   const Context& context_;
   Buffers& buffers_;
   WGPUQueue handle_;
@@ -131,7 +131,7 @@ class Queue final : public backend::Queue {
 
 }  // namespace
 
-Equipment::Equipment(const Context& its_context)
+DeviceResources::DeviceResources(const Context& its_context)
     : context(its_context),
       buffers(context),
       patcher(context),
@@ -139,8 +139,8 @@ Equipment::Equipment(const Context& its_context)
       downloads(context, WGPUMapMode_Read, slot_size(context)),
       clock(DeviceClock::open(context)) {}
 
-std::unique_ptr<backend::Queue> make_queue(Equipment& equipment, WGPUQueue borrowed) {
-  return std::make_unique<Queue>(equipment, borrowed);
+std::unique_ptr<backend::Queue> make_queue(DeviceResources& resources, WGPUQueue borrowed) {
+  return std::make_unique<Queue>(resources, borrowed);
 }
 
 }  // namespace ferry::webgpu

@@ -12,8 +12,8 @@
 namespace ferry::webgpu {
 
 /// What the streams of one device share.
-struct Equipment {
-  explicit Equipment(const Context& its_context);
+struct DeviceResources {
+  explicit DeviceResources(const Context& its_context);
 
   const Context& context;
   Buffers buffers;
@@ -23,7 +23,9 @@ struct Equipment {
   const std::unique_ptr<DeviceClock> clock;  ///< Null where the clock is the host's.
 };
 
-/// A stream's share of the device's one queue. `borrowed` is the user's handle to that, or null.
-std::unique_ptr<backend::Queue> make_queue(Equipment& equipment, WGPUQueue borrowed = nullptr);
+/// Makes a stream's queue, which submits to the device's one `WGPUQueue`. `borrowed` is the user's
+/// handle to that queue, or null.
+std::unique_ptr<backend::Queue> make_queue(DeviceResources& resources,
+                                           WGPUQueue borrowed = nullptr);
 
 }  // namespace ferry::webgpu

@@ -10,8 +10,8 @@
 
 namespace ferry::webgpu {
 
-/// Mappable buffers of one size and direction, which are used again and again: making one costs
-/// several times as much as filling it. All of a device's streams share them.
+/// A pool of mappable buffers of one size and direction, shared by all of a device's streams. They
+/// are reused because making one costs several times as much as filling it.
 class Ring {
  public:
   /// How many slots a transfer has in flight before it waits for the oldest.
@@ -22,7 +22,8 @@ class Ring {
     void operator()(WGPUBuffer buffer) const noexcept;
   };
 
-  /// One that is dropped instead of put back, in whatever state, is freed. Never during a session.
+  /// One buffer of the ring. A slot that is dropped, and not put back, is freed whatever its state.
+  /// Never drop one while holding a `Session`, because freeing takes the same lock.
   struct Slot {
     std::unique_ptr<WGPUBufferImpl, Release> buffer;
     Signal mapped;  ///< Null while no one has asked to map it.
@@ -35,7 +36,8 @@ class Ring {
   [[nodiscard]] std::size_t slot_size() const noexcept { return slot_size_; }
   [[nodiscard]] std::size_t bytes() const noexcept { return slots_ * slot_size_; }
 
-  /// The slot that was put back first, or a new one. It never waits for another holder.
+  /// Returns the slot that has been idle longest, or a new one. It never waits for a slot that
+  /// another thread holds.
   [[nodiscard]] Slot take();
   void put_back(Slot slot);
   void trim() noexcept;

@@ -10,13 +10,14 @@
 namespace ferry::webgpu {
 namespace {
 
-/// Whole words, by way of the ring.
+/// Uploads the aligned bodies of runs through the ring.
 class Bodies {
  public:
   Bodies(Ring& ring, WGPUBuffer dst) noexcept : ring_(ring), context_(ring.context()), dst_(dst) {}
 
   void add(std::size_t offset, std::span<const std::byte> bytes) {
-    // A long run is written around the cache, though each slot would fit: only the device reads it.
+    // The whole run's size decides whether the copy bypasses the CPU's cache. One slot would fit in
+    // the cache, but only the device reads it.
     const std::size_t whole = bytes.size();
     while (!bytes.empty()) {
       if (!slot_) open();
@@ -65,7 +66,7 @@ class Bodies {
   std::vector<Piece> copies_;
 };
 
-/// Odd ends and short runs, by way of the patcher.
+/// Uploads unaligned ends and short runs through the patcher.
 class Ends {
  public:
   Ends(const Context& context, const Patcher& patcher, WGPUBuffer dst) noexcept

@@ -9,8 +9,8 @@
 namespace ferry::webgpu {
 namespace {
 
-/// What this needs of Vulkan 1.0, whose layouts are frozen. Declaring it spares every build the
-/// SDK.
+/// The parts of Vulkan 1.0 that this file needs. Their layouts are frozen, and declaring them here
+/// means that no build needs the SDK.
 namespace vk {
 
 using Handle = void*;

@@ -14,13 +14,15 @@ namespace {
 
 using detail::fail;
 
-/// The least that the shader and its buffers need of a user's device.
+/// The smallest limit on buffers and bindings that a user's device may have, for the patcher to
+/// work.
 constexpr std::size_t least_buffer_limit = 64 * detail::KiB;
 
-/// The library, and every device that has an index. It is never destroyed.
+/// Holds the loaded library, and every adapter and adopted device by its index. It is never
+/// destroyed.
 class System {
  public:
-  /// Throws `NoDevice` if the library cannot be had.
+  /// Throws `NoDevice` if the library cannot be loaded.
   static System& instance() {
     static constinit detail::ProcessLocal<std::mutex> mutex;  // Guards `system`.
     static constinit System* system = nullptr;
@@ -44,7 +46,7 @@ class System {
     Entry& entry = entries_[detail::as_size(index)];
     if (entry.adopted) api_.device_retain(entry.adopted);
     auto opened =
-        std::make_unique<Backend>(api_, entry.identity,
+        std::make_unique<Backend>(api_, entry.adapter_info,
                                   entry.adopted ? own(entry.adopted, api_.device_release)
                                                 : request_device(api_, entry.adapter),
                                   entry.adopted ? Context::Maker::User : Context::Maker::Library);
@@ -53,7 +55,7 @@ class System {
     return opened;
   }
 
-  /// Returns the device's index.
+  /// Registers a user's device unless it is known already, and returns its index.
   int adopt(WGPUAdapter adapter, WGPUDevice device) {
     const std::lock_guard lock(mutex_);
     auto entry = std::ranges::find_if(entries_, [device](const Entry& known) {
@@ -61,13 +63,13 @@ class System {
     });
     if (entry == entries_.end()) {
       check_limits(device);
-      entry = entries_.insert(entry, {Identity(api_, adapter), nullptr, device});
+      entry = entries_.insert(entry, {AdapterInfo(api_, adapter), nullptr, device});
       api_.device_retain(device);
     }
     return static_cast<int>(entry - entries_.begin());
   }
 
-  /// The device is open.
+  /// Returns the `WGPUDevice` for the user. The device must be open.
   WGPUDevice share(int index) {
     const std::lock_guard lock(mutex_);
     return entries_[detail::as_size(index)].opened->share_device();
@@ -75,7 +77,7 @@ class System {
 
  private:
   struct Entry {
-    Identity identity;
+    AdapterInfo adapter_info;
     WGPUAdapter adapter;  // One of these two is null.
     WGPUDevice adopted;
     Backend* opened = nullptr;
@@ -84,7 +86,7 @@ class System {
   System() {
     const detail::ExitGate gate;
     for (WGPUAdapter adapter : list_adapters(api_)) {
-      entries_.push_back({Identity(api_, adapter), adapter, nullptr});
+      entries_.push_back({AdapterInfo(api_, adapter), adapter, nullptr});
     }
   }
 

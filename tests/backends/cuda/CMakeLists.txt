@@ -18,9 +18,9 @@ ferry_add_test(cuda_tests
   field_cases_test.cpp
   footprint_test.cpp
   foreign_memory_test.cpp
+  iteration_space_test.cpp
   memory_test.cpp
-  simulated_machine.cpp
-  sweep_test.cpp)
+  simulated_machine.cpp)
 target_link_libraries(cuda_tests PRIVATE cuda_application ferry_cuda_sim)
 ferry_compile_quickly(cuda_tests)
 add_test(NAME FastPaths.StagingFollowsALargerMachine

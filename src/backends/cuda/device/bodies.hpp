@@ -14,7 +14,7 @@
 /// by `reading<T>(address)` and `writing<T>(address)`.
 namespace ferry::cuda {
 
-/// Adjacent elements, aligned so that they move in as few instructions as can be.
+/// Adjacent elements, aligned so that they are loaded and stored with the fewest instructions.
 template <class T, std::size_t Count>
 struct alignas(sizeof(T) * Count) Lanes : std::array<T, Count> {};
 
@@ -84,10 +84,11 @@ constexpr void process(Memory& memory, Addresses at, const CastItem& item) {
               : cast_lanes<CastItem::most_lanes>(memory, at, item);
 }
 
-/// The whole of a thread's work.
+/// Runs one thread of a kernel: finds the thread's item, and processes it.
 template <class Memory, class Item>
-constexpr void run_thread(Memory& memory, std::uint32_t index, const Walk& walk, const Item& item) {
-  if (index < walk.items) process(memory, walk.locate(memory, index), item);
+constexpr void run_thread(Memory& memory, std::uint32_t index, const ThreadMap& map,
+                          const Item& item) {
+  if (index < map.items) process(memory, map.locate(memory, index), item);
 }
 
 }  // namespace ferry::cuda

@@ -8,14 +8,14 @@
 #include "encodings/e2m1.hpp"
 #include "encodings/gguf_blocks.hpp"
 
-/// The decoding kernel. A thread takes one weight, so any slice or layout of the destination is
-/// the walk's business. The arithmetic is the CPU's own code.
+/// The decoding kernel. Each thread decodes one weight, so the `ThreadMap` alone handles the
+/// destination's slice and layout. The arithmetic is shared with the CPU's decoders.
 namespace ferry::cuda {
 
-/// What weights are decoded to.
+/// The dtypes that weights can be decoded to.
 using DecodedElements = ElementList<Float32, NarrowFloat<DType::BF16>, NarrowFloat<DType::F16>>;
 
-/// What codes of one byte, and scales, are stored as.
+/// The dtypes in which one-byte codes and scales can be stored.
 using TermElements = ElementList<Float32, NarrowFloat<DType::BF16>, NarrowFloat<DType::F16>,
                                  NarrowFloat<DType::F8E4M3>, NarrowFloat<DType::F8E5M2>,
                                  NarrowFloat<DType::F8E4M3FNUZ>, NarrowFloat<DType::F8E5M2FNUZ>,
@@ -68,7 +68,8 @@ constexpr float weight_at(Memory& memory, const DecodeItem& item, std::uint32_t 
                            item.block_columns.quotient(column + rows.scales.columns_before));
 }
 
-/// The source's side of the walk is no address: it counts the bytes of the weights as f32.
+/// For this kernel `at.src` is not an address. It is the weight's byte offset in an imaginary f32
+/// tensor, which gives the weight's index.
 template <class Memory>
 constexpr void process(Memory& memory, Addresses at, const DecodeItem& item) {
   const float weight = weight_at(memory, item, static_cast<std::uint32_t>(at.src / sizeof(float)));

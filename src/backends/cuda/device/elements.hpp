@@ -9,7 +9,7 @@
 #include "kernels/portable/narrow_floats.hpp"
 
 /// A cast on the device is an exact `widen` and then one `narrow`, so there is code for each dtype
-/// and not for each pair. The rounding is the CPU's own code.
+/// and not for each pair. The rounding code is shared with the CPU.
 namespace ferry::cuda {
 
 namespace portable = kernels::portable;
@@ -68,7 +68,7 @@ struct NarrowFloat {
   static constexpr float widen(Stored code) noexcept { return portable::decode<Type>(code); }
 
   static constexpr Stored narrow(float value) noexcept { return portable::encode<Type>(value); }
-  /// Only integers of up to 16 bits are widened to this, so f32 holds it exactly.
+  /// Only integers of up to 16 bits are widened to `int32_t`, so f32 holds the value exactly.
   static constexpr Stored narrow(std::int32_t value) noexcept {
     return narrow(static_cast<float>(value));
   }
@@ -89,7 +89,7 @@ struct ElementList {
   }
 };
 
-/// All that the device can cast: every castable dtype but the complex ones.
+/// The dtypes that the device can cast: every castable one but the complex ones.
 using CastElements = ElementList<
     Float32, NarrowFloat<DType::BF16>, NarrowFloat<DType::F16>, NarrowFloat<DType::F8E4M3>,
     NarrowFloat<DType::F8E5M2>, NarrowFloat<DType::F8E4M3FNUZ>, NarrowFloat<DType::F8E5M2FNUZ>,

@@ -1,4 +1,5 @@
-// The kernels' entry points. It is compiled once for each, to PTX that the library carries as text.
+// The kernels' entry points. This file is compiled once for each kernel, to PTX that the library
+// carries as text.
 
 #include "backends/cuda/device/bodies.hpp"
 
@@ -17,26 +18,33 @@ struct GlobalMemory {
 };
 
 template <class Item>
-__device__ __forceinline__ void enter(const Walk& walk, const Item& item) {
+__device__ __forceinline__ void enter(const ThreadMap& map, const Item& item) {
   GlobalMemory memory;
-  run_thread(memory, blockIdx.x * blockDim.x + threadIdx.x, walk, item);
+  run_thread(memory, blockIdx.x * blockDim.x + threadIdx.x, map, item);
 }
 
 }  // namespace
 
-// Without __grid_constant__, each thread might copy the walk in order to index it.
+// Without __grid_constant__, each thread might copy the whole `ThreadMap` in order to index its
+// arrays.
 extern "C" {
 
 #if defined(FERRY_KERNEL_move)
-__global__ void ferry_move(const __grid_constant__ Walk walk, MoveItem item) { enter(walk, item); }
+__global__ void ferry_move(const __grid_constant__ ThreadMap map, MoveItem item) {
+  enter(map, item);
+}
 #elif defined(FERRY_KERNEL_fill)
-__global__ void ferry_fill(const __grid_constant__ Walk walk, FillItem item) { enter(walk, item); }
+__global__ void ferry_fill(const __grid_constant__ ThreadMap map, FillItem item) {
+  enter(map, item);
+}
 #elif defined(FERRY_KERNEL_decode)
-__global__ void ferry_decode(const __grid_constant__ Walk walk, DecodeItem item) {
-  enter(walk, item);
+__global__ void ferry_decode(const __grid_constant__ ThreadMap map, DecodeItem item) {
+  enter(map, item);
 }
 #else
-__global__ void ferry_cast(const __grid_constant__ Walk walk, CastItem item) { enter(walk, item); }
+__global__ void ferry_cast(const __grid_constant__ ThreadMap map, CastItem item) {
+  enter(map, item);
+}
 #endif
 }
 

@@ -42,10 +42,12 @@ struct Addresses {
   }
 };
 
-/// Where each thread of one launch finds its item: a few adjacent elements, aligned as a whole.
+/// Maps each thread of one launch to the addresses of its item. An item is a few adjacent elements
+/// that are aligned as a whole.
 ///
-/// A few rows travel as parameters, which costs no memory. Any number can be read from a table.
-struct Walk {
+/// Up to `most_rows` row offsets are passed in the kernel's parameters, which needs no allocation.
+/// Any number can be read from a table in memory instead.
+struct ThreadMap {
   static constexpr std::size_t most_items = (std::size_t{1} << 31U) - 1;
   static constexpr std::size_t most_steps = 8;
   static constexpr std::size_t most_rows = 232;
@@ -62,7 +64,8 @@ struct Walk {
   std::array<Step, most_steps> steps;  ///< The innermost first.
   std::array<backend::Row, most_rows> rows;
 
-  /// `memory.reading<T>(address)` gives a pointer.
+  /// Returns an item's addresses. `memory.reading<T>(address)` must return a pointer, which is used
+  /// to read the table of rows.
   template <class Memory>
   [[nodiscard]] constexpr Addresses locate(Memory& memory, std::uint32_t item) const {
     Addresses at = origin;
@@ -86,7 +89,7 @@ struct MoveItem {
 };
 
 struct FillItem {
-  std::uint64_t size;                    ///< As for a move.
+  std::uint64_t size;                    ///< As `MoveItem::size`.
   std::array<std::uint64_t, 2> pattern;  ///< Its first `size` bytes are written.
 };
 
@@ -95,7 +98,7 @@ struct CastItem {
 
   DType dst;
   DType src;
-  bool single;  ///< One element, not `most_lanes`.
+  bool single;  ///< Whether the item is one element, and not `most_lanes`.
 };
 
 struct DecodeItem {
@@ -107,6 +110,7 @@ struct DecodeItem {
   DType dst;
 };
 
-static_assert(sizeof(Walk) + sizeof(DecodeItem) <= 4096, "older drivers take no more parameters");
+static_assert(sizeof(ThreadMap) + sizeof(DecodeItem) <= 4096,
+              "older drivers take no more parameters");
 
 }  // namespace ferry::cuda
