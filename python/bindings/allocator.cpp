@@ -9,8 +9,8 @@
 namespace ferry::python {
 namespace {
 
-/// The size of a tensor, which must be writable and in one run.
-std::size_t usable_size(const Foreign& memory) {
+/// Returns a tensor's size in bytes. Throws unless the tensor is writable and contiguous.
+std::size_t usable_size(const ForeignTensor& memory) {
   if (memory.is_read_only()) throw std::runtime_error("the tensor is read-only");
   const DLTensor& tensor = memory.tensor();
   std::int64_t elements = 1;
@@ -22,6 +22,7 @@ std::size_t usable_size(const Foreign& memory) {
   return static_cast<std::size_t>(elements) * tensor.dtype.bits * tensor.dtype.lanes / 8;
 }
 
+/// Gets device memory from a Python function that returns tensors.
 class TensorAllocator final : public DeviceAllocator {
  public:
   static std::shared_ptr<TensorAllocator> make(const Device& device, nb::object allocate,
@@ -38,8 +39,8 @@ class TensorAllocator final : public DeviceAllocator {
     BufferHandle handle;
     Callback::run_isolated([&] {
       drop_returned();
-      auto given = std::make_unique<Given>(allocate_(size));
-      const Foreign& memory = given->memory;
+      auto given = std::make_unique<HeldTensor>(allocate_(size));
+      const ForeignTensor& memory = given->memory;
       if (const Device found = device_of(memory.tensor().device); found != device_) {
         throw std::runtime_error("the tensor is on " + found.name());
       }
@@ -53,16 +54,17 @@ class TensorAllocator final : public DeviceAllocator {
     return handle;
   }
 
-  /// It may not wait for the GIL, so the tensor is dropped by the next thread that has it.
+  /// A deallocation must not wait for the GIL, so the tensor is dropped by the next thread that
+  /// holds the GIL.
   void deallocate(const BufferHandle& handle) noexcept override {
     {
       const std::lock_guard lock(mutex_);
       returned_.insert(lent_.extract(handle.id()));
     }
     try {
-      static_cast<void>(share<Reminder>(self_.lock()));
+      static_cast<void>(share<ReturnedTensorDropper>(self_.lock()));
     } catch (const std::bad_alloc&) {
-      return;  // The next call drops it.
+      return;  // The next `allocate` drops the tensor.
     }
   }
 
@@ -75,27 +77,31 @@ class TensorAllocator final : public DeviceAllocator {
   }
 
  private:
-  /// The object itself is kept too, because an engine may reuse its memory as soon as it dies.
-  struct Given {
-    explicit Given(nb::object tensor) : object(std::move(tensor)) { memory.take(object, nullptr); }
+  /// Keeps the Python object as well as its memory, because an engine may reuse the memory as soon
+  /// as the object dies.
+  struct HeldTensor {
+    explicit HeldTensor(nb::object tensor) : object(std::move(tensor)) {
+      memory.take(object, nullptr);
+    }
 
     nb::object object;
-    Foreign memory;
+    ForeignTensor memory;
   };
-  using Tensors = std::multimap<std::uint64_t, std::unique_ptr<Given>>;  // By address.
+  using Tensors = std::multimap<std::uint64_t, std::unique_ptr<HeldTensor>>;  // By address.
 
-  /// Its destructor, which runs with the GIL, drops what has been returned.
-  struct Reminder {
-    explicit Reminder(std::shared_ptr<TensorAllocator> of) noexcept : allocator(std::move(of)) {}
-    Reminder(const Reminder&) = delete;
-    Reminder& operator=(const Reminder&) = delete;
-    ~Reminder() { allocator->drop_returned(); }
+  /// Drops the returned tensors in its destructor, which `share` runs with the GIL held.
+  struct ReturnedTensorDropper {
+    explicit ReturnedTensorDropper(std::shared_ptr<TensorAllocator> of) noexcept
+        : allocator(std::move(of)) {}
+    ReturnedTensorDropper(const ReturnedTensorDropper&) = delete;
+    ReturnedTensorDropper& operator=(const ReturnedTensorDropper&) = delete;
+    ~ReturnedTensorDropper() { allocator->drop_returned(); }
 
     std::shared_ptr<TensorAllocator> allocator;
   };
 
   void drop_returned() noexcept {
-    Tensors dropped;  // After the lock has gone, since dropping runs Python code.
+    Tensors dropped;  // Destroyed after the unlock, because that runs Python code.
     const std::lock_guard lock(mutex_);
     dropped.swap(returned_);
   }

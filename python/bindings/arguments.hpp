@@ -47,7 +47,7 @@ Scalar Like<Scalar>::get() const;
 template <>
 Shape Like<Shape>::get() const;
 
-/// Converted by `import_view`.
+/// A parameter that takes any library's tensor. `import_view` converts it.
 using TensorLike = Like<BufferView>;
 
 template <class T>
@@ -55,16 +55,17 @@ template <class T>
   return argument ? std::optional(argument->get()) : std::nullopt;
 }
 
-/// Where the work of a call goes. With no `stream=` it has a private stream, and the call waits.
+/// The stream for a call's work. A call with no `stream=` gets a private stream, and blocks.
 struct Placement {
-  /// The device is the stream's, else `device`, else the best. Throws if the first two disagree.
+  /// Uses `given`, or else makes a stream on `device`, or else on the best device. Throws
+  /// `DeviceMismatch` if `given` and `device` disagree.
   Placement(const std::optional<Stream>& given, const std::optional<Device>& device);
 
   Stream stream;
   bool blocks;
 };
 
-/// A `tensorferry.Shape`, or null with a Python error set.
+/// Returns a new `tensorferry.Shape`, or null with a Python error set.
 [[nodiscard]] nb::handle shape_to_python(const Shape& shape) noexcept;
 
 template <class T>

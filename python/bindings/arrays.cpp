@@ -33,7 +33,7 @@ BoundArray finish(Array array, const Placement& placement) {
   return array;
 }
 
-/// Takes a step from `self`, by default on its own device.
+/// Derives a new array from `self` with `step`. With no stream, the work runs on `self`'s device.
 template <class Step>
 BoundArray derive(const BoundArray& self, const MaybeStream& stream, Step step) {
   const Array array = self.value;
@@ -96,17 +96,23 @@ BoundArray defer_launch(const Like<Shape>& shape, const Like<DType>& dtype,
 
 void bind_creation(nb::class_<BoundArray, Viewable>& type) {
   type.def_static("from_host", &from_host, "values"_a, nb::kw_only(), "device"_a = nb::none(),
-                  "stream"_a = nb::none(), "Has taken a copy of any tensor by the time it returns.")
+                  "stream"_a = nb::none(),
+                  "Makes an array from a copy of any tensor. The values have been copied when it "
+                  "returns, so the caller may change `values` at once.")
       .def_static("zeros", &zeros, "shape"_a, "dtype"_a, nb::kw_only(), "device"_a = nb::none(),
-                  "stream"_a = nb::none(), "An array of zeros.")
+                  "stream"_a = nb::none(), "Makes an array of zeros.")
       .def_static("full", &full, "shape"_a, "value"_a, "dtype"_a, nb::kw_only(),
-                  "device"_a = nb::none(), "stream"_a = nb::none(), "An array of one value.")
+                  "device"_a = nb::none(), "stream"_a = nb::none(),
+                  "Makes an array in which every element is `value`.")
       .def_static("defer", &defer, "shape"_a, "dtype"_a, "inputs"_a, "producer"_a, "stream"_a,
-                  "An array that `producer(output, inputs)` writes in full, in host memory.")
+                  "Makes a lazy array whose value comes from a Python function. When the value is "
+                  "needed, `producer(output, inputs)` is called with views in host memory, and "
+                  "must write all of `output`.")
       .def_static("defer_launch", &defer_launch, "shape"_a, "dtype"_a, "inputs"_a, "producer"_a,
                   "stream"_a,
-                  "An array that `producer(output, inputs, native_stream)` writes in full, as "
-                  "`Stream.launch` runs a kernel.");
+                  "Makes a lazy array whose value comes from the caller's kernel. When the value "
+                  "is needed, `producer(output, inputs, native_stream)` is called as by "
+                  "`Stream.launch`, and its work must write all of `output`.");
 }
 
 void bind_steps(nb::class_<BoundArray, Viewable>& type) {
@@ -117,7 +123,8 @@ void bind_steps(nb::class_<BoundArray, Viewable>& type) {
               return array.astype(dtype.get(), on);
             });
           },
-          "dtype"_a, "stream"_a = nb::none(), "The values cast as `copy` casts them.")
+          "dtype"_a, "stream"_a = nb::none(),
+          "Returns the array cast to `dtype`, with the rounding of `copy`.")
       .def(
           "transpose",
           [](const BoundArray& self, const std::vector<std::int64_t>& axes,
@@ -126,7 +133,9 @@ void bind_steps(nb::class_<BoundArray, Viewable>& type) {
               return array.transpose(axes, on);
             });
           },
-          "axes"_a, "stream"_a = nb::none(), "As `BufferView.permuted`.")
+          "axes"_a, "stream"_a = nb::none(),
+          "Returns the array with its axes reordered: axis `i` of the result is axis `axes[i]` of "
+          "this array.")
       .def(
           "slice",
           [](const BoundArray& self, std::int64_t axis, std::int64_t start, std::int64_t stop,
@@ -135,13 +144,14 @@ void bind_steps(nb::class_<BoundArray, Viewable>& type) {
               return array.slice(axis, start, stop, on);
             });
           },
-          "axis"_a, "start"_a, "stop"_a, "stream"_a = nb::none(), "As `BufferView.sliced`.")
+          "axis"_a, "start"_a, "stop"_a, "stream"_a = nb::none(),
+          "Returns the part from `start` up to `stop` along one axis.")
       .def(
           "reshape",
           [](const BoundArray& self, const Like<Shape>& shape) {
             return BoundArray(self.value.reshape(shape.get()));
           },
-          "shape"_a, "The same value in another shape, with no copy.")
+          "shape"_a, "Returns the same elements in another shape, with no copy.")
       .def(
           "to",
           [](const BoundArray& self, const MaybeDevice& device, const MaybeStream& stream) {
@@ -149,7 +159,7 @@ void bind_steps(nb::class_<BoundArray, Viewable>& type) {
             return finish(self.value.to(placement.stream), placement);
           },
           "device"_a = nb::none(), "stream"_a = nb::none(),
-          "A copy in memory of its own, on that device or the stream's.");
+          "Returns a copy in new memory, on `device` or on the device of `stream`.");
 }
 
 Bound<Buffer> into_buffer(BoundArray& self) {
@@ -163,33 +173,37 @@ Bound<Buffer> into_buffer(BoundArray& self) {
 void bind_arrays(nb::module_& module) {
   auto type = bind_memory_class<Array>(
       module, "Array",
-      "An immutable, row-major tensor on a device. Given a stream, each step is lazy, and a chain "
-      "of them runs as one copy.");
+      "An immutable, row-major tensor on a device.\n\nA method that is given no stream has "
+      "finished when it returns. With a stream it is lazy: nothing runs until the value is needed, "
+      "and a chain of casts, transposes and slices then runs as one copy.");
   bind_creation(type);
   bind_steps(type);
-  type.def_prop_ro("shape", &ask<Array, &Array::shape>)
-      .def_prop_ro("dtype", &ask<Array, &Array::dtype>)
-      .def_prop_ro("device", &ask<Array, &Array::device>)
-      .def_prop_ro("nbytes", &ask<Array, &Array::nbytes>)
+  type.def_prop_ro("shape", &getter<Array, &Array::shape>, "The extent of each axis.")
+      .def_prop_ro("dtype", &getter<Array, &Array::dtype>, "The type of the elements.")
+      .def_prop_ro("device", &getter<Array, &Array::device>, "The device that holds the array.")
+      .def_prop_ro("nbytes", &getter<Array, &Array::nbytes>, "The size of the elements in bytes.")
       .def(
           "eval", [](const BoundArray& self) { evaluate(self.value); },
-          "Computes the value and blocks until it is there.")
+          "Computes the array, and blocks until it is ready.")
       .def("into_buffer", &into_buffer,
-           "Uses the array up, and gives its value as writable memory: its own if nothing else "
-           "shares it, else a copy.");
+           "Computes the array, and returns its value as a writable `Buffer`. The buffer takes "
+           "over the array's memory if nothing else shares it, and is otherwise a copy. The array "
+           "cannot be used afterwards.");
 
   module.def(
       "async_eval_with_event",
       [](const std::vector<BoundArray>& arrays) {
         return async_eval_with_event(values_of(arrays));
       },
-      "arrays"_a, ReleasesGil(), "Submits the work for the arrays, and gives an event for it.");
+      "arrays"_a, ReleasesGil(),
+      "Starts to compute the arrays, and returns one event for all of them.");
   module.def(
       "async_eval_timed",
       [](const std::vector<BoundArray>& arrays, const Stream& stream) {
         return async_eval_timed(values_of(arrays), stream);
       },
-      "arrays"_a, "stream"_a, ReleasesGil(), "The same, timed on `stream`.");
+      "arrays"_a, "stream"_a, ReleasesGil(),
+      "Starts to compute the arrays, and returns an interval that times the work on `stream`.");
 }
 
 }  // namespace ferry::python

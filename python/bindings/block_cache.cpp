@@ -12,7 +12,7 @@ namespace {
 
 using Integers = nb::typed<nb::iterable, nb::int_>;
 
-/// No bit is dropped, or two keys could stand for one block.
+/// Keeps every bit of the integer, because two keys that were cut to one would share a block.
 BlockKey to_key(nb::handle object) {
   const nb::object number = nb::steal(PyNumber_Index(object.ptr()));
   if (!number.is_valid()) throw nb::python_error();
@@ -48,7 +48,8 @@ std::vector<std::int64_t> to_ids(const Integers& objects) {
   return ids;
 }
 
-/// Python's `BlockCache`, which also knows the objects that its layers came from.
+/// Python's `BlockCache`. It keeps the layers' Python objects, so that each call can be ordered
+/// after their library's work, and can tell PyTorch of a write.
 class BoundBlockCache {
  public:
   BoundBlockCache(std::vector<TensorLike> layers, const Like<ByteCount>& host_budget,
@@ -90,8 +91,8 @@ class BoundBlockCache {
       return loads ? cache_.load(keys, ids, on) : cache_.store(keys, ids, on);
     };
     if (stream) return without_gil([&] { return submit(*stream); });
-    for (const BufferView& layer : views_) wait_out_rows(layer, block_axis_, ids, loads);
-    return run_to_end(device_for(views_), submit);
+    for (const BufferView& layer : views_) wait_for_rows(layer, block_axis_, ids, loads);
+    return run_blocking(device_for(views_), submit);
   }
 
   std::vector<TensorLike> objects_;
@@ -100,7 +101,8 @@ class BoundBlockCache {
   BlockCache cache_;
 };
 
-/// Python's `BlockHold`. Ending one takes the cache's lock, whose holder may need the GIL.
+/// Python's `BlockHold`. It ends without the GIL, because ending takes the cache's lock, and the
+/// thread that holds that lock may need the GIL.
 class BoundBlockHold {
  public:
   explicit BoundBlockHold(BlockHold hold) noexcept : hold_(std::move(hold)) {}
@@ -118,21 +120,36 @@ class BoundBlockHold {
 void bind_block_stats(nb::module_& module) {
   using Stats = BlockCacheStats;
   with_equality(
-      bind_class<Stats>(module, "BlockCacheStats", "What a block cache has done, and holds."))
-      .def_ro("host_hits", &Stats::host_hits, "Blocks that `load` took from the host.")
-      .def_ro("disk_hits", &Stats::disk_hits)
-      .def_ro("misses", &Stats::misses, "Keys that `match` was given and did not count.")
-      .def_ro("host_evictions", &Stats::host_evictions)
-      .def_ro("disk_evictions", &Stats::disk_evictions)
-      .def_ro("losses", &Stats::losses, "Blocks that went because a read or a write failed.")
-      .def_ro("bytes_to_host", &Stats::bytes_to_host)
-      .def_ro("bytes_from_host", &Stats::bytes_from_host)
-      .def_ro("bytes_to_disk", &Stats::bytes_to_disk)
-      .def_ro("bytes_from_disk", &Stats::bytes_from_disk)
-      .def_ro("host_budget", &Stats::host_budget)
-      .def_ro("host_bytes", &Stats::host_bytes)
-      .def_ro("disk_budget", &Stats::disk_budget)
-      .def_ro("disk_bytes", &Stats::disk_bytes);
+      bind_class<Stats>(module, "BlockCacheStats",
+                        "A block cache's counters and current sizes, from `BlockCache.stats`."))
+      .def_ro("host_hits", &Stats::host_hits,
+              "The number of blocks that `load` took from host memory.")
+      .def_ro("disk_hits", &Stats::disk_hits,
+              "The number of blocks that `load` took from the disk.")
+      .def_ro("misses", &Stats::misses,
+              "The number of keys that were given to `match` and that it did not count.")
+      .def_ro("host_evictions", &Stats::host_evictions,
+              "The number of blocks that left host memory, for the disk or for good.")
+      .def_ro("disk_evictions", &Stats::disk_evictions,
+              "The number of blocks that were dropped from the disk to make room.")
+      .def_ro("losses", &Stats::losses,
+              "The number of blocks that were dropped because a read or a write failed.")
+      .def_ro("bytes_to_host", &Stats::bytes_to_host,
+              "The bytes that have been copied into the cache's host memory.")
+      .def_ro("bytes_from_host", &Stats::bytes_from_host,
+              "The bytes that have been copied out of the cache's host memory.")
+      .def_ro("bytes_to_disk", &Stats::bytes_to_disk,
+              "The bytes that have been written to the disk.")
+      .def_ro("bytes_from_disk", &Stats::bytes_from_disk,
+              "The bytes that have been read from the disk.")
+      .def_ro("host_budget", &Stats::host_budget,
+              "The most bytes that the cache may keep in host memory.")
+      .def_ro("host_bytes", &Stats::host_bytes,
+              "The bytes of the blocks that are now in host memory.")
+      .def_ro("disk_budget", &Stats::disk_budget,
+              "The most bytes that the cache may keep on the disk.")
+      .def_ro("disk_bytes", &Stats::disk_bytes,
+              "The bytes of the blocks that are now on the disk.");
 }
 
 }  // namespace
@@ -140,8 +157,11 @@ void bind_block_stats(nb::module_& module) {
 void bind_block_cache(nb::module_& module) {
   bind_block_stats(module);
 
-  bind_class<BoundBlockHold>(module, "BlockHold", "Keeps keys of a block cache from being evicted.")
-      .def("release", &BoundBlockHold::release, "Ends it.")
+  bind_class<BoundBlockHold>(module, "BlockHold",
+                             "Keeps some keys of a `BlockCache` from being evicted, until it is "
+                             "released or dropped. It can be used in a `with` statement.")
+      .def("release", &BoundBlockHold::release,
+           "Ends the hold, so that its keys may be evicted again.")
       .def(
           "__enter__", [](nb::object self) { return self; },
           nb::sig("def __enter__(self) -> BlockHold"))
@@ -157,17 +177,24 @@ void bind_block_cache(nb::module_& module) {
                     const std::optional<std::filesystem::path>&, std::int64_t>(),
            "layers"_a, "host_budget"_a = 0, "disk_budget"_a = 0, "directory"_a = nb::none(),
            nb::kw_only(), "block_axis"_a = 0,
-           "`layers` are the engine's own tensors. The host's budget is allocated at once.")
+           "Makes a cache for `layers`, which are the engine's own KV tensors, with their blocks "
+           "along `block_axis`. The whole host budget is allocated at once. The disk's blocks go "
+           "in a nameless file in `directory`, by default the temporary folder.")
       .def("store", &BoundBlockCache::store, "keys"_a, "block_ids"_a, "stream"_a = nb::none(),
-           "Copies each block under its key. Later work on `stream` may overwrite the blocks.")
+           "Copies the blocks `block_ids` into the cache, each under its key. The least recently "
+           "used keys are evicted to make room. With no stream it blocks. With one it returns at "
+           "once, and later work on that stream may overwrite the blocks.")
       .def(
           "match",
           [](const BoundBlockCache& self, const Integers& keys) {
             return without_gil([&, wanted = to_keys(keys)] { return self.get().match(wanted); });
           },
-          "keys"_a, "How many of the leading keys it has.")
+          "keys"_a,
+          "Returns how many of `keys` are in the cache, counting from the first up to one that is "
+          "missing.")
       .def("load", &BoundBlockCache::load, "keys"_a, "block_ids"_a, "stream"_a = nb::none(),
-           "Copies what each key has into its block. If a key has gone, it raises and writes "
+           "Copies the cached block of each key into the layers, at `block_ids`. With no stream it "
+           "blocks. If a key is not in the cache, it raises `InvalidArgumentError` and writes "
            "nothing.")
       .def(
           "hold",
@@ -175,14 +202,18 @@ void bind_block_cache(nb::module_& module) {
             return BoundBlockHold(
                 without_gil([&, wanted = to_keys(keys)] { return self.get().hold(wanted); }));
           },
-          "keys"_a, "Keeps the keys from being evicted, or raises if one has gone.")
+          "keys"_a,
+          "Keeps the keys from being evicted until the returned hold is released. Raises "
+          "`InvalidArgumentError` if a key is not in the cache.")
       .def_prop_ro(
           "block_bytes", [](const BoundBlockCache& self) { return self.get().block_bytes(); },
-          "The size of one block, over all layers.")
-      .def_prop_ro("device", [](const BoundBlockCache& self) { return self.get().device(); })
+          "The size in bytes of one block, over all layers.")
+      .def_prop_ro(
+          "device", [](const BoundBlockCache& self) { return self.get().device(); },
+          "The device that holds the layers.")
       .def(
           "stats", [](const BoundBlockCache& self) { return self.get().stats(); }, ReleasesGil(),
-          "Its counters and levels, as they are now.");
+          "Returns the cache's counters and current sizes.");
 }
 
 }  // namespace ferry::python

@@ -24,7 +24,7 @@ struct CheckpointLike : nb::object {
   }
 };
 
-/// Those of the tensors that the options would write whose names have a match.
+/// Returns the names that match `pattern`, among the tensors that `options` would write.
 std::vector<std::string> names_matching(const std::string& pattern, const Checkpoint& source,
                                         const ConvertOptions& options) {
   const nb::object search = nb::module_::import_("re").attr("compile")(pattern).attr("search");
@@ -75,37 +75,48 @@ std::vector<TensorDifference> diff_now(const CheckpointLike& given_a, const Chec
 }  // namespace
 
 void bind_conversions(nb::module_& module) {
-  bind_class<ConvertResult>(module, "ConvertResult", "What `convert` wrote.")
-      .def_ro("path", &ConvertResult::path, "Of the new index, or of the one new file.")
-      .def_ro("tensors", &ConvertResult::tensors)
-      .def_ro("files", &ConvertResult::files, "Those that hold the tensors.")
+  bind_class<ConvertResult>(module, "ConvertResult", "Describes what `convert` wrote.")
+      .def_ro("path", &ConvertResult::path, "The path of the new index, or of the one new file.")
+      .def_ro("tensors", &ConvertResult::tensors, "The tensors of the new checkpoint.")
+      .def_ro("files", &ConvertResult::files, "The files that hold the tensors.")
       .def_ro("copied_files", &ConvertResult::copied_files,
-              "The config, the tokenizer and the like.")
-      .def_ro("warnings", &ConvertResult::warnings);
+              "The small files that were copied from the model's folder, such as its config and "
+              "tokenizer.")
+      .def_ro("warnings", &ConvertResult::warnings,
+              "What the user should know about the result, such as values that overflowed, as "
+              "sentences.");
 
   bind_class<TensorDifference>(module, "TensorDifference",
-                               "How two checkpoints differ in the tensor of one name.")
-      .def_ro("name", &TensorDifference::name)
-      .def_ro("a", &TensorDifference::a, "`None` if that checkpoint lacks it.")
-      .def_ro("b", &TensorDifference::b)
-      .def_ro("dtype_differs", &TensorDifference::dtype_differs)
-      .def_ro("shape_differs", &TensorDifference::shape_differs)
+                               "Describes how one tensor differs between two checkpoints.")
+      .def_ro("name", &TensorDifference::name, "The tensor's name.")
+      .def_ro("a", &TensorDifference::a,
+              "The tensor in the first checkpoint, or `None` if that lacks it.")
+      .def_ro("b", &TensorDifference::b,
+              "The tensor in the second checkpoint, or `None` if that lacks it.")
+      .def_ro("dtype_differs", &TensorDifference::dtype_differs, "Whether the two dtypes differ.")
+      .def_ro("shape_differs", &TensorDifference::shape_differs, "Whether the two shapes differ.")
       .def_ro("mismatches", &TensorDifference::mismatches,
-              "The values that do not match, or the bytes of a type that has no plain values.")
+              "The number of values that do not match. For a type with no plain values, such as "
+              "GGUF's blocks, it counts bytes.")
       .def_ro("largest_difference", &TensorDifference::largest_difference,
-              "`None` unless the shapes are equal and both have plain values.");
+              "The largest `abs(a - b)`, which is infinite if a NaN meets a number. It is `None` "
+              "unless the shapes are equal and both tensors have plain values.");
 
   module.def("convert", &convert_now, "source"_a, "destination"_a, nb::kw_only(),
              "dtype"_a = nb::none(), "dequantize"_a = false, "max_shard_size"_a = nb::none(),
              "names"_a = nb::none(), "only"_a = nb::none(), "progress"_a = nb::none(),
              "stop"_a = nb::none(),
-             "Writes any checkpoint as safetensors, in little memory, and whole or not at all. "
-             "`destination` is a folder unless it ends in .safetensors. `only` is a regular "
-             "expression that is searched for in each name.");
+             "Writes any checkpoint as safetensors, a few MiB at a time. It blocks, and writes the "
+             "whole result or nothing.\n\n`destination` is a folder unless it ends in .safetensors "
+             "or .safetensors.index.json. Floating tensors are cast to `dtype`, and with "
+             "`dequantize`, quantised weights are decoded. `names` picks the tensors, and `only` "
+             "keeps those whose names contain a match of that regular expression.");
   module.def("diff", &diff_now, "a"_a, "b"_a, nb::kw_only(), "atol"_a = 0.0, "rtol"_a = 0.0,
              "dequantize"_a = false, "progress"_a = nb::none(), "stop"_a = nb::none(),
-             "The tensors that only one checkpoint has, or that differ in dtype, shape or value. "
-             "Values match if `abs(a - b) <= atol + rtol * abs(b)`, or if both are NaN.");
+             "Compares two checkpoints, and returns the tensors that only one has, or that differ "
+             "in dtype, shape or value. It blocks.\n\nTwo values match if `abs(a - b) <= atol + "
+             "rtol * abs(b)`, or if both are NaN. With `dequantize`, quantised weights are "
+             "compared by their decoded values.");
 }
 
 }  // namespace ferry::python

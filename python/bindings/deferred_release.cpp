@@ -13,7 +13,8 @@
 namespace ferry::python {
 namespace {
 
-/// Memory that waits for a device to finish all its work. One wait serves all that came before it.
+/// Holds memory until its device has finished all its work. One synchronisation releases all the
+/// memory that was added before it began.
 class WaitingMemory {
  public:
   static WaitingMemory& instance() {
@@ -28,7 +29,7 @@ class WaitingMemory {
     waiting.push_back(view);
     stream.submit(std::span(&view, is_leased ? 1 : 0), {}, [this, device] { release(device); });
     if (!is_leased) return;
-    // That task is skipped if the memory holds a failure, so another follows it.
+    // The task above is skipped if the memory's last write failed, so a second task follows it.
     stream.recover();
     stream.submit([this, device] { release(device); });
   }
@@ -48,7 +49,8 @@ class WaitingMemory {
     }
   }
 
-  /// Whether none of the device's earlier work still runs. A graph's capture makes CUDA refuse.
+  /// Waits for all of the device's earlier work, and returns true if none can still be running.
+  /// CUDA refuses the wait while a graph is being captured.
   static bool try_synchronize(const Device& device) {
     try {
       synchronize_context(device);
@@ -65,7 +67,7 @@ class WaitingMemory {
 }  // namespace
 
 void release_after_device(const BufferView& view, bool is_leased) {
-  static_cast<void>(Stream(view.buffer().device()));  // A forked child is refused here.
+  static_cast<void>(Stream(view.buffer().device()));  // Throws in a forked child.
   WaitingMemory::instance().add(view, is_leased);
 }
 

@@ -52,7 +52,7 @@ std::optional<DLDataTypeCode> kind_of(std::string_view format) noexcept {
   if (is_one_of("BHILQNc")) return kDLUInt;
   if (format == "?") return kDLBool;
   if (format == "Zf" || format == "Zd") return kDLComplex;
-  if (format == "bfloat16") return kDLBfloat;  // MLX's own.
+  if (format == "bfloat16") return kDLBfloat;  // Only MLX uses this format.
   return std::nullopt;
 }
 

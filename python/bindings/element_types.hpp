@@ -11,12 +11,12 @@
 /// How DLPack and the buffer protocol spell each dtype, where they can.
 namespace ferry::python {
 
-/// It has one lane.
+/// Returns DLPack's type with one lane, or nothing if DLPack lacks the dtype.
 [[nodiscard]] std::optional<DLDataType> to_dlpack(DType dtype) noexcept;
-/// `F4` may also have two lanes, as in PyTorch.
+/// Returns the dtype for a DLPack type with one lane. `F4` may also have two, as in PyTorch.
 [[nodiscard]] std::optional<DType> from_dlpack(DLDataType type) noexcept;
 
-/// A format of the `struct` module. Null if there is none.
+/// Returns the dtype's format string for the buffer protocol, or null if it has none.
 [[nodiscard]] const char* to_format(DType dtype) noexcept;
 [[nodiscard]] std::optional<DLDataType> format_to_dlpack(std::string_view format,
                                                          std::size_t item_size) noexcept;

@@ -7,7 +7,7 @@
 namespace ferry::python {
 namespace {
 
-/// `names` are those of the values from 0 up.
+/// Binds an enumeration whose values count up from 0, in the order of `names`.
 template <class Enum>
 nb::enum_<Enum> bind_enum(nb::module_& module, const char* name, const char* doc,
                           std::initializer_list<const char*> names) {
@@ -18,7 +18,10 @@ nb::enum_<Enum> bind_enum(nb::module_& module, const char* name, const char* doc
 }
 
 void bind_usage(nb::module_& module) {
-  nb::enum_<Usage> type(module, "BufferUsage", nb::is_flag(), "What a buffer may be used for.");
+  nb::enum_<Usage> type(module, "BufferUsage", nb::is_flag(),
+                        "Flags that say what a buffer may be used for. The source of a copy needs "
+                        "`Read` or `CopySrc`, and its destination `Write` or `CopyDst`. The host "
+                        "needs `MapRead` to read the bytes, and `MapWrite` to write them.");
   type.value("None_", Usage{});
   std::uint32_t bit = 0;
   for (const char* name : {"Read", "Write", "Storage", "Uniform", "Vertex", "Index", "CopySrc",
@@ -37,50 +40,75 @@ void bind_enums(nb::module_& module) {
       {"Bool",       "U8",     "I8",     "U16",    "I16", "U32",   "I32",    "U64",    "I64",
        "F16",        "BF16",   "F32",    "F64",    "C64", "C128",  "F8E4M3", "F8E5M2", "F8E4M3FNUZ",
        "F8E5M2FNUZ", "F8E8M0", "F6E2M3", "F6E3M2", "F4",  "QInt8", "QUInt8", "QInt32"});
-  bind_enum<DeviceType>(module, "DeviceType", "Every device but the host's processor is a `Gpu`.",
-                        {"Cpu", "Gpu"});
+  bind_enum<DeviceType>(
+      module, "DeviceType",
+      "The kind of a device. Every device other than the host's processor is a `Gpu`.",
+      {"Cpu", "Gpu"});
   bind_enum<EventBackend>(module, "EventBackend", "The kind of back end that completes an event.",
                           {"None_", "Cpu", "Metal", "Cuda", "WebGpu", "Custom"});
-  bind_enum<EventState>(module, "EventState", "How far an event's work has come.",
+  bind_enum<EventState>(module, "EventState",
+                        "Whether an event's work is still pending, is done, or has failed.",
                         {"Pending", "Done", "Failed"});
-  bind_enum<TimingClock>(module, "TimingClock", "What a timed interval measures.",
-                         {"Host", "Device", "ActiveTime"});
-  bind_enum<MemoryLocation>(module, "MemoryLocation", "Where a buffer should live: a hint.",
-                            {"Device", "Host", "Unified", "HostCached", "DeviceHost"});
-  bind_enum<BufferHandle::Kind>(module, "BufferHandleKind", "Whose memory a handle names.",
+  bind_enum<TimingClock>(
+      module, "TimingClock",
+      "The clock that measures a timed interval. `Host` and `Device` include waits and idle gaps. "
+      "`ActiveTime` counts only the time for which the device was working.",
+      {"Host", "Device", "ActiveTime"});
+  bind_enum<MemoryLocation>(
+      module, "MemoryLocation",
+      "Where a buffer should live. It is a hint, and `Buffer.location` says what was given.",
+      {"Device", "Host", "Unified", "HostCached", "DeviceHost"});
+  bind_enum<BufferHandle::Kind>(module, "BufferHandleKind",
+                                "The back end whose memory a `BufferHandle` refers to.",
                                 {"Cpu", "Cuda", "Metal", "WebGpu", "Generic"});
   bind_enum<HostTransferStorageKind>(module, "HostTransferStorageKind",
-                                     "The memory behind a host transfer buffer.",
+                                     "The kind of memory that a `HostTransferBuffer` was given.",
                                      {"Cpu", "MetalShared", "CudaPinned", "CudaManaged"});
   bind_enum<HostTransferPolicy>(module, "HostTransferPolicy",
-                                "Which memory a host transfer buffer gets: met or refused.",
+                                "The kind of memory to ask for in a `HostTransferBuffer`. A device "
+                                "that cannot give it raises `UnsupportedError`.",
                                 {"Transfer", "Managed"});
-  bind_enum<ReadMode>(module, "ReadMode", "How a checkpoint's files are read.",
-                      {"Auto", "Direct", "Mapped", "Buffered", "ZeroCopy"});
-  bind_enum<LeaseMode>(module, "LeaseMode", "What a lease may do to a writable block.",
+  bind_enum<ReadMode>(
+      module, "ReadMode",
+      "How a checkpoint's files are read.\n\n`Buffered` reads through the page cache, and `Direct` "
+      "reads past it. `Auto` uses `Direct` for large tensors on a local disk that are not cached, "
+      "and otherwise `Buffered`. `Mapped` copies from a mapping of the file. `ZeroCopy` returns a "
+      "private mapping itself, for tensors on the CPU that need no change. With the last two, a "
+      "file that shrinks while it is mapped ends the process.",
+      {"Auto", "Direct", "Mapped", "Buffered", "ZeroCopy"});
+  bind_enum<LeaseMode>(module, "LeaseMode",
+                       "Whether a lease may write a writable block. A block that was only read "
+                       "need not be written back.",
                        {"ReadWrite", "ReadOnly"});
-  bind_enum<PagerPolicy>(module, "PagerPolicy", "How a pager chooses what to evict and prefetch.",
-                         {"Auto", "Sequence", "Frequency", "Recency"});
+  bind_enum<PagerPolicy>(
+      module, "PagerPolicy",
+      "How a pager chooses what to evict and what to fetch ahead.\n\n`Sequence` suits layers: it "
+      "learns their order, fetches ahead, and evicts what is needed last. `Frequency` suits "
+      "experts: it evicts what has lately been used least often. `Recency` evicts the least "
+      "recently used. `Auto` uses `Sequence` for the groups that come in order, and `Frequency` "
+      "for the others.",
+      {"Auto", "Sequence", "Frequency", "Recency"});
   bind_usage(module);
 
   module.def(
       "parse_dtype", [](const Like<DType>& dtype) { return dtype.get(); }, "dtype"_a,
-      "A dtype as this library, safetensors, NumPy, PyTorch, MLX or JAX spells it.");
+      "Returns the `DType` for a dtype or its name, as this library, safetensors, NumPy, PyTorch, "
+      "MLX or JAX spells it.");
   module.def("parse_size", &parse_size, "text"_a,
-             "Bytes, from '4096', '512MiB', '2GB' or '1.5 g'.");
+             "Returns the number of bytes for text such as '4096', '512MiB', '2GB' or '1.5 g'.");
   module.def("parse_read_mode", &parse_read_mode, "text"_a,
-             "From 'auto', 'direct', 'mapped', 'buffered' or 'zero-copy'.");
+             "Returns the `ReadMode` named 'auto', 'direct', 'mapped', 'buffered' or 'zero-copy'.");
   module.def("parse_pager_policy", &parse_pager_policy, "text"_a,
-             "From 'auto', 'sequence', 'frequency' or 'recency'.");
+             "Returns the `PagerPolicy` named 'auto', 'sequence', 'frequency' or 'recency'.");
   module.def(
       "dtype_bits", [](const Like<DType>& dtype) { return dtype_bits(dtype.get()); }, "dtype"_a,
-      "The width of one element.");
+      "Returns the size of one element in bits.");
   module.def(
       "byte_size",
       [](const Like<Shape>& shape, const Like<DType>& dtype) {
         return byte_size(shape.get(), dtype.get());
       },
-      "shape"_a, "dtype"_a, "The bytes that a dense tensor takes.");
+      "shape"_a, "dtype"_a, "Returns the size in bytes of a dense tensor of that shape and dtype.");
 }
 
 }  // namespace ferry::python

@@ -10,10 +10,11 @@ namespace {
 
 struct ExceptionTypes {
   std::map<ErrorCode, nb::handle> by_code;
-  std::map<int, nb::handle> by_error_number;  // Where Python has an `OSError` of its own.
+  // For the values of `errno` that have their own subclass of `OSError` in Python.
+  std::map<int, nb::handle> by_error_number;
 };
 
-/// Never destroyed, and nor are the types: an error may be raised until the very end.
+/// The table and its types are never destroyed, because an error may be raised during exit.
 ExceptionTypes& exception_types() {
   static auto* const types = new ExceptionTypes;
   return *types;
@@ -44,12 +45,13 @@ nb::object to_exception(const Error& error) {
   const auto special = types.by_error_number.find(error.error_number());
   const nb::handle type =
       special == types.by_error_number.end() ? types.by_code.at(error.code()) : special->second;
-  const std::string message = error.what();  // A path in it need not be UTF-8.
+  const std::string message = error.what();  // A path in the message need not be UTF-8.
   nb::object exception = type(
       nb::steal(PyUnicode_DecodeUTF8(message.data(), std::ssize(message), "backslashreplace")));
   if (error.error_number() != 0) {
     exception.attr("errno") = error.error_number();
-    exception.attr("__dict__")["errno"] = error.error_number();  // That is what is pickled.
+    // Only `__dict__` keeps it through pickling.
+    exception.attr("__dict__")["errno"] = error.error_number();
   }
   return exception;
 }
@@ -75,10 +77,11 @@ void warn_of(std::span<const std::string> warnings) {
 std::string class_name(nb::handle object) { return nb::inst_name(object).c_str(); }
 
 void bind_errors(nb::module_& module) {
-  nb::enum_<ErrorCode> codes(module, "ErrorCode", "What kind of thing went wrong.");
-  const nb::handle base =
-      define_exception(module, "Error", nb::make_tuple(nb::handle(PyExc_RuntimeError)),
-                       "What the library raises. There is a subclass for each `code`.");
+  nb::enum_<ErrorCode> codes(module, "ErrorCode",
+                             "The kind of an error. Each exception class has one as its `code`.");
+  const nb::handle base = define_exception(
+      module, "Error", nb::make_tuple(nb::handle(PyExc_RuntimeError)),
+      "The base class of the library's exceptions. There is a subclass for each `ErrorCode`.");
   const auto define = [&](const char* name, ErrorCode code, nb::handle builtin, const char* doc) {
     codes.value(name, code);
     const nb::handle type = define_exception(
@@ -93,8 +96,9 @@ void bind_errors(nb::module_& module) {
          "The arguments make no sense, or disagree with each other.");
   define("OutOfRange", OutOfRange, PyExc_IndexError,
          "An offset, size, axis or index lies outside what it refers to.");
-  define("OutOfMemory", OutOfMemory, PyExc_MemoryError,
-         "A limit was reached. The library stays usable.");
+  define(
+      "OutOfMemory", OutOfMemory, PyExc_MemoryError,
+      "There is not enough memory, or a limit or a budget was reached. The library stays usable.");
   define("Unsupported", Unsupported, PyExc_NotImplementedError,
          "The device or the dtype cannot do this.");
   define("NoDevice", NoDevice, {}, "The device is absent or would not open.");
@@ -103,7 +107,8 @@ void bind_errors(nb::module_& module) {
   define("UsageViolation", UsageViolation, PyExc_ValueError,
          "The memory is read-only, lacks a usage flag or is hidden from the host.");
   define("InvalidState", InvalidState, {},
-         "An object that was used up, a wait that could never end, or use after a fork.");
+         "An object was used after it was consumed or inherited through a fork, or a wait could "
+         "never end.");
   define("Io", Io, PyExc_OSError, "A file could not be opened, read or written.");
   define("BadFormat", BadFormat, PyExc_ValueError, "A file is not a valid checkpoint.");
   define("DeviceLost", DeviceLost, {}, "The device has failed for good.");
@@ -117,11 +122,11 @@ void bind_errors(nb::module_& module) {
     for (const int number : error_numbers) exception_types().by_error_number[number] = type;
   };
   define_io("MissingFileError", PyExc_FileNotFoundError, "The path does not exist.", {ENOENT});
-  define_io("PermissionDeniedError", PyExc_PermissionError, "The user may not do that to the path.",
-            {EACCES, EPERM});
+  define_io("PermissionDeniedError", PyExc_PermissionError,
+            "The user lacks permission for the path.", {EACCES, EPERM});
   define_io("IsAFolderError", PyExc_IsADirectoryError, "A folder is where a file should be.",
             {EISDIR});
-  // It counts as a missing file too, since the path leads nowhere.
+  // `NotAFolderError` is a `MissingFileError` too, because the path leads to no file.
   exception_types().by_error_number[ENOTDIR] =
       define_exception(module, "NotAFolderError",
                        nb::make_tuple(nb::handle(PyExc_NotADirectoryError),

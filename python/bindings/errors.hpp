@@ -9,14 +9,14 @@
 
 namespace ferry::python {
 
-/// The exception that `error` is raised as.
+/// Returns the Python exception object for `error`.
 [[nodiscard]] nanobind::object to_exception(const Error& error);
 
-/// Sets Python's error from the exception being handled, where nanobind is not there to do it. One
-/// of no known kind becomes a `BufferError`.
+/// Sets Python's error from the C++ exception that is being handled, for code that nanobind does
+/// not wrap. An exception of an unknown kind becomes a `BufferError`.
 void raise_current_exception() noexcept;
 
-/// Issues each as a `UserWarning`.
+/// Issues each message as a `UserWarning`.
 void warn_of(std::span<const std::string> warnings);
 
 /// The name of an object's type, for a message.

@@ -10,7 +10,7 @@
 /// The two protocols by which other libraries take the library's memory.
 namespace ferry::python {
 
-/// DLPack's type of device and its index, or its major and minor version.
+/// A DLPack device (its type and index), or a DLPack version (major and minor).
 using IntPair = std::pair<int, int>;
 
 /// `__dlpack_device__` and `__dlpack__`, as the array API standard has them.
@@ -23,10 +23,11 @@ using IntPair = std::pair<int, int>;
 int get_buffer(PyObject* object, Py_buffer* buffer, int flags) noexcept;
 void release_buffer(PyObject* object, Py_buffer* buffer) noexcept;
 
-/// A `memoryview` of an untyped view.
+/// Waits for pending work on an untyped view, and returns a `memoryview` of it.
 [[nodiscard]] nb::object export_bytes(const View& bytes, bool writable);
 
-/// Raises again what interrupted the last `get_buffer`, if anything did, for a caller that hid it.
+/// If Ctrl-C interrupted the last `get_buffer`, raises that exception again. NumPy hides the errors
+/// of the buffer protocol.
 void raise_if_export_was_interrupted();
 
 }  // namespace ferry::python

@@ -19,7 +19,8 @@ bool has_requested_layout(const Py_buffer& buffer, int flags) {
          meets(PyBUF_ANY_CONTIGUOUS, 'A');
 }
 
-/// What ended this thread's last export, if that was Ctrl-C or its kin.
+/// The exception that ended this thread's last export, if it was not an `Exception`: for example,
+/// `KeyboardInterrupt`.
 constinit thread_local PyObject* last_interruption = nullptr;
 
 void lend(nb::handle object, Py_buffer& buffer, int flags) {

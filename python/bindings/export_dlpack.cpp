@@ -21,7 +21,7 @@ bool asks_for_no_order(const std::optional<nb::int_>& stream) {
   return stream && stream->equal(nb::int_(-1));
 }
 
-/// The consumer's CUDA stream, unless it asks for no order.
+/// Returns the consumer's CUDA stream, or nothing if it passed -1 to ask for no ordering.
 std::optional<void*> native_stream(const std::optional<nb::int_>& stream) {
   constexpr std::uintptr_t per_thread = 2;
   if (asks_for_no_order(stream)) return std::nullopt;
@@ -34,7 +34,8 @@ std::optional<void*> native_stream(const std::optional<nb::int_>& stream) {
   return std::bit_cast<void*>(handle == per_thread ? legacy_stream : handle);
 }
 
-/// PyTorch takes `F4` only in pairs, so it is described as those wherever its rows allow.
+/// PyTorch takes `F4` only as pairs of elements, so a tensor with rows of even length is described
+/// with two lanes.
 void pair_lanes(ExportedMemory& memory, DLDataType& type) {
   if (memory.dtype != DType::F4 || memory.shape.empty() || memory.shape.back() % 2 != 0) return;
   type.lanes = 2;
@@ -47,8 +48,8 @@ template <class Managed>
 constexpr const char* capsule_name =
     std::same_as<Managed, DLManagedTensor> ? "dltensor" : "dltensor_versioned";
 
-/// A capsule that lets go of the memory when it is dropped, unless a consumer has renamed it by
-/// then.
+/// Wraps the tensor in a capsule. A consumer takes ownership by renaming the capsule; if none has,
+/// dropping the capsule releases the memory.
 template <class Managed>
 nb::object encapsulate(std::unique_ptr<ExportedMemory> memory, Managed description) {
   auto managed = std::make_unique<Managed>(description);
@@ -104,8 +105,8 @@ nb::object export_dlpack(const Viewable& self, const std::optional<nb::int_>& st
     refuse("the stream must be None on the CPU");
   }
 
-  // A legacy capsule cannot say that it is read-only. JAX takes no other, and lends its own values
-  // so too; but anything else that must not be written is copied.
+  // A legacy capsule cannot be marked read-only, so read-only memory is copied. Arrays are the
+  // exception: JAX takes only legacy capsules, and exports its own immutable values in them too.
   const bool versioned = max_version && max_version->first >= 1;
   const bool exposes = !versioned && !memory->may_write() && !self.is_value();
   const bool copies = copy == true || target != source || exposes;

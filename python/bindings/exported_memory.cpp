@@ -22,7 +22,8 @@ ExportedMemory::ExportedMemory(const Viewable& lender) : view_(lender.view()) {
   }
 }
 
-// The borrower's kernels may still be running, and DLPack has no way to say so.
+// The consumer's kernels may still be running, and DLPack has no way to say so. The memory is
+// therefore kept until the work now on the consumer's stream has run.
 ExportedMemory::~ExportedMemory() {
   if (!is_used_on_stream_) return;
   const WithoutGil released;
@@ -33,7 +34,7 @@ ExportedMemory::~ExportedMemory() {
       release_after_device(view_, lease_ != nullptr);
     }
   } catch (const std::exception&) {
-    return;  // The device is lost or inherited, so nothing of ours runs on it.
+    return;  // The device is lost, or was inherited through fork, so none of our work runs on it.
   }
 }
 
@@ -66,7 +67,8 @@ void* ExportedMemory::lend_to_device(std::optional<void*> native_stream, bool wr
 
 bool ExportedMemory::may_write() const {
   const Buffer& buffer = view_.buffer();
-  // A task that declared only a read could never wait for the readers, since it is one of them.
+  // Exporting for writing waits for all readers. A task that declared only a read is one of those
+  // readers, so it would wait for itself.
   if (Callback::is_running() && !pending_accesses(view_).empty()) return false;
   return buffer.usage().intersects(
       is_host_memory(buffer) ? BufferUsage::MapWrite : BufferUsage::Write | BufferUsage::Storage);

@@ -14,7 +14,8 @@ namespace ferry::python {
 /// The handle of CUDA's legacy default stream, in DLPack as in the driver.
 inline constexpr std::uintptr_t legacy_stream = 1;
 
-/// Memory lent to another library, which keeps this until it has finished. Any thread may drop it.
+/// Keeps memory alive while another library uses it. That library drops this object when it has
+/// finished, on any thread.
 class ExportedMemory {
  public:
   explicit ExportedMemory(const Viewable& lender);
@@ -25,11 +26,11 @@ class ExportedMemory {
   /// Waits until the host may use the memory, and gives the address of the first element.
   [[nodiscard]] void* lend_to_host(bool writes);
 
-  /// Puts pending work on the memory ahead of a CUDA stream, if there is one, and gives the
-  /// address. That stream may be destroyed as soon as this returns.
+  /// Orders `native_stream`, if there is one, after the pending work on the memory, and returns the
+  /// device address. The stream may be destroyed as soon as this returns.
   [[nodiscard]] void* lend_to_device(std::optional<void*> native_stream, bool writes);
 
-  /// Whether the borrower can be allowed to write.
+  /// Whether the consumer may be allowed to write.
   [[nodiscard]] bool may_write() const;
 
   [[nodiscard]] const BufferView& view() const noexcept { return view_; }
@@ -43,14 +44,16 @@ class ExportedMemory {
   BufferView view_;
   std::shared_ptr<const void> lease_;
   bool is_used_on_stream_ = false;
-  std::optional<Stream> lasting_stream_;  // That stream, if it is one that is never destroyed.
+  // The consumer's stream, if it is one that is never destroyed.
+  std::optional<Stream> lasting_stream_;
 };
 
-/// Waits for a view's bytes, and views them afresh with just that access. It may be more than the
-/// buffer's usage shows: an array is read-only, but its producer may write it.
+/// Waits for a view's bytes, and returns a new host view of them that is writable only if `writes`.
+/// This bypasses the buffer's usage flags, because an array is read-only but its producer must
+/// write it.
 [[nodiscard]] BufferView host_alias(const BufferView& view, bool writes);
 
-/// Whether memory is lent as the host's, rather than as its device's.
+/// Whether the buffer is exported as host memory, and not as its device's.
 [[nodiscard]] bool is_host_memory(const Buffer& buffer);
 
 }  // namespace ferry::python

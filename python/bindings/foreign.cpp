@@ -14,7 +14,8 @@ namespace {
 
 static_assert(sizeof(Py_ssize_t) == sizeof(std::int64_t));
 
-/// Takes over the capsule's tensor, if it has one of that name. The new name tells its destructor.
+/// Takes ownership of the capsule's tensor if the capsule is called `name`, and otherwise returns
+/// null. Renaming the capsule tells its destructor not to delete the tensor.
 template <class Managed>
 Managed* consume(nb::handle capsule, const char* name, const char* used_name) {
   if (!PyCapsule_IsValid(capsule.ptr(), name)) return nullptr;
@@ -34,7 +35,7 @@ nb::object request_capsule(nb::handle object, nb::handle stream) {
   return stream.is_none() ? request() : request("stream"_a = stream);
 }
 
-/// Says why an object that has no `__dlpack__` could not be taken as a buffer either.
+/// Throws the reason why an object with no `__dlpack__` could not be taken as a buffer either.
 [[noreturn]] void refuse(nb::handle object) {
   if (!PyObject_CheckBuffer(object.ptr())) {
     throw nb::type_error(
@@ -50,15 +51,15 @@ nb::object request_capsule(nb::handle object, nb::handle stream) {
 
 }  // namespace
 
-Foreign::~Foreign() {
+ForeignTensor::~ForeignTensor() {
   if (buffer_.obj != nullptr) PyBuffer_Release(&buffer_);
   if (legacy_ != nullptr && legacy_->deleter != nullptr) legacy_->deleter(legacy_);
   if (versioned_ != nullptr && versioned_->deleter != nullptr) versioned_->deleter(versioned_);
 }
 
-bool Foreign::peek(nb::handle object) { return take_buffer(object) || take_pytorch(object); }
+bool ForeignTensor::peek(nb::handle object) { return take_buffer(object) || take_pytorch(object); }
 
-void Foreign::take(nb::handle object, const Stream* stream) {
+void ForeignTensor::take(nb::handle object, const Stream* stream) {
   if (take_buffer(object)) return;
   if (PyCapsule_CheckExact(object.ptr())) return take_capsule(object);
   if (const nb::object alias = pytorch::alias_of(object); alias.is_valid()) {
@@ -70,12 +71,12 @@ void Foreign::take(nb::handle object, const Stream* stream) {
   take_dlpack(object, stream);
 }
 
-bool Foreign::is_untyped(nb::handle object) const {
+bool ForeignTensor::is_untyped(nb::handle object) const {
   return buffer_.obj != nullptr && tensor_.ndim == 1 && tensor_.strides == nullptr &&
          from_dlpack(tensor_.dtype) == DType::U8 && !nb::hasattr(object, "__dlpack__");
 }
 
-bool Foreign::take_buffer(nb::handle object) {
+bool ForeignTensor::take_buffer(nb::handle object) {
   if (!PyObject_CheckBuffer(object.ptr())) return false;
   if (PyObject_GetBuffer(object.ptr(), &buffer_, PyBUF_RECORDS_RO) != 0) {
     if (!PyErr_ExceptionMatches(PyExc_Exception)) throw nb::python_error();
@@ -106,13 +107,13 @@ bool Foreign::take_buffer(nb::handle object) {
   return true;
 }
 
-bool Foreign::take_pytorch(nb::handle object) {
+bool ForeignTensor::take_pytorch(nb::handle object) {
   if (!pytorch::describe(object, tensor_)) return false;
   pytorch_ = nb::borrow(object);
   return true;
 }
 
-void Foreign::take_dlpack(nb::handle object, const Stream* stream) {
+void ForeignTensor::take_dlpack(nb::handle object, const Stream* stream) {
   const nb::object where = object.attr("__dlpack_device__")();
   const Device device = device_of(
       {static_cast<DLDeviceType>(nb::cast<int>(nb::int_(where[0]))), nb::cast<int>(where[1])});
@@ -126,11 +127,11 @@ void Foreign::take_dlpack(nb::handle object, const Stream* stream) {
     take_capsule(request_capsule(object, nb::int_(reinterpret_cast<std::uintptr_t>(handle))));
     if (!is_direct) wait(without_gil([&] { return joined.record(); }));
   }
-  // JAX's arrays are immutable, but its capsules are too old to say so.
+  // JAX's arrays are immutable, but it exports legacy capsules, which have no read-only flag.
   read_only_ = read_only_ || class_name(object).starts_with("jaxlib.");
 }
 
-void Foreign::take_capsule(nb::handle capsule) {
+void ForeignTensor::take_capsule(nb::handle capsule) {
   legacy_ = consume<DLManagedTensor>(capsule, "dltensor", "used_dltensor");
   if (legacy_ != nullptr) {
     tensor_ = legacy_->dl_tensor;
@@ -151,7 +152,7 @@ void Foreign::take_capsule(nb::handle capsule) {
                 "the tensor's elements of " + std::to_string(tensor_.dtype.bits) +
                     " bits are padded to bytes, but only packed ones have a dtype");
   }
-  // A write to a copy would be lost.
+  // A copy counts as read-only too, because a write to it would not reach the original.
   read_only_ = versioned_->flags & (DLPACK_FLAG_BITMASK_READ_ONLY | DLPACK_FLAG_BITMASK_IS_COPIED);
 }
 

@@ -14,28 +14,30 @@
 
 namespace ferry::python {
 
-/// The memory of another library's object, held for as long as this exists. Whichever protocol gave
-/// it, it is described in DLPack's terms. Every member needs the GIL.
-class Foreign {
+/// Holds the memory of another library's tensor, and describes it as a `DLTensor` whichever
+/// protocol it came through. Every member needs the GIL.
+class ForeignTensor {
  public:
-  Foreign() noexcept = default;
-  Foreign(const Foreign&) = delete;
-  Foreign& operator=(const Foreign&) = delete;
-  ~Foreign();
+  ForeignTensor() noexcept = default;
+  ForeignTensor(const ForeignTensor&) = delete;
+  ForeignTensor& operator=(const ForeignTensor&) = delete;
+  ~ForeignTensor();
 
-  /// Takes host memory by a route that runs no Python code, if the object has one. The description
-  /// is good until Python code next runs.
+  /// Takes host memory through the buffer protocol or PyTorch's C interface, which run no Python
+  /// code. Returns false if the object has neither. The description is valid only until Python code
+  /// next runs.
   [[nodiscard]] bool peek(nb::handle object);
 
-  /// Takes any memory, or throws. The producer's work on a GPU comes before later work on `stream`;
-  /// if that is null or another device's, this waits for it.
+  /// Takes any tensor's memory, or throws. For a GPU's tensor, later work on `stream` is ordered
+  /// after the producer's work. If `stream` is null or on another device, this blocks until the
+  /// producer's work has run.
   void take(nb::handle object, const Stream* stream);
 
   [[nodiscard]] const DLTensor& tensor() const noexcept { return tensor_; }
   [[nodiscard]] bool is_read_only() const noexcept { return read_only_; }
 
-  /// Whether `object`, which this was taken from, is plain bytes such as a `bytearray` or an `mmap`
-  /// rather than a tensor of them.
+  /// Whether `object`, from which the memory was taken, is plain bytes such as a `bytearray` or an
+  /// `mmap`, and not a tensor of `u8`.
   [[nodiscard]] bool is_untyped(nb::handle object) const;
 
  private:
@@ -53,7 +55,7 @@ class Foreign {
   DLManagedTensor* legacy_ = nullptr;
   DLManagedTensorVersioned* versioned_ = nullptr;
 
-  std::vector<std::int64_t> strides_;  // Of a buffer that is not row-major.
+  std::vector<std::int64_t> strides_;  // In elements, for a buffer that is not row-major.
 };
 
 inline std::span<const std::int64_t> extents_of(const DLTensor& tensor) noexcept {
@@ -64,7 +66,8 @@ inline std::byte* first_element(const DLTensor& tensor) noexcept {
   return tensor.data ? static_cast<std::byte*>(tensor.data) + tensor.byte_offset : nullptr;
 }
 
-/// The device that holds such memory. Throws `Unsupported` if there is no back end for it.
+/// Returns the library's device for a DLPack device. Throws `Unsupported` unless that is the host
+/// or a CUDA GPU.
 [[nodiscard]] Device device_of(DLDevice device);
 
 }  // namespace ferry::python

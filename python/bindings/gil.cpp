@@ -19,26 +19,27 @@ constinit std::atomic<Disposable*> undeleted = nullptr;
 constinit thread_local int callbacks_running = 0;
 constinit thread_local bool is_isolated = false;
 
-/// Lets a thread without the GIL touch the interpreter, which does not begin to shut down while one
-/// is being admitted. Once it has begun, none is.
-class Admission {
+/// Lets a thread without the GIL call into the interpreter safely. The interpreter's shutdown waits
+/// until no such guard exists. A guard converts to false once shutdown has begun, and the thread
+/// must then leave the interpreter alone.
+class InterpreterGuard {
  public:
-  Admission() noexcept { ++applicants; }
-  Admission(const Admission&) = delete;
-  Admission& operator=(const Admission&) = delete;
-  ~Admission() { --applicants; }
+  InterpreterGuard() noexcept { ++active; }
+  InterpreterGuard(const InterpreterGuard&) = delete;
+  InterpreterGuard& operator=(const InterpreterGuard&) = delete;
+  ~InterpreterGuard() { --active; }
 
   explicit operator bool() const noexcept { return !closed; }
 
   static void close() noexcept {
     closed = true;
     const WithoutGil released;
-    while (applicants > 0) std::this_thread::yield();
+    while (active > 0) std::this_thread::yield();
   }
-  static void forget_other_threads() noexcept { applicants = 0; }
+  static void forget_other_threads() noexcept { active = 0; }
 
  private:
-  static inline constinit std::atomic<int> applicants = 0;
+  static inline constinit std::atomic<int> active = 0;
   static inline constinit std::atomic<bool> closed = false;
 };
 
@@ -53,7 +54,7 @@ auto surviving_shutdown(Function may_take_gil) noexcept {
   }
 }
 
-/// Holds off the collection of cycles while any of these exists. The GIL guards it.
+/// Disables Python's cycle collector while any instance exists. The GIL guards the count.
 class PausedCollection {
  public:
   PausedCollection() noexcept {
@@ -84,10 +85,11 @@ std::string describe(const nb::python_error& error) {
 void watch_interpreter() {
   const nb::object main = nb::module_::import_("threading").attr("main_thread")();
   main_thread = nb::cast<unsigned long>(main.attr("ident"));
-  nb::module_::import_("atexit").attr("register")(nb::cpp_function([] { Admission::close(); }));
+  nb::module_::import_("atexit").attr("register")(
+      nb::cpp_function([] { InterpreterGuard::close(); }));
   pthread_atfork(nullptr, nullptr, [] {
     main_thread = PyThread_get_thread_ident();
-    Admission::forget_other_threads();
+    InterpreterGuard::forget_other_threads();
   });
 }
 
@@ -124,8 +126,8 @@ void Disposable::dispose(Disposable* object) noexcept {
     object->next_ = earlier;
   } while (!undeleted.compare_exchange_weak(earlier, object));
 
-  const Admission admitted;
-  if (earlier != nullptr || !admitted) return;
+  const InterpreterGuard may_enter;
+  if (earlier != nullptr || !may_enter) return;
   const auto collect_on_main_thread = [](void* /*nothing*/) {
     collect();
     return 0;
@@ -142,12 +144,13 @@ void Disposable::collect() noexcept {
 }
 
 void Callback::run(const std::function<void()>& function) {
-  const Entry entry;
+  const GilScope scope;
   const std::exception_ptr thrown = surviving_shutdown([&function] {
     try {
       function();
     } catch (const nb::python_error& error) {
-      // The library would make an error of its own out of Ctrl-C, so that is heard once more.
+      // The library turns this exception into an error of its own, so the signal is raised again
+      // for the caller to see.
       if (error.matches(PyExc_KeyboardInterrupt) && is_main_thread()) PyErr_SetInterrupt();
       return std::make_exception_ptr(std::runtime_error(describe(error)));
     } catch (const std::exception&) {
@@ -178,16 +181,16 @@ void Callback::run_isolated(const std::function<void()>& function) {
 
 bool Callback::is_running() noexcept { return callbacks_running > 0; }
 
-Callback::Entry::Entry() {
-  const Admission admitted;
-  if (!admitted) throw Error(ErrorCode::InvalidState, "the Python interpreter is exiting");
+Callback::GilScope::GilScope() {
+  const InterpreterGuard may_enter;
+  if (!may_enter) throw Error(ErrorCode::InvalidState, "the Python interpreter is exiting");
   state_ = PyGILState_Ensure();
   ++callbacks_running;
 }
 
-Callback::Entry::~Entry() {
+Callback::GilScope::~GilScope() {
   --callbacks_running;
-  Disposable::collect();  // The main thread may be asleep for good.
+  Disposable::collect();  // The main thread may be blocked, and never run its pending call.
   PyGILState_Release(state_);
 }
 

@@ -6,8 +6,7 @@
 
 #include <nanobind/nanobind.h>
 
-/// Where the library's threads meet the interpreter's. Three rules keep them from deadlock and from
-/// a crash at exit:
+/// Helpers for the GIL. Three rules prevent deadlocks, and crashes at exit:
 ///
 /// - Whatever may block, or may call a driver, runs `without_gil`.
 /// - A Python object that the library keeps is made by `share`, so dropping it never takes the GIL.
@@ -16,7 +15,8 @@ namespace ferry::python {
 
 namespace nb = nanobind;
 
-/// Called once, as the module is imported.
+/// Records the main thread, and installs the handlers for exit and fork. Call it once, as the
+/// module is imported.
 void watch_interpreter();
 
 [[nodiscard]] bool holds_gil() noexcept;
@@ -45,10 +45,10 @@ decltype(auto) without_gil(Function&& function) {
   return std::forward<Function>(function)();
 }
 
-/// For a binding whose arguments are C++ values already.
+/// Releases the GIL for the whole of a binding, whose arguments must be C++ values already.
 using ReleasesGil = nb::call_guard<WithoutGil>;
 
-/// Something whose destructor needs the GIL.
+/// The base of objects whose destructor needs the GIL.
 class Disposable {
  public:
   Disposable() = default;
@@ -56,18 +56,20 @@ class Disposable {
   Disposable& operator=(const Disposable&) = delete;
   virtual ~Disposable() = default;
 
-  /// Deletes it now if this thread holds the GIL, and otherwise leaves that to `collect`.
+  /// Deletes `object` now if this thread holds the GIL and is not isolated. Otherwise queues it for
+  /// `collect`.
   static void dispose(Disposable* object) noexcept;
 
-  /// Deletes what other threads have left. It runs after each wait, and soon on the main thread in
-  /// any case. The caller holds the GIL.
+  /// Deletes the queued objects. It is called after each wait, and is also scheduled on the main
+  /// thread. The caller must hold the GIL.
   static void collect() noexcept;
 
  private:
   Disposable* next_ = nullptr;
 };
 
-/// A `T` that any thread may be the last to drop, even after the interpreter has gone.
+/// Makes a `T` whose destructor needs the GIL. Any thread may drop the last reference, even after
+/// the interpreter has gone.
 template <class T, class... Args>
 [[nodiscard]] std::shared_ptr<T> share(Args&&... args) {
   struct Box final : Disposable {
@@ -78,24 +80,25 @@ template <class T, class... Args>
   return {box, &box->value};
 }
 
-/// Destroys something whose destructor takes a pager's lock. An isolated thread leaves that to
-/// another, because its own caller may hold the lock.
+/// Destroys `object` with the GIL released, because its destructor takes a pager's or a block
+/// cache's lock. An isolated thread leaves this to another thread, because the caller of
+/// `run_isolated` may hold that lock.
 template <class T>
 void drop_without_gil(T object) noexcept {
-  struct Later {
-    explicit Later(T&& given) noexcept : value(std::move(given)) {}
-    Later(const Later&) = delete;
-    Later& operator=(const Later&) = delete;
-    ~Later() {
+  struct Dropper {
+    explicit Dropper(T&& given) noexcept : value(std::move(given)) {}
+    Dropper(const Dropper&) = delete;
+    Dropper& operator=(const Dropper&) = delete;
+    ~Dropper() {
       const WithoutGil released;
       const T dropped(std::move(value));
     }
     T value;
   };
   if (is_isolated_thread()) {
-    static_cast<void>(share<Later>(std::move(object)));
+    static_cast<void>(share<Dropper>(std::move(object)));
   } else {
-    const Later now(std::move(object));
+    const Dropper now(std::move(object));
   }
 }
 
@@ -107,29 +110,28 @@ class Callback {
 
   template <class... Args>
   void operator()(Args&&... args) const {
-    const Entry entry;
+    const GilScope scope;
     call(nb::make_tuple(std::forward<Args>(args)...));
   }
 
-  /// Calls `function` with the GIL. Throws as a callback does.
+  /// Calls `function` with the GIL held. A Python exception is thrown as `std::runtime_error`.
   static void run(const std::function<void()>& function);
 
-  /// The same, for a caller that may hold one of the library's locks. It gets
-  /// a thread of its own, on which no signal handler, collection or disposal can come back into the
-  /// library.
+  /// As `run`, for a caller that may hold one of the library's locks. `function` runs on a new
+  /// thread, where no signal handler, garbage collection or disposal can re-enter the library.
   static void run_isolated(const std::function<void()>& function);
 
-  /// Whether this thread is inside one.
+  /// Whether this thread is inside a callback.
   [[nodiscard]] static bool is_running() noexcept;
 
  private:
   /// Holds the GIL. Throws `InvalidState` if the interpreter is exiting.
-  class Entry {
+  class GilScope {
    public:
-    Entry();
-    Entry(const Entry&) = delete;
-    Entry& operator=(const Entry&) = delete;
-    ~Entry();
+    GilScope();
+    GilScope(const GilScope&) = delete;
+    GilScope& operator=(const GilScope&) = delete;
+    ~GilScope();
 
    private:
     PyGILState_STATE state_;

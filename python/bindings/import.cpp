@@ -16,7 +16,8 @@ struct Reach {
   std::int64_t after = 0;
 };
 
-/// Null if the elements are row-major with no gaps. Those that share bytes must be.
+/// Returns the tensor's strides, or null if it is to be taken as row-major. Throws if its elements
+/// are narrower than a byte and are not contiguous.
 const std::int64_t* strides_of(const DLTensor& tensor, const Shape& shape, DType dtype) {
   if (tensor.strides == nullptr || shape.elements() == 0) return nullptr;
   if (dtype_bits(dtype) >= 8) return tensor.strides;
@@ -47,7 +48,7 @@ Reach reach_of(const std::int64_t* strides, const Shape& shape, DType dtype) {
   return reach;
 }
 
-Buffer buffer_of(const std::shared_ptr<const Foreign>& foreign, std::byte* start,
+Buffer buffer_of(const std::shared_ptr<const ForeignTensor>& foreign, std::byte* start,
                  std::size_t size) {
   const Device device = device_of(foreign->tensor().device);
   if (device == Device::cpu()) {
@@ -71,7 +72,7 @@ DType dtype_in(const DLTensor& tensor) {
                                           " bits and " + std::to_string(lanes) + " lanes");
 }
 
-/// The elements of a tensor of bytes, each of which holds two.
+/// Views a tensor of bytes as `F4`, with two elements for each byte.
 BufferView unpack_pairs(const BufferView& bytes, const Shape& shape) {
   std::vector<std::int64_t> extents(shape.begin(), shape.end());
   if (extents.empty()) extents.push_back(1);
@@ -79,7 +80,7 @@ BufferView unpack_pairs(const BufferView& bytes, const Shape& shape) {
   return bytes.typed(DType::F4).shaped(extents);
 }
 
-BufferView view_of(const std::shared_ptr<const Foreign>& foreign) {
+BufferView view_of(const std::shared_ptr<const ForeignTensor>& foreign) {
   const DLTensor& tensor = foreign->tensor();
   if (tensor.ndim < 0 || (tensor.ndim > 0 && tensor.shape == nullptr)) {
     throw Error(ErrorCode::InvalidArgument, "the DLPack tensor has no valid shape");
@@ -108,7 +109,7 @@ BufferView view_of(const std::shared_ptr<const Foreign>& foreign) {
 
 BufferView import_view(const TensorLike& tensor, const Stream* stream) {
   if (const Viewable* own = as_viewable(tensor.object)) return own->view();
-  const auto foreign = share<Foreign>();
+  const auto foreign = share<ForeignTensor>();
   foreign->take(tensor.object, stream);
   const BufferView view = view_of(foreign);
   return foreign->is_untyped(tensor.object) ? view.buffer() : view;

@@ -6,12 +6,12 @@
 
 namespace ferry::python {
 
-/// A view of any tensor, with no copy. It keeps the tensor's memory alive. If the tensor is another
-/// library's and on a GPU, its pending work comes before later work on `stream`; with no stream on
-/// that device, this waits for it.
+/// Views any tensor with no copy, and keeps its memory alive. For another library's tensor on a
+/// GPU, later work on `stream` is ordered after that library's pending work. With no stream on that
+/// device, this blocks until the pending work has run.
 [[nodiscard]] BufferView import_view(const TensorLike& tensor, const Stream* stream);
 
-/// The same, for a tensor that is about to be written.
+/// As `import_view`, for a tensor that is about to be written. It tells PyTorch of the write.
 [[nodiscard]] BufferView import_destination(const TensorLike& tensor, const Stream* stream);
 
 [[nodiscard]] std::vector<BufferView> import_views(const std::vector<TensorLike>& tensors,

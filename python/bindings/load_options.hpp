@@ -20,7 +20,7 @@ using Progress = std::optional<nb::typed<nb::callable, nb::object(std::size_t, s
   return progress ? ProgressCallback(Callback(*progress)) : nullptr;
 }
 
-/// The options that say what is read, from the keyword arguments of the same names.
+/// Builds the options that select what is read, from the keyword arguments of the same names.
 [[nodiscard]] inline LoadOptions load_options(const std::optional<Like<DType>>& dtype,
                                               const std::optional<Slices>& slices, ReadMode read,
                                               bool dequantize) {

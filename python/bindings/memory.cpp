@@ -8,15 +8,25 @@ namespace ferry::python {
 namespace {
 
 void bind_pools(nb::module_& module) {
-  with_equality(bind_class<MemoryStats>(module, "MemoryStats", "One of a device's pools."))
-      .def_ro("active_bytes", &MemoryStats::active_bytes, "Held by users or by work in flight.")
-      .def_ro("peak_bytes", &MemoryStats::peak_bytes)
-      .def_ro("cached_bytes", &MemoryStats::cached_bytes, "Free for reuse.")
-      .def_ro("limit_bytes", &MemoryStats::limit_bytes)
-      .def_ro("active_allocations", &MemoryStats::active_allocations)
-      .def_ro("device_allocations", &MemoryStats::device_allocations)
-      .def_ro("staging_bytes", &MemoryStats::staging_bytes)
-      .def_ro("staging_fallbacks", &MemoryStats::staging_fallbacks);
+  with_equality(
+      bind_class<MemoryStats>(module, "MemoryStats", "Describes one of a device's memory pools."))
+      .def_ro("active_bytes", &MemoryStats::active_bytes,
+              "The bytes that users or work in flight hold.")
+      .def_ro("peak_bytes", &MemoryStats::peak_bytes,
+              "The highest value that `active_bytes` has had.")
+      .def_ro("cached_bytes", &MemoryStats::cached_bytes,
+              "The bytes that the pool has taken from the device and keeps for reuse.")
+      .def_ro("limit_bytes", &MemoryStats::limit_bytes,
+              "The limit on active and cached bytes together.")
+      .def_ro("active_allocations", &MemoryStats::active_allocations,
+              "The number of allocations that are in use.")
+      .def_ro("device_allocations", &MemoryStats::device_allocations,
+              "How often the pool has asked the device for more memory.")
+      .def_ro("staging_bytes", &MemoryStats::staging_bytes,
+              "The bytes of host memory that stage this device's transfers. The other figures do "
+              "not include them.")
+      .def_ro("staging_fallbacks", &MemoryStats::staging_fallbacks,
+              "How often staging used pageable memory because pinning was refused.");
 
   module.def(
       "memory_stats",
@@ -24,7 +34,7 @@ void bind_pools(nb::module_& module) {
         return without_gil([&, named = device.get()] { return memory_stats(named, location); });
       },
       "device"_a, "location"_a = MemoryLocation::Device,
-      "Describes the pool from which `device` serves `location`.");
+      "Describes the pool from which `device` allocates memory in `location`.");
   module.def(
       "set_memory_limit",
       [](const Like<Device>& device, const Like<ByteCount>& limit, MemoryLocation location) {
@@ -33,7 +43,8 @@ void bind_pools(nb::module_& module) {
         });
       },
       "device"_a, "limit"_a, "location"_a = MemoryLocation::Device,
-      "Bounds that pool. Memory in use is never taken away.");
+      "Limits the pool from which `device` allocates memory in `location`. A request beyond the "
+      "limit raises `OutOfMemoryError`. Memory in use is never taken away.");
   module.def(
       "set_allocator",
       [](const Like<Device>& device, const std::optional<nb::callable>& allocate,
@@ -50,27 +61,32 @@ void bind_pools(nb::module_& module) {
       nb::sig("def set_allocator(device: tensorferry._types.DeviceLike, "
               "allocate: collections.abc.Callable[[int], tensorferry._types.TensorLike] | None, "
               "free_bytes: collections.abc.Callable[[], int] | None = None) -> None"),
-      "Has buffers, loads and pagers take the device's memory from `allocate(nbytes)`, which "
-      "returns a tensor there. None goes back to the device's own.");
+      "Makes buffers, loads and pagers take the device's memory from `allocate(nbytes)`, which "
+      "must return a contiguous, writable tensor on that device. `free_bytes()` says how much more "
+      "it could give. Passing `None` restores the device's own allocator.");
   module.def(
       "trim",
       [](const Like<Device>& device) { without_gil([named = device.get()] { trim(named); }); },
-      "device"_a, "Gives back what all of the device's pools have cached.");
+      "device"_a, "Returns the cached memory of all of the device's pools to the system.");
 }
 
 void bind_transfer_accounts(nb::module_& module) {
   using Stats = HostTransferMemoryStats;
   with_equality(bind_class<Stats>(module, "HostTransferMemoryStats",
-                                  "The transfer buffers of one kind, in the whole process."))
-      .def_ro("active_bytes", &Stats::active_bytes)
-      .def_ro("peak_bytes", &Stats::peak_bytes)
-      .def_ro("active_allocations", &Stats::active_allocations)
-      .def_ro("peak_allocations", &Stats::peak_allocations);
+                                  "Counts the transfer buffers of one kind, in the whole process."))
+      .def_ro("active_bytes", &Stats::active_bytes,
+              "The sum of the capacities of the buffers that are in use.")
+      .def_ro("peak_bytes", &Stats::peak_bytes,
+              "The highest value of `active_bytes` since the peaks were reset.")
+      .def_ro("active_allocations", &Stats::active_allocations,
+              "The number of buffers that are in use.")
+      .def_ro("peak_allocations", &Stats::peak_allocations,
+              "The highest value of `active_allocations` since the peaks were reset.");
 
   module.def("host_transfer_memory_stats", &host_transfer_memory_stats, "kind"_a,
-             "Counts the transfer buffers that users or work in flight hold.");
+             "Counts the transfer buffers of one kind that users or work in flight hold.");
   module.def("reset_host_transfer_peak_memory", &reset_host_transfer_peak_memory, "kind"_a,
-             "Sets the peaks to the current values.");
+             "Sets the peaks for one kind of transfer buffer to the current values.");
   module.def(
       "host_transfer_capacity_upper_bound",
       [](std::size_t nbytes, HostTransferPolicy policy, const std::optional<Like<Device>>& device) {
@@ -80,7 +96,7 @@ void bind_transfer_accounts(nb::module_& module) {
         });
       },
       "nbytes"_a, "policy"_a = HostTransferPolicy::Transfer, "device"_a = nb::none(),
-      "The most that a transfer buffer of `nbytes` can be charged.");
+      "Returns the largest `capacity` that a transfer buffer of `nbytes` can have.");
 }
 
 }  // namespace

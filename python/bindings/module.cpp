@@ -12,7 +12,7 @@ NB_MODULE(_core, module) {
   nb::set_leak_warnings(false);
   watch_interpreter();
 
-  module.doc() = "The compiled part of tensorferry, which exports all of it.";
+  module.doc() = "The compiled part of tensorferry. The package exports all of its names.";
   for (const auto bind :
        {bind_errors, bind_enums, bind_devices, bind_memory, bind_streams, bind_viewable,
         bind_buffers, bind_views, bind_transfers, bind_typed_buffer, bind_arrays,
@@ -21,9 +21,11 @@ NB_MODULE(_core, module) {
     bind(module);
   }
 
-  module.def("version", &ferry::version, "The library's version, such as '0.1.0'.");
-  module.def("start_trace", &ferry::start_trace, "path"_a, ReleasesGil(),
-             "Starts to record all work submitted from now on, in a file that Perfetto opens.");
+  module.def("version", &ferry::version, "Returns the library's version, such as '0.1.0'.");
+  module.def(
+      "start_trace", &ferry::start_trace, "path"_a, ReleasesGil(),
+      "Starts to record all work that is submitted from now on, in a file that Perfetto opens.");
   module.def("stop_trace", &ferry::stop_trace, ReleasesGil(),
-             "Finishes the trace, if there is one. Work that is still in flight is left out.");
+             "Finishes the trace and its file, if one is being recorded. Work that is still in "
+             "flight is left out.");
 }

@@ -16,7 +16,8 @@ namespace ferry::python {
 
 using namespace nb::literals;
 
-// The parts of the module. A type is bound before any default argument that is one.
+// Each function binds one part of the module. A type must be bound before any function that has a
+// default argument of that type.
 void bind_errors(nb::module_& module);
 void bind_enums(nb::module_& module);
 void bind_devices(nb::module_& module);

@@ -22,7 +22,7 @@ void add_tensors(NamedViews& views, const std::string& prefix, nb::handle tensor
     const nb::object key = item[0];
     const nb::object value = item[1];
     std::string name;
-    // An optimiser numbers the parts of its state.
+    // Nested keys may be integers, as in the state of a PyTorch optimiser.
     const bool is_number = depth > 0 && PyLong_CheckExact(key.ptr());
     if (!nb::try_cast(is_number ? nb::str(key) : key, name)) {
       throw nb::type_error(("a tensor's name is text, not " + class_name(key)).c_str());

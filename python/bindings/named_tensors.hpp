@@ -20,7 +20,7 @@ using ImportNamed = std::function<BufferView(const std::string& name, nb::handle
 [[nodiscard]] NamedViews import_mapping(nb::handle tensors, const Stream* stream);
 [[nodiscard]] NamedViews import_mapping(nb::handle tensors, const ImportNamed& import_one);
 
-/// The given stream, or else a private one that suits the views.
+/// Returns the given stream, or else a private one on the device that the views need.
 [[nodiscard]] Placement placement_for(const NamedViews& views, const std::optional<Stream>& stream);
 
 }  // namespace ferry::python

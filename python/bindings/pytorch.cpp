@@ -31,12 +31,14 @@ struct StableAbi {
   std::int32_t (*release)(void* handle);
 };
 
-/// What is used of `torch.Tensor`. The references are never given back.
+/// The parts of `torch.Tensor` that the bindings use. The references are never released.
 struct TensorType {
-  /// Fails for a lazily negated tensor, of which DLPack would give the values before the negation.
+  /// Returns false for a lazily negated tensor, for which DLPack would give the values before the
+  /// negation.
   bool describe_unless_negated(nb::handle object, DLTensor& tensor) const {
     if (!abi) return !is_neg(object).is(Py_True) && describe(object.ptr(), &tensor) == 0;
-    // This takes half the time: the method lets go of the GIL, and a handle speeds up `describe`.
+    // The C interface takes half the time: Python's `is_neg` releases the GIL, and `describe` is
+    // faster while a handle exists.
     void* handle = nullptr;
     if (abi->handle_of(object.ptr(), &handle) != 0) return false;
     bool negated = true;
@@ -64,7 +66,7 @@ DLPackDLTensorFromPyObjectNoSync find_describer(nb::handle type) {
   return api->dltensor_from_py_object_no_sync;
 }
 
-/// Null until the program has imported PyTorch.
+/// Returns null until the program has imported PyTorch.
 const TensorType* tensor_type() {
   static constinit TensorType found;  // The GIL guards it.
   if (found.type != nullptr) return &found;
@@ -92,7 +94,7 @@ bool describe(nb::handle object, DLTensor& tensor) {
   // Any other subclass may keep its values anywhere.
   if (Py_TYPE(object.ptr()) != torch->type && !object.type().is(torch->parameter)) return false;
   if (!torch->describe_unless_negated(object, tensor)) {
-    PyErr_Clear();  // `__dlpack__` has the better message.
+    PyErr_Clear();  // The caller falls back on `__dlpack__`, whose message is better.
     return false;
   }
   return tensor.device.device_type == kDLCPU &&

@@ -56,9 +56,10 @@ void save_now(const std::filesystem::path& path, const SavedTensors& tensors,
   NamedViews views = import_mapping(tensors, pointer_to(stream));
   const Stream on = placement_for(views, stream).stream;
 
-  // So Ctrl-C finds the save either not begun, or free to stop soon.
-  wait_out(std::array{without_gil([&] { return on.record(); })});
-  for (const auto& [name, view] : views) wait_out(pending_writes(view));
+  // Earlier work is awaited first, so that Ctrl-C finds the save either not yet begun, or running
+  // and able to stop soon.
+  wait_ignoring_failures(std::array{without_gil([&] { return on.record(); })});
+  for (const auto& [name, view] : views) wait_ignoring_failures(pending_writes(view));
   call_interruptibly([=, views = std::move(views)] { save(path, views, on, options); },
                      &cancellation);
 }
@@ -91,7 +92,8 @@ PendingSave save_later(const std::filesystem::path& path, const SavedTensors& te
   return without_gil([&] { return save_async(path, views, on, options); });
 }
 
-/// They may need the interpreter, so this comes before the library's own wait at exit.
+/// Waits for the background saves at exit. They may need the interpreter, so this must come before
+/// the library's own wait, by which time the interpreter has gone.
 void finish_saves() {
   for (const Event& save : pending_saves()) {
     try {
@@ -105,28 +107,38 @@ void finish_saves() {
 }  // namespace
 
 void bind_saves(nb::module_& module) {
-  bind_class<PendingSave>(module, "PendingSave", "A save that goes on in the background.")
-      .def_ro("captured", &PendingSave::captured, "The tensors may be changed again.")
+  bind_class<PendingSave>(module, "PendingSave",
+                          "A save that is running in the background, from `save_async`.")
+      .def_ro("captured", &PendingSave::captured,
+              "The event that completes once the tensors may be changed again.")
       .def_ro("completion", &PendingSave::completion,
-              "The checkpoint is on the disk, or this has the error.");
+              "The event that completes once the checkpoint is on the disk, or fails with the "
+              "save's error.");
 
-  module.def("save", &save_now, "path"_a, "tensors"_a, nb::kw_only(), "metadata"_a = nb::none(),
-             "max_shard_size"_a = nb::none(), "progress"_a = nb::none(), "stop"_a = nb::none(),
-             "stream"_a = nb::none(), "only_this_file"_a = false, "flush"_a = true,
-             "keep_empty_metadata"_a = false,
-             "Writes safetensors, after the stream's earlier work, and blocks until they are on "
-             "the disk. Whatever goes wrong, `path` holds the old checkpoint or the new one. The "
-             "names of nested dictionaries are joined with dots.");
+  module.def(
+      "save", &save_now, "path"_a, "tensors"_a, nb::kw_only(), "metadata"_a = nb::none(),
+      "max_shard_size"_a = nb::none(), "progress"_a = nb::none(), "stop"_a = nb::none(),
+      "stream"_a = nb::none(), "only_this_file"_a = false, "flush"_a = true,
+      "keep_empty_metadata"_a = false,
+      "Writes tensors as safetensors, after the stream's earlier work, and blocks until they are "
+      "on the disk. Whatever goes wrong, `path` holds the old checkpoint or the new one, "
+      "whole.\n\n`path` is a file, or a folder in which to write model.safetensors. The names of "
+      "nested dictionaries are joined with dots. Above `max_shard_size`, the checkpoint is written "
+      "as shards with an index.\n\nWith `only_this_file`, `path` is the one file to write, and any "
+      "index or shards beside it are left alone. With `flush=False` the save returns before the "
+      "disk has the data, so it survives a kill but not a power cut. `keep_empty_metadata` writes "
+      "`__metadata__` even if it is empty.");
   module.def("serialize", &serialize_now, "tensors"_a, nb::kw_only(), "metadata"_a = nb::none(),
              "keep_empty_metadata"_a = false, "stream"_a = nb::none(),
-             "The bytes of the file that `save` would write.");
+             "Returns the bytes of the safetensors file that `save` would write.");
   module.def("save_async", &save_later, "path"_a, "tensors"_a, "metadata"_a = nb::none(),
              "max_shard_size"_a = nb::none(), nb::kw_only(), "progress"_a = nb::none(),
              "stop"_a = nb::none(), "stream"_a = nb::none(),
-             "As `save`, without waiting, even if there is no stream. Wait for `captured` before "
-             "another library changes the tensors.");
+             "Starts a `save` in the background, and returns without waiting, even if there is no "
+             "stream. Wait for `captured` before another library changes the tensors. A normal "
+             "exit waits for the save.");
   module.def("pending_saves", &pending_saves,
-             "The `completion` of each save in the background that has not ended.");
+             "Returns the `completion` event of each background save that has not ended.");
   nb::module_::import_("atexit").attr("register")(nb::cpp_function(finish_saves));
 }
 

@@ -12,8 +12,8 @@
 namespace ferry::python {
 namespace {
 
-// The GIL is held throughout, which keeps other Python threads from submitting work on the same
-// bytes. It also holds them up, so the limit is lower if there are any.
+// A small copy holds the GIL throughout, which keeps other Python threads from submitting work on
+// the same bytes. That also stalls those threads, so the size limit is lower if there are any.
 constexpr std::int64_t largest_among_threads = 1 << 20;
 constexpr std::int64_t largest_small_copy = 16 << 20;
 
@@ -31,8 +31,8 @@ bool is_small(std::int64_t bytes) noexcept {
 
 bool try_small_copy(const TensorLike& dst, const TensorLike& src) {
   if (as_viewable(dst.object) || as_viewable(src.object)) return false;
-  Foreign target;
-  Foreign source;
+  ForeignTensor target;
+  ForeignTensor source;
   if (!target.peek(dst.object) || target.is_read_only() || !source.peek(src.object)) return false;
   const DLTensor& to = target.tensor();
   const DLTensor& from = source.tensor();

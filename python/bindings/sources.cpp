@@ -15,7 +15,8 @@
 namespace ferry::python {
 namespace {
 
-/// Reads with no need of the GIL. Its export keeps the memory from being resized or freed.
+/// A source over a `memoryview`, which is read without the GIL. Holding the buffer keeps the memory
+/// from being resized or freed.
 class MemorySource final : public Source {
  public:
   explicit MemorySource(nb::handle view) {
@@ -41,8 +42,8 @@ class MemorySource final : public Source {
   Py_buffer buffer_{};
 };
 
-/// Calls a `_sources.Source`. Its bytes are copied, so that Python never holds the library's
-/// memory.
+/// A source that calls a `_sources.Source`. The bytes that it returns are copied, so that Python
+/// never holds the library's memory.
 class CallingSource final : public Source {
  public:
   explicit CallingSource(nb::handle source)
@@ -54,7 +55,8 @@ class CallingSource final : public Source {
   [[nodiscard]] SourceHints hints() const override {
     constexpr std::size_t MiB = 1 << 20;  // NOLINT(readability-identifier-naming)
     if (is_concurrent_) return {.request_size = 8 * MiB, .depth = 16, .largest_gap = MiB};
-    return {.depth = 1, .largest_gap = MiB / 16};  // A compressed stream is slow to go back.
+    // Seeking backwards in a compressed stream is slow.
+    return {.depth = 1, .largest_gap = MiB / 16};
   }
   void read(std::span<const ReadRequest> requests, const StopToken& /*stop*/) const override {
     Callback::run([&] {
@@ -75,7 +77,7 @@ class CallingSource final : public Source {
   const nb::object read_;
 };
 
-/// Calls a `_sources.FileSystem`.
+/// A file system that calls a `_sources.FileSystem`.
 class CallingFileSystem final : public FileSystem {
  public:
   explicit CallingFileSystem(nb::object files) noexcept : files_(std::move(files)) {}

@@ -8,7 +8,8 @@
 
 #include <ferry/source.hpp>
 
-/// Python's objects as the library's storage, by way of tensorferry/_sources.py.
+/// Adapts Python's files and file systems to `Source` and `FileSystem`, with the help of
+/// tensorferry/_sources.py.
 namespace ferry::python {
 
 struct NamedSource {
@@ -16,14 +17,14 @@ struct NamedSource {
   std::string name;
 };
 
-/// For a `memoryview` or a binary file.
+/// Makes a source from a `memoryview` or a binary file.
 [[nodiscard]] NamedSource make_source(nanobind::handle contents);
 
-/// For one of fsspec's.
+/// Wraps an fsspec file system.
 [[nodiscard]] std::shared_ptr<FileSystem> make_file_system(nanobind::handle files);
 
-/// If `path` is a URL, the one that fsspec has for it, and `path` becomes its name there. Else
-/// null.
+/// If `path` is a URL, returns fsspec's file system for it, and changes `path` to the file's name
+/// in that system. Otherwise returns null.
 [[nodiscard]] std::shared_ptr<FileSystem> file_system_for_url(std::filesystem::path& path);
 
 }  // namespace ferry::python

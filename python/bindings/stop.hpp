@@ -30,8 +30,9 @@ struct Cancellation {
   StopFlag interrupted = {};
 };
 
-/// The token for a call that asks it on the caller's own thread, which has released the GIL. It
-/// stops when `given` says so, or when a signal's handler raises, and keeps that in `raised`.
+/// A stop token for a blocking call that polls it on the calling thread, with the GIL released.
+/// Each poll runs Python's signal handlers. It asks to stop when `given` does, or when a handler
+/// raises, and stores the handler's exception in `raised`.
 struct SignalWatch {
   [[nodiscard]] bool stop_requested() const {
     if (is_main_thread()) {
@@ -45,7 +46,8 @@ struct SignalWatch {
   std::optional<nb::python_error>* raised;
 };
 
-/// Calls `function` with such a token and without the GIL. If a handler raised, so does this.
+/// Calls `function` with a `SignalWatch` and without the GIL. If a signal handler's exception
+/// stopped the function, raises that exception.
 template <class Function>
 auto with_signal_watch(const std::optional<StopFlag>& given, Function function) {
   std::optional<nb::python_error> raised;

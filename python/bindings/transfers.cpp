@@ -14,18 +14,15 @@
 namespace ferry::python {
 namespace {
 
-std::vector<Event> in_the_way_of(const BufferView& view, bool writes) {
-  return writes ? pending_accesses(view) : pending_writes(view);
-}
-
 /// Calls `submit` with the stream, or else with a private one and waits. The first `written` of the
 /// views are written and the rest are read.
 template <class Submit>
 Event run(const std::optional<Stream>& stream, List<BufferView> views, std::size_t written,
           Submit submit) {
   if (stream) return without_gil([&] { return submit(*stream); });
-  for (std::size_t i = 0; i < views.size(); ++i) wait_out(in_the_way_of(views[i], i < written));
-  return run_to_end(device_for(views), submit);
+  for (std::size_t i = 0; i < views.size(); ++i)
+    wait_ignoring_failures(conflicting_work(views[i], i < written));
+  return run_blocking(device_for(views), submit);
 }
 
 nb::object copy_objects(const TensorLike& dst, const TensorLike& src,
@@ -40,7 +37,8 @@ nb::object copy_objects(const TensorLike& dst, const TensorLike& src,
   return nb::cast(copy_views(to, import_view(src, pointer_to(stream)), stream));
 }
 
-/// Python's numbers have no width that plain bytes could take, so there the value is one byte.
+/// Converts the value for a fill of untyped memory. A Python number has no width of its own, so it
+/// must fit one byte.
 Scalar as_byte(const Scalar& value) {
   const Scalar byte = value.astype(DType::U8);
   if (!std::ranges::equal(byte.astype(value.dtype()).bytes(), value.bytes())) {
@@ -56,7 +54,7 @@ Event fill_object(const TensorLike& dst, const Like<Scalar>& value,
   return fill_view(to, to.dtype() ? value.get() : as_byte(value.get()), stream);
 }
 
-/// Empty unless they are a list, a tuple or a range, which are read before the call returns.
+/// Reads the indices at once if they are a list, a tuple or a range. Otherwise returns nothing.
 std::optional<std::vector<std::int64_t>> listed_indices(const TensorLike& indices) {
   PyObject* object = indices.object.ptr();
   if (!PyList_Check(object) && !PyTuple_Check(object) && !PyRange_Check(object)) return {};
@@ -67,7 +65,8 @@ std::optional<std::vector<std::int64_t>> listed_indices(const TensorLike& indice
   return values;
 }
 
-/// The values of a tensor of indices. None if it is not one, which the call itself will say.
+/// Reads a tensor of indices. Returns no values if it is not a typed vector, which the gather or
+/// scatter then reports.
 std::vector<std::int64_t> read_indices(const BufferView& indices) {
   const std::optional<Shape> shape = indices.shape();
   if (!indices.dtype() || !shape || shape->rank() != 1) return {};
@@ -76,7 +75,7 @@ std::vector<std::int64_t> read_indices(const BufferView& indices) {
   return values;
 }
 
-/// `move` is `gather` or `scatter`, with either kind of indices.
+/// Binds `gather` or `scatter`. `move` calls that function with a list or a view of indices.
 template <class MoveRows>
 void bind_rows(nb::module_& module, const char* name, MoveRows move, bool scatters,
                const char* doc) {
@@ -100,12 +99,12 @@ void bind_rows(nb::module_& module, const char* name, MoveRows move, bool scatte
         if (stream) return without_gil([&] { return submit(*stream); });
 
         const BufferView& table = views[scatters ? 0 : 1];
-        if (!listed) wait_out(pending_writes(views[2]));
-        wait_out(in_the_way_of(views[scatters ? 1 : 0], !scatters));
-        if (!in_the_way_of(table, scatters).empty()) {
-          wait_out_rows(table, axis, listed ? *listed : read_indices(views[2]), scatters);
+        if (!listed) wait_ignoring_failures(pending_writes(views[2]));
+        wait_ignoring_failures(conflicting_work(views[scatters ? 1 : 0], !scatters));
+        if (!conflicting_work(table, scatters).empty()) {
+          wait_for_rows(table, axis, listed ? *listed : read_indices(views[2]), scatters);
         }
-        return run_to_end(device_for(views), submit);
+        return run_blocking(device_for(views), submit);
       },
       "dst"_a, "src"_a, "indices"_a, "stream"_a = nb::none(), nb::kw_only(), "axis"_a = 0,
       nb::sig(signature.c_str()), doc);
@@ -136,15 +135,17 @@ PinToken pin_object(const TensorLike& tensor, const Like<Device>& device) {
 
 }  // namespace
 
-void wait_out_rows(const BufferView& table, std::int64_t axis, List<std::int64_t> rows,
+void wait_for_rows(const BufferView& table, std::int64_t axis, List<std::int64_t> rows,
                    bool writes) {
-  if (in_the_way_of(table, writes).empty()) return;
+  if (conflicting_work(table, writes).empty()) return;
   try {
     for (const std::int64_t row : rows) {
-      wait_out(in_the_way_of(table.sliced(axis, row, std::nullopt).sliced(axis, 0, 1), writes));
+      wait_ignoring_failures(
+          conflicting_work(table.sliced(axis, row, std::nullopt).sliced(axis, 0, 1), writes));
     }
   } catch (const Error&) {
-    wait_out(in_the_way_of(table, writes));  // Its rows cannot be viewed one by one.
+    wait_ignoring_failures(
+        conflicting_work(table, writes));  // The rows cannot be viewed one by one.
   }
 }
 
@@ -182,25 +183,32 @@ void bind_transfers(nb::module_& module) {
       "copy", &copy_objects, "dst"_a, "src"_a, "stream"_a = nb::none(),
       nb::sig("def copy(dst: tensorferry._types.TensorLike, src: "
               "tensorferry._types.TensorLike, stream: Stream | None = None) -> Event"),
-      "Copies a tensor to one of equal shape, changing layout and dtype in the same pass.\n\n"
-      "With no stream it has finished when it returns. With one it returns at once, and "
-      "keeps both alive.");
-  module.def("fill", &fill_object, "dst"_a, "value"_a, "stream"_a = nb::none(),
-             "Sets every element to `value`, cast to the tensor's dtype.");
+      "Copies `src` to `dst`, which has the same shape, and returns the copy's event. Layout and "
+      "dtype change in the same pass.\n\nWith no stream it has finished when it returns. With one "
+      "it returns at once, and keeps both tensors alive until the copy ends.");
+  module.def(
+      "fill", &fill_object, "dst"_a, "value"_a, "stream"_a = nb::none(),
+      "Sets every element of `dst` to `value`, cast to its dtype. With no stream it blocks.");
   bind_rows(
       module, "gather", [](const auto&... all) { return gather(all...); }, false,
-      "`dst[i] = src[indices[i]]` along `axis`, casting as `copy` does.");
+      "Sets `dst[i] = src[indices[i]]` along `axis`, casting as `copy` does. With no stream it "
+      "blocks.");
   bind_rows(
       module, "scatter", [](const auto&... all) { return scatter(all...); }, true,
-      "`dst[indices[i]] = src[i]` along `axis`. Of duplicate indices, the last one wins.");
+      "Sets `dst[indices[i]] = src[i]` along `axis`, casting as `copy` does. Of duplicate indices, "
+      "the last one wins. With no stream it blocks.");
   module.def("copy_batch", &copy_pairs, "pairs"_a, "stream"_a = nb::none(),
-             "Copies many (dst, src) pairs as one operation. They succeed or fail together.");
+             "Copies many `(dst, src)` pairs as one operation, so they succeed or fail together. "
+             "With no stream it blocks.");
 
-  bind_class<PinToken>(module, "PinToken", "Keeps host memory pinned until it is dropped.")
-      .def_prop_ro("is_pinned", &PinToken::is_pinned,
-                   "False if the device had no need to pin this memory.");
+  bind_class<PinToken>(module, "PinToken",
+                       "Keeps host memory pinned until it is dropped. It is made by `pin`.")
+      .def_prop_ro(
+          "is_pinned", &PinToken::is_pinned,
+          "Whether the memory was pinned. It is false if the device had no need to pin it.");
   module.def("pin", &pin_object, "tensor"_a, "device"_a,
-             "Lets `device` copy to and from host memory in place, with no staging.");
+             "Pins a tensor's host memory, so that `device` copies to and from it with no staging. "
+             "The memory stays pinned until the returned token is dropped.");
 }
 
 }  // namespace ferry::python

@@ -7,13 +7,13 @@
 #include "arguments.hpp"
 #include "wait.hpp"
 
-/// Transfers as Python has them: with no stream, each has finished when it returns.
+/// Transfers with Python's convention: a call with no stream has finished when it returns.
 namespace ferry::python {
 
-/// Calls `submit` with a private stream, and waits. The caller has waited out what is in its way,
-/// so Ctrl-C finds the work either not submitted, or on the CPU, sure to end soon.
+/// Calls `submit` with a private stream, and waits for its event. On the CPU that wait cannot be
+/// interrupted, so the caller must first have waited for the conflicting work.
 template <class Submit>
-Event run_to_end(const Device& device, Submit submit) {
+Event run_blocking(const Device& device, Submit submit) {
   const Event event = without_gil([&] {
     if (device != Device::cpu()) return submit(Stream(device));
     Event submitted = submit(Stream::synchronous());
@@ -24,18 +24,19 @@ Event run_to_end(const Device& device, Submit submit) {
   return event;
 }
 
-/// As `wait_out`, for the work in the way of reading or writing some of a table's rows.
-void wait_out_rows(const BufferView& table, std::int64_t axis, List<std::int64_t> rows,
+/// As `wait_ignoring_failures`, for the work that conflicts with reading or writing `rows` of a
+/// table.
+void wait_for_rows(const BufferView& table, std::int64_t axis, List<std::int64_t> rows,
                    bool writes);
 
 Event copy_views(const BufferView& dst, const BufferView& src, const std::optional<Stream>& stream);
 
 Event fill_view(const BufferView& dst, const Scalar& value, const std::optional<Stream>& stream);
 
-/// A row-major copy in new, writable memory.
+/// Blocks, and returns a row-major copy of the view in new, writable memory on `device`.
 [[nodiscard]] BufferView duplicate_on(const Device& device, const BufferView& view);
 
-/// The device on whose stream work on these views belongs.
+/// Returns the device of the first view that is not in host memory, or else the CPU.
 [[nodiscard]] Device device_for(List<BufferView> views);
 
 /// Every flag by which a copy, a kernel or the host can use memory.

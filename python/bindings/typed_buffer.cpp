@@ -59,38 +59,50 @@ Event copy_to(const BoundElements& self, const TensorLike& dst,
 }  // namespace
 
 void bind_typed_buffer(nb::module_& module) {
-  bind_memory_class<Elements>(module, "TypedBuffer", "A vector in a device's pooled memory.")
-      .def("__init__", &allocate_elements, "device"_a, "length"_a, "dtype"_a, "Uninitialised.")
+  bind_memory_class<Elements>(module, "TypedBuffer",
+                              "A writable, one-dimensional tensor in a device's pooled memory.")
+      .def("__init__", &allocate_elements, "device"_a, "length"_a, "dtype"_a,
+           "Allocates `length` uninitialised elements on `device`.")
       .def_static(
           "from_allocation",
           [](const Bound<Buffer>& buffer, std::size_t length, const Like<DType>& dtype) {
             return BoundElements(start_of(buffer.value, length, dtype.get()),
                                  buffer.lease_holder());
           },
-          "buffer"_a, "length"_a, "dtype"_a, "The start of an existing buffer.")
-      .def_prop_ro("size", &ask<Elements, &Elements::size>, "The number of elements.")
-      .def_prop_ro("empty", &ask<Elements, &Elements::empty>)
-      .def_prop_ro("size_bytes", &ask<Elements, &Elements::size_bytes>, "Of the whole allocation.")
-      .def_prop_ro("dtype", &ask<Elements, &Elements::dtype>)
-      .def_prop_ro("device", &ask<Elements, &Elements::device>)
+          "buffer"_a, "length"_a, "dtype"_a,
+          "Views the start of an existing buffer as `length` elements, with no copy.")
+      .def_prop_ro("size", &getter<Elements, &Elements::size>, "The number of elements.")
+      .def_prop_ro("empty", &getter<Elements, &Elements::empty>,
+                   "Whether the buffer has no elements.")
+      .def_prop_ro(
+          "size_bytes", &getter<Elements, &Elements::size_bytes>,
+          "The size in bytes of the whole allocation, which may hold more than the elements.")
+      .def_prop_ro("dtype", &getter<Elements, &Elements::dtype>, "The type of the elements.")
+      .def_prop_ro("device", &getter<Elements, &Elements::device>,
+                   "The device that holds the buffer.")
       .def(
           "device_ptr",
           [](const BoundElements& self) {
             return reinterpret_cast<std::uintptr_t>(self.view().device_ptr());
           },
-          "As `BufferView.device_ptr`.")
+          "Returns the address of the first element, for use inside `Stream.launch`.")
       .def("copy_from_host", &copy_from_host, "src"_a, "stream"_a = nb::none(),
-           "`copy(self, src)`, but it has taken the values by the time it returns.")
-      .def("copy_from_buffer", &copy_from, "src"_a, "stream"_a = nb::none(), "`copy(self, src)`.")
-      .def("copy_from", &copy_from, "src"_a, "stream"_a = nb::none(), "`copy(self, src)`.")
-      .def("copy_to_host", &copy_to, "dst"_a, "stream"_a = nb::none(), "`copy(dst, self)`.")
+           "Copies `src` into the buffer. Even with a stream, the values have been read when it "
+           "returns, so the caller may change `src` at once.")
+      .def("copy_from_buffer", &copy_from, "src"_a, "stream"_a = nb::none(),
+           "Copies `src` into the buffer. It is the same as `copy_from`.")
+      .def("copy_from", &copy_from, "src"_a, "stream"_a = nb::none(),
+           "Copies `src` into the buffer, as `copy(self, src)` does.")
+      .def("copy_to_host", &copy_to, "dst"_a, "stream"_a = nb::none(),
+           "Copies the buffer to `dst`, as `copy(dst, self)` does.")
       .def(
           "fill",
           [](const BoundElements& self, const Like<Scalar>& value,
              const std::optional<Stream>& stream) {
             return fill_view(self.view(), value.get(), stream);
           },
-          "value"_a, "stream"_a = nb::none(), "`fill(self, value)`.");
+          "value"_a, "stream"_a = nb::none(),
+          "Sets every element to `value`, as `fill(self, value)` does.");
 }
 
 }  // namespace ferry::python

@@ -6,7 +6,8 @@
 
 namespace ferry::python {
 
-/// `BufferUsage` as an enumeration, which is what can be bound as an `enum.Flag`.
+/// `BufferUsage` as an enumeration, because nanobind can bind only an enumeration as an
+/// `enum.Flag`.
 enum class Usage : std::uint32_t {};  // NOLINT(performance-enum-size): it holds any flags
 
 constexpr Usage to_enum(BufferUsage usage) noexcept { return Usage{usage.bits()}; }

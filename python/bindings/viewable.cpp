@@ -16,7 +16,8 @@ nb::object bytes_of(const Viewable& self, bool writable) {
   return export_bytes(View(BufferView(view, 0, view.size()), self.lease_holder()), writable);
 }
 
-/// NumPy tries the buffer protocol first and hides its errors, so this is where they come out.
+/// Implements `__array__`. NumPy tries the buffer protocol first and hides its errors, so they are
+/// raised from here.
 nb::object to_numpy(nb::handle self, nb::handle dtype, nb::handle copy) {
   raise_if_export_was_interrupted();
   const nb::object numpy = nb::module_::import_("numpy");
@@ -44,24 +45,27 @@ void bind_viewable(nb::module_& module) {
       {0, nullptr},
   }};
   nb::class_<Viewable> type(module, "Viewable", nb::type_slots(slots.data()),
-                            "The base of all that holds memory. Other libraries take it with no "
-                            "copy, through DLPack or the buffer protocol.");
+                            "The base class of every buffer, view and array. Other libraries take "
+                            "its memory with no copy, through DLPack or the buffer protocol.");
   viewable_type = reinterpret_cast<PyTypeObject*>(type.ptr());
 
   type.def(
           "view", [](const Viewable& self) { return View(self.view(), self.lease_holder()); },
-          "All of the memory. For an array, this submits its work.")
+          "Returns a view of all of the memory. For a lazy array, this submits its work.")
       .def(
           "as_bytes", [](const Viewable& self) { return bytes_of(self, false); },
           nb::sig("def as_bytes(self) -> memoryview"),
-          "Waits for pending writes, and gives the bytes of host memory.")
+          "Waits for pending writes, and returns the bytes as a read-only `memoryview`. The memory "
+          "must be visible to the host.")
       .def(
           "as_writable_bytes", [](const Viewable& self) { return bytes_of(self, true); },
           nb::sig("def as_writable_bytes(self) -> memoryview"),
-          "Waits for pending reads and writes, and gives the bytes of host memory.")
+          "Waits for pending reads and writes, and returns the bytes as a writable `memoryview`. "
+          "The memory must be visible to the host.")
       .def("__dlpack__", &export_dlpack, nb::kw_only(), "stream"_a = nb::none(),
            "max_version"_a = nb::none(), "dl_device"_a = nb::none(), "copy"_a = nb::none(),
-           "Lends the memory once pending work on it is done, or on CUDA, ahead of `stream`.")
+           "Exports the memory through DLPack. It waits for pending work on the memory, or on "
+           "CUDA, orders `stream` after that work.")
       .def("__dlpack_device__", [](const Viewable& self) { return dlpack_device(self.view()); })
       .def("__array__", &to_numpy, "dtype"_a = nb::none(), "copy"_a = nb::none(),
            nb::sig("def __array__(self, dtype: typing.Any = None, copy: bool | None = None) -> "

@@ -12,9 +12,10 @@
 
 namespace ferry::python {
 
-/// What keeps a pager from reusing some memory. A Python `Lease` shares it with all views of that
-/// memory, and `release()` empties it. Each export has its own reference to the lease, because
-/// another library's tensor cannot be told that its memory has gone.
+/// Holds the lease that keeps a pager from reusing some memory. A Python `Lease` shares its holder
+/// with all views of that memory, and `release()` empties the holder. Each export has its own
+/// reference to the lease, because another library's tensor cannot be told that its memory has
+/// gone.
 struct LeaseHolder {
   std::shared_ptr<const void> lease;
 };
@@ -29,7 +30,7 @@ class Viewable {
   /// Throws `InvalidState` if the memory is that of a lease that was released.
   [[nodiscard]] BufferView view() const;
 
-  /// Whether it is a value, which by convention no consumer writes.
+  /// Whether the object is an immutable array, which consumers by convention do not write.
   [[nodiscard]] virtual bool is_value() const noexcept = 0;
 
   [[nodiscard]] const std::shared_ptr<LeaseHolder>& lease_holder() const noexcept {
@@ -46,7 +47,7 @@ class Viewable {
   std::shared_ptr<LeaseHolder> lease_holder_;
 };
 
-/// One of the library's classes that convert to a view.
+/// The Python object for a library class `T` that converts to a `BufferView`.
 template <class T>
 class Bound final : public Viewable {
  public:
@@ -69,10 +70,10 @@ class Bound final : public Viewable {
 
 using View = Bound<BufferView>;
 
-/// Null if the object is of another type.
+/// Returns the object as a `Viewable`, or null if it is of another type.
 [[nodiscard]] const Viewable* as_viewable(nb::handle object) noexcept;
 
-/// Binds a class of memory that prints as its `to_string` does.
+/// Binds `Bound<T>` as a subclass of `Viewable` that prints as `to_string` of its value.
 template <class T>
 nb::class_<Bound<T>, Viewable> bind_memory_class(nb::module_& module, const char* name,
                                                  const char* doc) {
@@ -81,9 +82,9 @@ nb::class_<Bound<T>, Viewable> bind_memory_class(nb::module_& module, const char
   return type;
 }
 
-/// A binding that calls `Method` on the C++ object, with no arguments.
+/// A property getter that calls `Method` on the wrapped C++ object.
 template <class T, auto Method>
-auto ask(const Bound<T>& self) {
+auto getter(const Bound<T>& self) {
   return (self.value.*Method)();
 }
 

@@ -21,62 +21,76 @@ void construct_view(View* self, const TensorLike& tensor, std::size_t offset,
 
 void bind_views(nb::module_& module) {
   bind_memory_class<BufferView>(module, "BufferView",
-                                "Some of a buffer's bytes, perhaps seen as a strided tensor. "
-                                "Making one moves no data.")
+                                "A range of a buffer's bytes, which may have a dtype, a shape and "
+                                "strides. Making a view moves no data.")
       .def("__init__", &construct_view, "tensor"_a, "offset"_a = 0, "size"_a = nb::none(),
-           "Views any tensor, and keeps it alive. An offset or a size picks untyped bytes.")
-      .def_prop_ro("buffer",
-                   [](const View& self) { return Bound(self.value.buffer(), self.lease_holder()); })
-      .def_prop_ro("offset", &ask<BufferView, &BufferView::offset>,
-                   "The lowest byte that the view touches.")
-      .def_prop_ro("size", &ask<BufferView, &BufferView::size>,
-                   "The bytes from there to its highest.")
-      .def_prop_ro("end_offset", &ask<BufferView, &BufferView::end_offset>)
-      .def_prop_ro("dtype", &ask<BufferView, &BufferView::dtype>)
-      .def_prop_ro("shape", &ask<BufferView, &BufferView::shape>)
+           "Views any tensor with no copy, and keeps it alive. With `offset` or `size`, the view "
+           "is that range of plain bytes.")
+      .def_prop_ro(
+          "buffer",
+          [](const View& self) { return Bound(self.value.buffer(), self.lease_holder()); },
+          "The buffer that the view lies in.")
+      .def_prop_ro("offset", &getter<BufferView, &BufferView::offset>,
+                   "The offset in the buffer of the lowest byte that the view touches.")
+      .def_prop_ro("size", &getter<BufferView, &BufferView::size>,
+                   "The number of bytes from the lowest that the view touches to the highest, "
+                   "including any gaps.")
+      .def_prop_ro("end_offset", &getter<BufferView, &BufferView::end_offset>,
+                   "The offset in the buffer just past the highest byte that the view touches.")
+      .def_prop_ro("dtype", &getter<BufferView, &BufferView::dtype>,
+                   "The type of the elements, or `None` for plain bytes.")
+      .def_prop_ro("shape", &getter<BufferView, &BufferView::shape>,
+                   "The extent of each axis, or `None` if the view has no shape.")
       .def_prop_ro(
           "strides",
           [](const View& self) {
             return nb::typed<nb::tuple, int, nb::ellipsis>(nb::cast(self.value.strides()));
           },
-          "In elements.")
-      .def_prop_ro("is_contiguous", &ask<BufferView, &BufferView::is_contiguous>)
+          "The distance between neighbours along each axis, in elements.")
+      .def_prop_ro("is_contiguous", &getter<BufferView, &BufferView::is_contiguous>,
+                   "Whether the elements are in row-major order with no gaps.")
       .def(
           "device_ptr",
           [](const View& self) {
             return reinterpret_cast<std::uintptr_t>(self.view().device_ptr());
           },
-          "The address of the first element, for use inside `Stream.launch`.")
+          "Returns the address of the first element, for use inside `Stream.launch`.")
       .def(
           "typed",
           [](const View& self, const Like<DType>& dtype) {
             return View(self.value.typed(dtype.get()), self.lease_holder());
           },
-          "dtype"_a, "The same bytes as another dtype.")
+          "dtype"_a, "Returns a view of the same bytes as elements of `dtype`. Nothing is cast.")
       .def(
           "shaped",
           [](const View& self, const Like<Shape>& shape) {
             return View(self.value.shaped(shape.get()), self.lease_holder());
           },
-          "shape"_a, "A row-major tensor at the start of this view, which must be contiguous.")
+          "shape"_a,
+          "Returns a row-major view with that shape, at the start of this view, which must be "
+          "contiguous.")
       .def(
           "strided",
           [](const View& self, const Integers& strides) {
             return View(self.value.strided(strides), self.lease_holder());
           },
-          "strides"_a, "Other strides, from the same first element.")
+          "strides"_a,
+          "Returns a view with other strides, in elements, from the same first element.")
       .def(
           "strided",
           [](const View& self, const Like<Shape>& shape, const Integers& strides) {
             return View(self.value.strided(shape.get(), strides), self.lease_holder());
           },
-          "shape"_a, "strides"_a, "Another shape as well.")
+          "shape"_a, "strides"_a,
+          "Returns a view with another shape and other strides, from the same first element.")
       .def(
           "permuted",
           [](const View& self, const Integers& axes) {
             return View(self.value.permuted(axes), self.lease_holder());
           },
-          "axes"_a, "Axis `i` of the result is axis `axes[i]` of this view.")
+          "axes"_a,
+          "Returns a view with its axes reordered: axis `i` of the result is axis `axes[i]` of "
+          "this view.")
       .def(
           "sliced",
           [](const View& self, std::int64_t axis, std::optional<std::int64_t> start,
@@ -84,7 +98,7 @@ void bind_views(nb::module_& module) {
             return View(self.value.sliced(axis, start, stop, step), self.lease_holder());
           },
           "axis"_a, "start"_a = nb::none(), "stop"_a = nb::none(), "step"_a = 1,
-          "NumPy's `start:stop:step` along one axis.");
+          "Returns a view of NumPy's `start:stop:step` along one axis.");
 }
 
 }  // namespace ferry::python

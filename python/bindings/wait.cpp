@@ -13,13 +13,14 @@ namespace {
 
 using Seconds = std::chrono::duration<double>;
 
-/// The longest that a signal goes unheard.
+/// A wait checks for signals at least this often.
 constexpr Seconds slice(0.05);
 
 }  // namespace
 
 void wait(const Event& event) {
-  // Only a wait with no deadline helps with the work, and notices that a task waits for itself.
+  // Other threads get no signals, so they use the plain wait. Only a wait with no deadline helps
+  // with the work, and notices a task that waits for itself.
   if (!is_main_thread()) return without_gil([&] { event.synchronize(); });
   static_cast<void>(wait_for(event, Seconds::max()));
 }
@@ -29,7 +30,7 @@ void wait_or_cancel(const Event& event, const Cancellation& cancellation) {
     wait(event);
   } catch (const nb::python_error&) {
     cancellation.interrupted.request_stop();
-    wait_out({&event, 1});
+    wait_ignoring_failures({&event, 1});
     throw;
   }
 }
@@ -46,7 +47,11 @@ bool wait_for(const Event& event, Seconds timeout) {
   return complete;
 }
 
-void wait_out(std::span<const Event> events) {
+std::vector<Event> conflicting_work(const BufferView& view, bool writes) {
+  return writes ? pending_accesses(view) : pending_writes(view);
+}
+
+void wait_ignoring_failures(std::span<const Event> events) {
   if (!is_main_thread()) return;
   for (const Event& event : events) {
     try {
@@ -58,9 +63,9 @@ void wait_out(std::span<const Event> events) {
 }
 
 std::span<std::byte> wait_for_bytes(const BufferView& view, bool writes) {
-  // Outside a task, the call below waits for the gaps of a strided view too.
+  // Outside a task, `as_bytes` also waits for work on the gaps of a strided view.
   const BufferView awaited = Callback::is_running() ? view : BufferView(view, 0, view.size());
-  wait_out(writes ? pending_accesses(awaited) : pending_writes(awaited));
+  wait_ignoring_failures(conflicting_work(awaited, writes));
   const WithoutGil released;
   if (writes) return view.as_writable_bytes();
   const std::span<const std::byte> bytes = view.as_bytes();
@@ -69,7 +74,7 @@ std::span<std::byte> wait_for_bytes(const BufferView& view, bool writes) {
 
 void call_interruptibly(std::function<void()> function, const Cancellation* cancellation) {
   if (!is_main_thread()) return without_gil(function);
-  // A task's own exception would become `TaskFailed`.
+  // The exception is carried out by hand, because one that left the task would become `TaskFailed`.
   const auto thrown = std::make_shared<std::exception_ptr>();
   const Event ended = Stream(Device::cpu()).submit([thrown, call = std::move(function)] {
     try {

@@ -4,34 +4,41 @@
 #include <cstddef>
 #include <functional>
 #include <span>
+#include <vector>
 
 #include <ferry/buffer_view.hpp>
 #include <ferry/event.hpp>
 
 #include "stop.hpp"
 
-/// Waits that release the GIL, and on the main thread yield to Ctrl-C. There, the caller holds it.
+/// Waits that release the GIL. On the main thread Ctrl-C interrupts them, and the caller must hold
+/// the GIL.
 namespace ferry::python {
 
 /// As `Event::synchronize`.
 void wait(const Event& event);
 
-/// The same, for work that heeds `cancellation`. If the wait is interrupted, the work is told to
-/// stop, and has by the time this throws, unless that wait is interrupted too.
+/// As `wait`, for work that polls `cancellation`. If Ctrl-C interrupts the wait, this asks the work
+/// to stop and waits until it has, and then throws. A second Ctrl-C ends that wait too.
 void wait_or_cancel(const Event& event, const Cancellation& cancellation);
 
 /// As `Event::wait_for`.
 [[nodiscard]] bool wait_for(const Event& event, std::chrono::duration<double> timeout);
 
-/// Lets a blocking call that follows, and that cannot be interrupted, find nothing to wait for. It
-/// leaves the events' failures for that call to report, and off the main thread it does nothing.
-void wait_out(std::span<const Event> events);
+/// Returns the pending work that a read of the view, or with `writes` a write, must wait for.
+[[nodiscard]] std::vector<Event> conflicting_work(const BufferView& view, bool writes);
 
-/// The view's bytes, as `as_bytes` or `as_writable_bytes` gives them.
+/// Waits for events ahead of a blocking call that Ctrl-C could not interrupt, so that the call has
+/// nothing left to wait for. Failures are ignored, because that call reports them. Off the main
+/// thread this does nothing.
+void wait_ignoring_failures(std::span<const Event> events);
+
+/// Waits for the view's bytes, and returns them as `as_bytes` or `as_writable_bytes` does.
 [[nodiscard]] std::span<std::byte> wait_for_bytes(const BufferView& view, bool writes);
 
-/// Calls a blocking function. If that is interrupted it may go on by itself, so it owns what it
-/// uses.
+/// Calls a blocking function so that Ctrl-C can interrupt the wait for it. With `cancellation` the
+/// function is then asked to stop, as by `wait_or_cancel`. The function may go on after this has
+/// thrown, so it must own all that it uses.
 void call_interruptibly(std::function<void()> function, const Cancellation* cancellation = nullptr);
 
 }  // namespace ferry::python

@@ -21,12 +21,12 @@ from tensorferry._types import TensorLike as TensorLike
 
 
 def _reopen(path: str | bytes) -> _core.Checkpoint:
-    """What a pickled checkpoint calls."""
+    """Opens a checkpoint again when it is unpickled."""
     return _core.open(path)
 
 
 def __getattr__(name: str) -> _ModuleType:
-    """So that `tensorferry.safetensors.stats()` works after a plain `import tensorferry`."""
+    """Imports `tensorferry.safetensors` on first use, so that a plain import reaches it."""
     if name != "safetensors":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return _importlib.import_module("tensorferry.safetensors")

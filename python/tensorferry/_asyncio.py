@@ -1,4 +1,4 @@
-"""What `await event` does. It is imported on first use, because asyncio is slow to import."""
+"""Implements `await event`. This is imported on first use, because asyncio is slow to import."""
 
 import asyncio
 

@@ -1,4 +1,4 @@
-"""Makes a process's calls to `safetensors` ours, wherever their names have been bound."""
+"""Redirects a process's calls to `safetensors`, wherever their names have been bound."""
 
 import functools
 import importlib
@@ -26,12 +26,12 @@ _MODULES = (*_NAMES, _TRANSFORMERS_LOADING)
 
 class _Patch:
     def __init__(self) -> None:
-        self._swaps: list[tuple[object, object]] = []  # Each original, and what stands for it.
+        self._swaps: list[tuple[object, object]] = []  # Each original and its replacement.
         self._is_active = True
         self._hook = ImportHook(_MODULES, self._patch_new_module)
 
     def apply(self) -> None:
-        # It imports the real package, which the hook would have import it in turn.
+        # Our package imports the real one. With the hook in place, that would import ours again.
         importlib.import_module("tensorferry.safetensors")
         sys.meta_path.insert(0, self._hook)
         for name in _MODULES:
@@ -57,9 +57,10 @@ _current: _Patch | None = None
 
 
 def patch() -> AbstractContextManager[object]:
-    """Makes this process's `safetensors` calls ours, in libraries imported before or after.
+    """Redirects this process's calls to `safetensors` to `tensorferry.safetensors`.
 
-    As a context manager, it undoes that at the end, unless it was in force already.
+    It applies to libraries that are imported before or after the call. As a context manager, it
+    undoes the patch at the end of the block, unless the patch was in force already.
     """
     global _current
     undoing = ExitStack()
@@ -92,9 +93,9 @@ def _swaps_for(module: ModuleType) -> list[tuple[object, object]]:
     ours = importlib.import_module(f"tensorferry.{module.__name__}")
     names = _NAMES[module.__name__]
     if module.__name__ == "safetensors" and not _is_known(module.__version__, ours.__version__):
-        names = ("safe_open",)  # What the others take has changed between versions.
+        names = ("safe_open",)  # The other functions' arguments differ between versions.
     return [
-        (getattr(module, name), _stand_in(getattr(module, name), getattr(ours, name)))
+        (getattr(module, name), _replacement_for(getattr(module, name), getattr(ours, name)))
         for name in names
         if hasattr(module, name)
     ]
@@ -111,10 +112,10 @@ def _is_known(installed: str, replaced: str) -> bool:
     return False
 
 
-def _stand_in(original: Callable[..., Any], ours: Callable[..., Any]) -> object:
-    """An object of its own, so that `undo` leaves alone what the user imported from us."""
+def _replacement_for(original: Callable[..., Any], ours: Callable[..., Any]) -> object:
+    """Wraps `ours` in a new object, so that `undo` does not rebind the user's imports of `ours`."""
     if not isinstance(ours, type):
-        # With the original's name, it pickles as whatever has that name when it is unpickled.
+        # Pickle stores a function by name. The original's name works with or without the patch.
         return functools.wraps(original)(lambda *args, **kwargs: ours(*args, **kwargs))
 
     from tensorferry.safetensors._frameworks import NAMES
@@ -123,7 +124,7 @@ def _stand_in(original: Callable[..., Any], ours: Callable[..., Any]) -> object:
         def __new__(cls, filename: Any, framework: str, *args: Any, **kwargs: Any) -> Any:
             if framework in NAMES:
                 return super().__new__(cls)
-            return original(filename, framework, *args, **kwargs)  # Such as TensorFlow.
+            return original(filename, framework, *args, **kwargs)  # We lack this framework.
 
     return safe_open
 

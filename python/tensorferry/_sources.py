@@ -1,4 +1,4 @@
-"""What `open` takes besides a path, each as a size and a function that reads a range of bytes."""
+"""Adapts Python's files and fsspec's file systems to sources that read ranges of bytes."""
 
 import errno
 import io
@@ -23,7 +23,7 @@ class BinaryFile(Protocol):
 
 
 class AbstractFileSystem(Protocol):
-    """One of fsspec's."""
+    """An fsspec file system."""
 
     def info(self, path: str) -> dict[str, Any]: ...
     def ls(self, path: str, detail: bool) -> list[str]: ...
@@ -32,7 +32,7 @@ class AbstractFileSystem(Protocol):
 
 Contents: TypeAlias = memoryview | BinaryFile
 
-# What fsspec's file systems call the things that change with a file's contents.
+# The keys of fsspec's `info` that change when a file's contents do.
 _VERSION_KEYS = (
     *("size", "ETag", "etag", "generation", "blob_id", "sha", "ino"),
     *("mtime", "created", "LastModified", "last_modified", "modify", "modificationTime"),
@@ -47,27 +47,29 @@ class Source:
     name: str
     size: int
     read: Read  # Any thread may call it.
-    is_concurrent: bool  # Whether reads gain from being made at once.
+    is_concurrent: bool  # Whether several reads at once are faster than one at a time.
 
 
-class Turns:
-    """Guards something with a position, which threads and forked processes would share."""
+class ReadLock:
+    """Serialises reads that share one file position, and refuses them in a forked child."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._process = os.getpid()
 
     def around(self, read: Read) -> Read:
-        def in_turn(offset: int, size: int) -> bytes:
+        def locked_read(offset: int, size: int) -> bytes:
             if os.getpid() != self._process:
                 raise OSError("it was opened before fork(); open it again in this process")
             with self._lock:
                 return read(offset, size)
 
-        return in_turn
+        return locked_read
 
 
 def _completing(read_some: Read) -> Read:
+    """Wraps a read that may return too few bytes, so that it stops only at the end of the file."""
+
     def read(offset: int, size: int) -> bytes:
         parts = []
         while size > 0 and (part := read_some(offset, size)):
@@ -93,20 +95,20 @@ def of_file(file: BinaryFile) -> Source:
         file.seek(offset)
         return file.read(size)
 
-    return make(Turns().around(_completing(seek_and_read)), False)
+    return make(ReadLock().around(_completing(seek_and_read)), False)
 
 
 class FileSystem:
     def __init__(self, files: AbstractFileSystem, url_prefix: str | None = None) -> None:
         self._files = files
-        self._url_prefix = url_prefix  # What makes a URL of a name.
-        # Others, such as an archive's, read all their files through one position.
+        self._url_prefix = url_prefix  # With a file's name after it, this is the file's URL.
+        # Other file systems, such as an archive's, read all their files through one position.
         protocol = getattr(files, "protocol", "")
         is_concurrent = getattr(files, "async_impl", False) or protocol in _CONCURRENT_PROTOCOLS
-        self._turns = None if is_concurrent else Turns()
+        self._read_lock = None if is_concurrent else ReadLock()
 
     def _current_info(self, name: str) -> dict[str, Any]:
-        # The clouds' file systems would answer from their last listing of the folder.
+        # Cloud file systems would otherwise answer from their cached listing of the folder.
         if invalidate_cache := getattr(self._files, "invalidate_cache", None):
             invalidate_cache(posixpath.dirname(name))
         return self._files.info(name)
@@ -128,8 +130,8 @@ class FileSystem:
                 raise OSError(errno.ESTALE, "changed since it was opened; open it again")
             return data
 
-        guarded = self._turns.around(read) if self._turns else read
-        return Source(name, opened["size"], guarded, is_concurrent=not self._turns)
+        guarded = self._read_lock.around(read) if self._read_lock else read
+        return Source(name, opened["size"], guarded, is_concurrent=not self._read_lock)
 
     def list(self, folder: str) -> list[str]:
         try:
@@ -143,9 +145,9 @@ class FileSystem:
 
 
 def of_url(location: bytes) -> tuple[FileSystem, str] | None:
-    """The file system that fsspec has for a URL, and the name there. None if it is no URL."""
+    """Returns fsspec's file system for a URL and the file's name in it, or None if it is no URL."""
     url = os.fsdecode(location)
-    scheme = re.match(r"(?:[a-z][a-z0-9+]*::)*[a-z][a-z0-9+]*(?=://)", url)  # Some are chains.
+    scheme = re.match(r"(?:[a-z][a-z0-9+]*::)*[a-z][a-z0-9+]*(?=://)", url)  # As in "zip::s3://".
     if not scheme:
         return None
     try:

@@ -13,12 +13,12 @@ from tensorferry.safetensors._stats import totals
 from tensorferry.torch import _devices
 from tensorferry.torch._files import load_tensors
 
-# Among these, our casts give the bits that PyTorch's do.
+# Among these dtypes, our casts give the same bits as PyTorch's.
 _CASTABLE = {"F32": torch.float32, "F16": torch.float16, "BF16": torch.bfloat16}
 
 
 def swaps_for(loading: ModuleType) -> list[tuple[object, object]]:
-    """Its function that reads a slice and then calls `to`, and what is to stand for it."""
+    """Returns transformers' function that reads a slice and calls `to`, with our replacement."""
     original = getattr(loading, "_materialize_copy", None)
     if not original or list(inspect.signature(original).parameters) != [
         "tensor",

@@ -43,7 +43,7 @@ class TorchDevice(Protocol):
 
 
 TensorLike: TypeAlias = Viewable | SupportsDLPack | SupportsBuffer
-# A `Slice` names its axis. The others go by their place, as in NumPy.
+# A `Slice` names its axis. The other kinds apply to the axis at their position, as in NumPy.
 Region: TypeAlias = Slice | slice | int | tuple[Slice | slice | int | EllipsisType, ...]
 DeviceLike: TypeAlias = Device | str | TorchDevice
 # Other libraries' dtypes have nothing in common but how they print.

@@ -27,7 +27,7 @@ def register() -> None:
 
         def __init__(self, load_config: Any) -> None:
             as_default = copy.copy(load_config)
-            as_default.load_format = "auto"  # It refuses to look for the files of any other.
+            as_default.load_format = "auto"  # vLLM's loader finds no files for another format.
             super().__init__(as_default)
 
         def _get_weights_iterator(self, *args: Any, **kwargs: Any) -> Iterator[tuple[str, Any]]:

@@ -33,6 +33,20 @@ def test_every_function_and_class_has_a_docstring():
     assert [member for member in members if callable(member) and not is_documented(member)] == []
 
 
+def test_every_property_has_a_docstring():
+    classes = [kind for kind in vars(ferry).values() if inspect.isclass(kind)]
+    properties = {
+        f"{kind.__name__}.{name}": member
+        for kind in classes
+        for name, member in vars(kind).items()
+        if isinstance(member, property)
+    }
+    assert len(properties) > 150
+    # With no docstring, nanobind gives the getter's signature.
+    bare = [name for name, each in properties.items() if re.match(r"\(self|$", each.__doc__ or "")]
+    assert bare == []
+
+
 def test_two_ranks_each_load_half_and_together_match_one_process():
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone"]
     torchrun += ["--local-addr=127.0.0.1", "--nproc-per-node=2"]

@@ -19,4 +19,4 @@ __all__ = [
     "stats",
 ]
 
-__version__ = "0.8.0"  # Of the package whose interface this has.
+__version__ = "0.8.0"  # The version of safetensors whose interface this follows.

@@ -14,13 +14,13 @@ Memory: TypeAlias = bytearray | memoryview
 
 class Framework(Protocol):
     def view(self, memory: Memory, dtype: str, shape: list[int]) -> Tensor:
-        """A tensor on the host that shares that memory and can be indexed."""
+        """Returns a host tensor that shares `memory` and can be indexed."""
 
     def compact(self, part: Tensor) -> Tensor:
-        """The result of indexing one, as a dense tensor of its own."""
+        """Copies the result of indexing a view into a dense tensor with its own memory."""
 
     def deliver(self, tensor: Tensor) -> Tensor:
-        """Either of those, as the caller wants it."""
+        """Converts a host tensor to the caller's library and device."""
 
 
 class Torch:
@@ -59,7 +59,7 @@ class Torch:
 
 
 class NumPy:
-    """Also for the libraries whose arrays are made from NumPy's, by `convert`."""
+    """Makes NumPy arrays, and with `convert`, the arrays of JAX or MLX from those."""
 
     def __init__(self, convert: Callable[[Any], Tensor] | None = None) -> None:
         import numpy

@@ -30,7 +30,7 @@ def _counted(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
 
 
 class SafeSlice:
-    """A stored tensor, of which indexing reads a part. It outlasts the `with` block."""
+    """A stored tensor. Indexing it reads only that part, even after the file's `with` block."""
 
     __slots__ = ("name", "reader")
 
@@ -39,10 +39,11 @@ class SafeSlice:
         self.name = name
 
     def get_shape(self) -> list[int]:
+        """Returns the extent of each axis."""
         return self.reader.checkpoint._entry(self.name)[1]
 
     def get_dtype(self) -> str:
-        """As the format spells it, such as "BF16"."""
+        """Returns the dtype as the format spells it, such as "BF16"."""
         return self.reader.checkpoint._entry(self.name)[0]
 
     def __getitem__(self, index: Any) -> Tensor:
@@ -85,15 +86,15 @@ class safe_open:  # noqa: N801
         self._reader = None
 
     def keys(self) -> list[str]:
-        """The tensors' names, sorted."""
+        """Returns the tensors' names, sorted."""
         return sorted(self.offset_keys())
 
     def offset_keys(self) -> list[str]:
-        """The tensors' names, in the order in which they are stored."""
+        """Returns the tensors' names, in the order in which they are stored."""
         return self._open_reader().checkpoint.names()
 
     def metadata(self) -> dict[str, str] | None:
-        """None if the file has none."""
+        """Returns the file's metadata, or None if it has none."""
         checkpoint = self._open_reader().checkpoint
         if metadata := checkpoint.metadata:
             return metadata
@@ -103,6 +104,7 @@ class safe_open:  # noqa: N801
         return json.loads(header).get("__metadata__") if b"__metadata__" in header else None
 
     def get_tensor(self, name: str) -> Tensor:
+        """Returns one tensor. Raises `SafetensorError` if the file has no such name."""
         try:
             tensor = self._open_reader().tensor(name)
         except ferry.Error as error:
@@ -111,13 +113,14 @@ class safe_open:  # noqa: N801
         return tensor
 
     def get_tensors(self) -> dict[str, Tensor]:
-        """All of them, in the order in which they are stored."""
+        """Returns all the tensors by name, in the order in which they are stored."""
         try:
             return _counted(self._open_reader().all_tensors())
         except ferry.Error as error:
             raise SafetensorError(str(error)) from error
 
     def get_slice(self, name: str) -> SafeSlice:
+        """Returns an object that reads a part of the tensor when it is indexed."""
         reader = self._open_reader()
         if name not in reader.checkpoint:
             raise SafetensorError(f"File does not contain tensor {name}")
@@ -142,7 +145,7 @@ def load(data: bytes, framework: str) -> dict[str, Tensor]:
 
 
 def deserialize(bytes: bytes) -> list[tuple[str, dict[str, Any]]]:
-    """Each tensor of a file's contents, with its "shape", "dtype" and "data"."""
+    """Lists the tensors in a file's contents, each with its "shape", "dtype" and "data"."""
     contents = memoryview(bytes)
     checkpoint = _open(contents)
     tensors = []

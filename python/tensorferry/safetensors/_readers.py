@@ -11,7 +11,7 @@ from tensorferry.safetensors._frameworks import Framework, Memory, Tensor, Torch
 
 MIB = 1 << 20
 MOST_READ_AHEAD = 256 * MIB
-SMALLEST_LOAD = MIB  # Below it, one plain read of a local file costs less than starting a load.
+SMALLEST_LOAD = MIB  # Below this size, a plain read of a local file costs less than a load.
 
 
 class CopyingReader:
@@ -24,7 +24,7 @@ class CopyingReader:
         self._forget_read_ahead()
 
     def _forget_read_ahead(self) -> None:
-        """A forked child starts afresh, since the loads in flight are its parent's."""
+        """Starts afresh, as a forked child must: the loads in flight belong to its parent."""
         self._process = os.getpid()
         self._lock = threading.Lock()  # Guards the next three.
         self._ahead: dict[str, ferry.Array] = {}
@@ -80,7 +80,7 @@ class CopyingReader:
 
     @cached_property
     def _large(self) -> dict[str, tuple[int, int]]:
-        """The size and the place of each tensor that is worth a load, in stored order."""
+        """The size and the index, in stored order, of each tensor large enough for a load."""
         sizes = ((name, self.checkpoint._entry(name)[3]) for name in self.checkpoint.names())
         large = (entry for entry in sizes if entry[1] >= self._smallest_load)
         return {name: (size, place) for place, (name, size) in enumerate(large)}
@@ -90,7 +90,7 @@ class CopyingReader:
         return list(self._large)
 
     def _load_and_read_ahead(self, name: str, size: int) -> ferry.Array:
-        """Also starts on the next tensors, up to as many bytes as were taken before this one."""
+        """Loads a tensor, and starts on the next ones, up to as many bytes as were taken before."""
         if self._process != os.getpid():
             self._forget_read_ahead()
         with self._lock:
@@ -146,7 +146,8 @@ class MappingReader:
         if index is Ellipsis:
             return self.tensor(name)
         dtype, shape, offset, size = self.checkpoint._entry(name)
-        self._mapping.will_need(offset + size, 0)  # Indexing by a list reads the bytes.
+        # Indexing by a list reads the bytes, so first check that the file has not changed.
+        self._mapping.will_need(offset + size, 0)
         whole = self._view(dtype, shape, offset, size)
         part = whole[index]
         if size >= SMALLEST_LOAD and part.numel() > 0:
@@ -158,7 +159,7 @@ class MappingReader:
         return self.framework.deliver(part)
 
     def close(self) -> None:
-        """The tensors keep the mapping for as long as they need it."""
+        """Does nothing, because the tensors keep the mapping for as long as they need it."""
 
     def _view(self, dtype: str, shape: list[int], offset: int, size: int) -> Tensor:
         return self.framework.view(self._memory[offset : offset + size], dtype, shape)
@@ -189,7 +190,7 @@ class CudaReader:
         return self._load(self.checkpoint, device, [name], slices={name: index})[name]
 
     def close(self) -> None:
-        """It holds nothing."""
+        """Does nothing, because this reader holds no memory."""
 
 
 Reader = CopyingReader | MappingReader | CudaReader

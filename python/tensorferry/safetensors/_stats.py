@@ -3,13 +3,15 @@ from dataclasses import dataclass, replace
 
 @dataclass(slots=True)
 class Stats:
-    files: int = 0  # That were opened.
-    bytes: int = 0  # Of the tensors that were handed out.
+    """Counts the files that were opened, and the bytes of the tensors that were returned."""
+
+    files: int = 0
+    bytes: int = 0
 
 
 totals = Stats()
 
 
 def stats() -> Stats:
-    """What this process has read through the replacement so far."""
+    """Returns what this process has read through `tensorferry.safetensors` so far."""
     return replace(totals)

@@ -51,7 +51,7 @@ class TensorSpec:
         self.dtype = FORMAT_NAMES[dtype]
         self.shape = list(shape)
         if self.dtype == "F4" and self.shape:
-            self.shape[-1] *= 2  # It was given in pairs.
+            self.shape[-1] *= 2  # The caller's shape counts pairs of elements.
         self.data_ptr = data_ptr
         self.data_len = data_len
 
@@ -76,10 +76,12 @@ def _views_of(specs: Mapping[str, TensorSpec]) -> dict[str, ferry.TensorLike]:
 
 
 def serialize(tensor_dict: Mapping[str, TensorSpec], metadata: Metadata = None) -> bytes:
+    """Returns the bytes of a safetensors file that holds the tensors."""
     return to_bytes(_views_of(tensor_dict), metadata)
 
 
 def serialize_file(
     tensor_dict: Mapping[str, TensorSpec], filename: FileName, metadata: Metadata = None
 ) -> None:
+    """Writes the tensors to one safetensors file. No other file in the folder changes."""
     to_file(_views_of(tensor_dict), filename, metadata)

@@ -1,4 +1,4 @@
-"""As `safetensors.numpy`. Arrays are saved by value, so they may be strided."""
+"""Replaces `safetensors.numpy`. Arrays are saved by value, so they may be strided."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -14,6 +14,7 @@ __all__ = ["load", "load_file", "save", "save_file"]
 
 
 def save(tensor_dict: Mapping[str, np.ndarray], metadata: _write.Metadata = None) -> bytes:
+    """Returns the bytes of a safetensors file that holds the arrays."""
     return _write.to_bytes(_readable(tensor_dict), metadata)
 
 
@@ -22,14 +23,17 @@ def save_file(
     filename: _open.FileName,
     metadata: _write.Metadata = None,
 ) -> None:
+    """Writes the arrays to one safetensors file."""
     _write.to_file(_readable(tensor_dict), filename, metadata)
 
 
 def load(data: bytes) -> dict[str, np.ndarray]:
+    """Returns the arrays in the bytes of a safetensors file, by name."""
     return _open.load(data, "np")
 
 
 def load_file(filename: _open.FileName, *, backend: str = "mmap") -> dict[str, np.ndarray]:
+    """Returns the arrays in a safetensors file, by name."""
     return _open.load_file(filename, "np", None, backend)
 
 
@@ -44,7 +48,7 @@ def _readable(arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:
 
 
 def _view(name: str, array: np.ndarray) -> ferry.BufferView:
-    """Of an array that the buffer protocol cannot describe, such as one of `ml_dtypes`."""
+    """Views an array that the buffer protocol cannot describe, such as one from `ml_dtypes`."""
     if array.dtype.name not in FORMAT_NAMES:
         raise SafetensorError(f"tensor {name!r}: safetensors has no dtype {array.dtype.name}")
     dense = np.ascontiguousarray(array, array.dtype.newbyteorder("="))

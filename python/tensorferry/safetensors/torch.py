@@ -1,4 +1,4 @@
-"""As `safetensors.torch`. Tensors are saved by value, so they may be strided or share memory."""
+"""Replaces `safetensors.torch`. Tensors are saved by value, so may be strided or share memory."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
@@ -21,22 +21,29 @@ __all__ = [
 
 
 def save(tensors: Mapping[str, torch.Tensor], metadata: _write.Metadata = None) -> bytes:
+    """Returns the bytes of a safetensors file that holds the tensors."""
     return _write.to_bytes(readable_tensors(tensors), metadata)
 
 
 def save_file(
     tensors: Mapping[str, torch.Tensor], filename: _open.FileName, metadata: _write.Metadata = None
 ) -> None:
+    """Writes the tensors to one safetensors file."""
     _write.to_file(readable_tensors(tensors), filename, metadata)
 
 
 def load(data: bytes) -> dict[str, torch.Tensor]:
+    """Returns the tensors in the bytes of a safetensors file, by name."""
     return _open.load(data, "pt")
 
 
 def load_file(
     filename: _open.FileName, device: str | int = "cpu", *, backend: str = "mmap"
 ) -> dict[str, torch.Tensor]:
+    """Returns the tensors in a safetensors file, by name, on `device`.
+
+    On the CPU they are a private mapping of the file, unless `backend` is "pread".
+    """
     return _open.load_file(filename, "pt", device, backend)
 
 
@@ -78,7 +85,7 @@ def load_model(
 
 
 def storage_ptr(tensor: torch.Tensor) -> int:
-    """The address of its storage, or 0 if it has none."""
+    """Returns the address of the tensor's storage, or 0 if it has none."""
     try:
         return int(tensor.untyped_storage().data_ptr())
     except NotImplementedError:
@@ -86,12 +93,12 @@ def storage_ptr(tensor: torch.Tensor) -> int:
 
 
 def storage_size(tensor: torch.Tensor) -> int:
-    """The size of its storage in bytes."""
+    """Returns the size of the tensor's storage in bytes."""
     return int(tensor.untyped_storage().nbytes())
 
 
 def _aliases(state: Mapping[str, torch.Tensor], preferred: Collection[str] = ()) -> dict[str, str]:
-    """For each name that need not be stored, the one whose tensor holds all of its memory."""
+    """Maps each name that need not be stored to a name whose tensor covers the same storage."""
     aliases: dict[str, str] = {}
     for names in _sharing_storage(state):
         if whole := [name for name in names if _fills_storage(state[name])]:
@@ -109,7 +116,7 @@ def _sharing_storage(state: Mapping[str, torch.Tensor]) -> Iterator[list[str]]:
 
 
 def _fills_storage(tensor: torch.Tensor) -> bool:
-    """An expanded tensor may have as many elements as its storage, and yet not be all of them."""
+    """Whether the tensor covers its whole storage. An expanded one may match only in size."""
     is_expanded = any(
         n > 1 and step == 0 for n, step in zip(tensor.shape, tensor.stride(), strict=True)
     )
