@@ -25,12 +25,13 @@ struct Result {
   double memcpy_seconds;
 };
 
-/// The best that `memcpy` does, on one core or on all.
+/// Returns the seconds that `memcpy` takes on one core or on all, whichever is faster.
 double host_limit(std::size_t bytes) {
   return std::min(time_memcpy(bytes, 1), time_memcpy(bytes, worker_threads()));
 }
 
-/// Each direction starts from what the one before it wrote, so the last one checks them all.
+/// Measures each direction at one size. Each direction reads what the one before it wrote, so
+/// checking the last result checks them all.
 void measure_size(const Stream& stream, std::size_t bytes, std::vector<Result>& results) {
   const Device device = stream.device();
   const double limit = host_limit(bytes);

@@ -2,13 +2,13 @@
 
 #include <ferry/checkpoint.hpp>
 
-/// What a user should know of the casts that `--dtype` and `--dequantize` make in a load.
+/// Warnings about the casts that `--dtype` and `--dequantize` make in a load.
 namespace ferry::cli {
 
-/// If 8-bit floats that have scales are cast without them.
+/// Warns if 8-bit floats that have scales would be cast without them.
 void warn_of_unscaled_weights(const Checkpoint& checkpoint, const LoadOptions& options);
 
-/// For each of these tensors that had values too large for its new dtype.
+/// Warns about each loaded tensor that had values too large for its new dtype.
 void warn_of_overflows(const Checkpoint& checkpoint, const NamedViews& loaded,
                        const LoadOptions& options);
 

@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
-/// Reads `PROGRAM COMMAND [ARGUMENT...]`, and writes its help. No parser is on the Python package
-/// index, and `pip install` has to build the command from what is.
+/// Parses `PROGRAM COMMAND [ARGUMENT...]`, and writes its help. This is not a dependency because
+/// `pip install` must build the command from PyPI alone, which has no such C++ library.
 namespace ferry::cli {
 
 struct UsageError : std::runtime_error {
@@ -16,10 +16,10 @@ struct UsageError : std::runtime_error {
 };
 
 struct Parameter {
-  std::string_view name;         ///< Such as "--device". Empty for one that goes by position.
+  std::string_view name;         ///< Such as "--device". Empty for a positional parameter.
   std::string_view placeholder;  ///< Such as "DEVICE". Empty for a flag.
   std::string_view help;
-  /// Takes the value. What it throws is wrong usage.
+  /// Receives the argument. Any exception from it is reported as a `UsageError`.
   std::function<void(std::string_view)> take;
   bool required = false;
 };
@@ -32,8 +32,8 @@ struct Command {
   int status_on_failure = 1;
 };
 
-/// Gives each parameter its argument, from `--name value`, `--name=value` or a position. After `--`
-/// there are only positions. Throws `UsageError`.
+/// Gives each parameter its argument, from `--name value`, `--name=value` or its position. All
+/// arguments after `--` are positional. Throws `UsageError`.
 void parse(const Command& command, std::span<const std::string_view> arguments);
 
 /// Whether the arguments ask for help, whatever else is wrong with them.

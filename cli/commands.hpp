@@ -11,6 +11,7 @@
 
 namespace ferry::cli {
 
+/// The values of all commands' arguments. Each command reads only its own.
 struct Options {
   bool json = false;
   bool verify = false;
@@ -35,7 +36,7 @@ struct Options {
 /// Opens a checkpoint as the options say, and prints its warnings.
 Checkpoint open_checkpoint(const std::string& path, const Options& options);
 
-/// Each prints its report, or throws.
+/// Each of these runs one command and prints its report, or throws.
 void demo(const Options& options);
 void list_devices(const Options& options);
 void inspect(const Options& options);
@@ -43,7 +44,7 @@ void load(const Options& options);
 void page(const Options& options);
 void convert(const Options& options);
 void bench(const Options& options);
-/// The same, and says whether the two checkpoints match.
+/// Runs `ferry diff`, and returns whether the two checkpoints match.
 bool diff(const Options& options);
 
 }  // namespace ferry::cli

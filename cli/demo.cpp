@@ -25,7 +25,7 @@ constexpr std::size_t layer_bytes = layer_elements * sizeof(float);
 
 std::string layer_name(std::size_t layer) { return fmt::format("layer.{}.weight", layer); }
 
-/// Whole numbers below 256, which bf16 holds exactly.
+/// The sample's values are whole numbers below 256, which bf16 holds exactly.
 float weight(std::size_t layer, std::size_t index) {
   return static_cast<float>((index * 31 + layer) % 251);
 }

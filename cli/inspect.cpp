@@ -21,7 +21,7 @@ struct Share {
   std::size_t bytes = 0;
 };
 
-/// By dtype and encoding.
+/// The totals for each pair of a dtype and an encoding.
 using Shares = std::map<std::pair<std::string, std::string>, Share>;
 
 Shares shares_of(const std::vector<TensorInfo>& tensors) {
@@ -34,8 +34,8 @@ Shares shares_of(const std::vector<TensorInfo>& tensors) {
   return shares;
 }
 
-/// The weights that the listed tensors stand for: packed ones count in full, and scales not at all.
-/// Empty if they are quantised in a way that is not known.
+/// Counts the model parameters in the listed tensors: every packed weight counts, and scales do
+/// not. Returns nothing if the quantisation scheme is unknown.
 std::optional<std::size_t> count_parameters(const Checkpoint& checkpoint,
                                             const std::vector<TensorInfo>& listed) {
   std::size_t count = 0;
@@ -52,7 +52,7 @@ std::optional<std::size_t> count_parameters(const Checkpoint& checkpoint,
 
   count = 0;
   try {
-    // A decoded tensor may have another name than its codes, but it has their place.
+    // A decoded tensor may be named differently from its codes, but it has their file and offset.
     for (const TensorInfo& tensor : checkpoint.tensors({.dequantize = true})) {
       if (names.contains(tensor.name) || places_of_parts.contains({tensor.file, tensor.offset})) {
         count += tensor.shape.elements();

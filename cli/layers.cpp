@@ -8,14 +8,14 @@
 namespace ferry::cli {
 namespace {
 
-/// What comes before a layer's number, and the number, which sorts by its length first.
+/// A layer's sort key: the text before its number, the number's length, and its digits.
 using Key = std::tuple<std::string_view, std::size_t, std::string_view>;
 
 Key key_of(std::string_view name) {
   for (std::size_t start = 0; start < name.size();) {
     const std::size_t end = std::min(name.find_first_of("./", start), name.size());
     const std::string_view part = name.substr(start, end - start);
-    // Also as in "layer_3" or "block3".
+    // The number may also end a word, as in "layer_3" or "block3".
     const std::size_t digits = part.size() - (part.find_last_not_of("0123456789") + 1);
     if (digits > 0)
       return {name.substr(0, end - digits), digits, part.substr(part.size() - digits)};

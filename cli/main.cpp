@@ -24,7 +24,7 @@ namespace {
 
 constexpr int failed = 1;
 constexpr int wrong_usage = 2;
-/// As for `cmp`, whose 1 says that the files differ.
+/// `ferry diff` exits as `cmp` does: 1 if the inputs differ, and 2 if it fails.
 constexpr int differ = 1;
 constexpr int failed_to_compare = 2;
 
@@ -125,6 +125,8 @@ std::vector<Command> commands_for(Options& options) {
   const Parameter host_budget{"--host-budget", "SIZE",
                               "The most that may be kept in host memory; by default, 0",
                               stores(options.paging.host_budget, parse_size)};
+  const Parameter policy{"--policy", "POLICY", "auto (the default), sequence, frequency or recency",
+                         stores(options.paging.policy, parse_pager_policy)};
   const Parameter passes{"--passes", "N", "How many times to sweep it; by default, 2",
                          stores(options.passes, parse_count)};
   return {
@@ -135,7 +137,7 @@ std::vector<Command> commands_for(Options& options) {
       command("load", load, "Load a checkpoint onto a device and report the speed",
               {path, variant, revision, device, dtype, dequantize, read, verify}),
       command("page", page, "Sweep a checkpoint layer by layer under a budget",
-              {path, variant, revision, device_budget, host_budget, passes, device, dtype,
+              {path, variant, revision, device_budget, host_budget, policy, passes, device, dtype,
                dequantize, read, verify}),
       command("convert", convert, "Write any checkpoint as safetensors",
               {checkpoint("SRC", options.path), destination, variant, revision, dtype, dequantize,
@@ -148,7 +150,8 @@ std::vector<Command> commands_for(Options& options) {
       command("bench", bench, "Measure bandwidth and latency by size and direction", {device})};
 }
 
-/// A file of the checkpoint may have any name, or be reached through a link.
+/// Throws if `--trace` names a file of the checkpoint at `path`. The checkpoint is opened to find
+/// its files, which may have any names or be reached through links.
 void check_trace_is_not_in(const std::string& path, const Options& options) {
   std::error_code absent;
   if (path.empty() || !std::filesystem::exists(options.trace, absent)) return;
@@ -168,7 +171,7 @@ int run(const Command& command, const Options& options) {
     if (!options.trace.empty()) {
       check_trace_is_not_in(options.path, options);
       check_trace_is_not_in(options.other_path, options);
-      stop_trace();  // The flag comes before the environment.
+      stop_trace();  // The flag overrides a trace that FERRY_TRACE started.
       start_trace(options.trace);
     }
     const int status = command.run();

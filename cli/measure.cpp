@@ -36,7 +36,7 @@ double time_median(const std::function<void()>& work) {
 }
 
 double time_memcpy(std::size_t bytes, std::size_t threads) {
-  // The same kind of memory as the library's own copies get.
+  // These buffers give `memcpy` the same kind of memory as the library's own copies get.
   const TypedBuffer<std::byte> source(Device::cpu(), bytes);
   const TypedBuffer<std::byte> target(Device::cpu(), bytes);
   source.fill(std::byte{1});

@@ -10,7 +10,7 @@ namespace ferry::cli {
 /// The seconds that one call takes.
 double time_once(const std::function<void()>& work);
 
-/// The median seconds of a call, after one to warm up. Quick work is timed in batches.
+/// The median seconds that a call takes, after one call to warm up. Quick work is timed in batches.
 double time_median(const std::function<void()>& work);
 
 /// The median seconds that `memcpy` takes for that many bytes, shared evenly among `threads`.

@@ -8,10 +8,12 @@
 namespace ferry::cli {
 namespace {
 
-/// The standard library's matcher recurses for each character, and would overflow the stack.
+/// The longest name or pattern for `--only`. `std::regex` recurses for each character, so a longer
+/// one could overflow the stack.
 constexpr std::size_t longest_matched = 4096;
 
-/// Takes a run of digits, or else one character, from the front, and gives what it sorts by.
+/// Removes a run of digits, or else one character, from the front of `name`, and returns its sort
+/// key.
 auto take_token(std::string_view& name) {
   const std::size_t digits = std::min(name.find_first_not_of("0123456789"), name.size());
   const auto first = static_cast<unsigned char>(digits > 0 ? '0' : name.front());

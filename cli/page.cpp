@@ -69,7 +69,7 @@ void page(const Options& options) {
   const std::vector<Layer> groups = groups_within(pager.stats().device_budget, tensors);
   std::vector<std::string> keys;
   for (const auto& [name, members, nbytes] : groups) {
-    // A tensor may be named as a layer is.
+    // A tensor that is paged alone may have the same name as a layer, and keys must differ.
     keys.push_back(pager.contains(name) ? fmt::format("{} ({})", name, keys.size()) : name);
     pager.add(keys.back(), checkpoint, members, options.loading);
   }

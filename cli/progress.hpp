@@ -17,7 +17,7 @@ class Progress {
   ~Progress();
 
   void advance(std::size_t amount) { reach(done_ + amount); }
-  /// For work that tells its own total. It refers to this bar.
+  /// Returns a callback that sets the bar's position and total. It must not outlive the bar.
   [[nodiscard]] ProgressCallback callback();
 
  private:

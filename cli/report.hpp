@@ -15,7 +15,7 @@ namespace ferry::cli {
 
 using Json = nlohmann::ordered_json;
 
-/// Prints in ASCII, so that no name from a file can steer a terminal.
+/// Prints the report in ASCII, so that a name from a file cannot send escape codes to a terminal.
 void print_json(const Json& report);
 
 /// Prints one line to standard error.
@@ -23,7 +23,7 @@ void warn(std::string_view message);
 
 using Checksums = std::map<std::string, std::uint64_t>;
 
-/// A list, in which those that have a checksum show it.
+/// Describes the tensors as a JSON list, with the checksum of each that has one.
 Json tensors_to_json(const std::vector<TensorInfo>& tensors, const Checksums& checksums = {});
 
 /// "522.7 MiB"

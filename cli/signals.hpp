@@ -8,9 +8,8 @@
 
 namespace ferry::cli {
 
-/// Holds back the signals that would end the process, until it is destroyed, so that what was being
-/// written can be cleared up first. A signal that the caller ignores, as `nohup` does, stays
-/// ignored.
+/// Defers SIGINT, SIGTERM and SIGHUP until it is destroyed, so that unfinished files can be removed
+/// first. A signal that the caller ignores, as `nohup` does, stays ignored.
 class DeferredSignals {
  public:
   DeferredSignals() noexcept;
@@ -18,7 +17,7 @@ class DeferredSignals {
   DeferredSignals& operator=(const DeferredSignals&) = delete;
   ~DeferredSignals();
 
-  /// Asks to stop once a signal has been held back.
+  /// Returns a token that asks to stop once a signal has been deferred.
   [[nodiscard]] static StopToken stop_token();
 
  private:

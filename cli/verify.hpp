@@ -11,8 +11,9 @@
 namespace ferry::cli {
 
 /// Reads tensors back from their device and compares them with a plain read of the file, a piece at
-/// a time. For one that was cast as it was loaded, what is read is cast on the CPU. One that the
-/// file does not hold verbatim, such as a decoded one, is compared with a second load onto the CPU.
+/// a time. If a tensor was cast as it was loaded, the file's values are cast on the CPU first. A
+/// tensor that the file does not hold verbatim, such as a decoded one, is compared with a second
+/// load onto the CPU.
 class Verifier {
  public:
   Verifier(Checkpoint checkpoint, Stream stream, bool dequantize = false);
@@ -20,7 +21,7 @@ class Verifier {
   /// Throws, naming the tensor and the byte, if any differ.
   void check(const NamedViews& tensors);
 
-  /// The XXH3-64 of the bytes read back. A build without xxHash has none.
+  /// The XXH3-64 of each tensor that was read back. It is empty in a build without xxHash.
   [[nodiscard]] const Checksums& checksums() const { return checksums_; }
 
  private:

@@ -42,6 +42,17 @@ def test_layers_are_swept_within_the_budgets(model):
     assert "hits" in ferry("page", model, "--device-budget", "1MB").stdout
 
 
+def test_the_policy_decides_what_is_evicted_and_fetched_ahead(model):
+    def stats_under(policy):
+        return page(model, "--device-budget", "48k", "--passes", "4", "--policy", policy)["stats"]
+
+    # Half of the layers fit, so the least recently used is always the one that is needed soonest.
+    recency, sequence = stats_under("recency"), stats_under("sequence")
+    assert (recency["misses"], recency["prefetches"]) == (48, 0)
+    assert sequence["misses"] == 13
+    assert sequence["bytes_to_device"] < recency["bytes_to_device"]
+
+
 def flip_last_bit_unseen(path):
     """As a failing disk would: the file keeps its size and its time."""
     before, contents = path.stat(), bytearray(path.read_bytes())
@@ -89,6 +100,7 @@ def test_a_layer_above_the_budget_goes_a_tensor_at_a_time(model):
         ["--device-budget", "1g", "--passes", "0"],
         ["--device-budget", "1g", "--dtype", "i8"],
         ["--device-budget", "1g", "--read", "quickly"],
+        ["--device-budget", "1g", "--policy", "random"],
     ],
 )
 def test_wrong_usage_exits_with_2(model, arguments):
