@@ -46,6 +46,13 @@ TEST_F(Options, OnlyTheNamedTensorsAreRead) {
   EXPECT_TRUE(checkpoint.load(stream, {.names = std::vector<std::string>()}).empty());
 }
 
+TEST_F(Options, ALookUpOfATensorThatWasNotLoadedNamesIt) {
+  const Checkpoint::Arrays arrays = open(numbered_tensors(4, 100)).load(stream, {.names = {{"1"}}});
+  EXPECT_EQ(read(find_tensor(arrays, "1")), pattern(100, 1));
+  EXPECT_TRUE(
+      throws(InvalidArgument, [&] { static_cast<void>(find_tensor(arrays, "2")); }, {"\"2\""}));
+}
+
 TEST_F(Options, WhatMakesNoSenseIsRefusedAtTheCall) {
   const Checkpoint checkpoint = counting({4, 6});
   const auto loading = [&](const LoadOptions& options) {

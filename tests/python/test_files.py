@@ -291,3 +291,21 @@ def test_a_forked_worker_follows_its_own_affinity():
         os.wait()
     """
     assert run(program).stdout == "1 1\n"
+
+
+def test_a_child_forked_during_a_save_holds_up_no_later_one(tmp_path):
+    program = """
+        import os, numpy as np
+        lifeline, held = os.pipe()
+        def fork_once(done, total, forked=[]):
+            if not forked:
+                forked.append(True)
+                if os.fork() == 0:
+                    os.close(held)
+                    os.read(lifeline, 1)  # It lives as long as its parent.
+                    os._exit(0)
+        ferry.save(sys.argv[1], {"x": np.ones(1)}, progress=fork_once)
+        ferry.save(sys.argv[1], {"x": np.full(1, 2.0)})
+        print(np.asarray(ferry.open(sys.argv[1]).load("cpu")["x"]), *os.listdir(sys.argv[1]))
+    """
+    assert run(program, tmp_path).stdout == "[2.] model.safetensors\n"
