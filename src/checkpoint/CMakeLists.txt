@@ -11,12 +11,14 @@ target_sources(ferry PRIVATE
   locate.cpp
   mapped_file.cpp
   model_files.cpp
+  model_names.cpp
   name_table.cpp
   open_url.cpp
   overflow.cpp
   pending_saves.cpp
   piece_reader.cpp
   save.cpp
+  save_folder.cpp
   save_plan.cpp
   save_target.cpp
   schemes.cpp

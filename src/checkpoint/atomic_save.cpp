@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <random>
 #include <sstream>
+#include <utility>
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -47,7 +48,16 @@ bool may_be_index(const fs::path& path) {
 /// Returns whether the path is now free. In a sticky folder, another user's file cannot be removed.
 bool try_remove(const fs::path& path) { return ::unlink(path.c_str()) == 0 || errno == ENOENT; }
 
-fs::path replaceable(fs::path target) {
+using FileId = std::pair<dev_t, ino_t>;
+
+/// Identifies the file at `path`, following links. Empty if there is none.
+std::optional<FileId> file_id(const fs::path& path) noexcept {
+  struct stat status{};
+  if (::stat(path.c_str(), &status) != 0) return std::nullopt;
+  return FileId(status.st_dev, status.st_ino);
+}
+
+fs::path checked_target(fs::path target) {
   if (std::error_code absent; fs::exists(target, absent) && !fs::is_regular_file(target)) {
     fail_on(target, ErrorCode::Io, "not a regular file, so it is not replaced");
   }
@@ -62,26 +72,26 @@ std::span<const std::byte> bytes_of_text(const std::string& text) noexcept {
 
 AtomicSave::AtomicSave(fs::path target, std::size_t file_count, bool indexed,
                        const SaveOptions& options)
-    : target_(replaceable(std::move(target))),
+    : target_(checked_target(std::move(target))),
       index_path_(options.only_this_file ? "" : target_.native() + std::string(index_suffix)),
       durable_(options.flush),
-      lock_(hidden(".lock"), options.stop),
+      lock_(hidden_path(".lock"), options.stop),
       old_shards_(shards_named_by(index_path_)) {
   const bool owns_shards = !options.only_this_file;
-  if (lock_.is_held() && owns_shards) clear_up_after_a_kill();
-  if (!lock_.is_held() || !try_remove(hidden(".partial")) ||
-      (owns_shards && !try_remove(hidden(".shards")))) {
-    unique_ = std::size_t{2} + std::random_device()();
+  if (lock_.is_held() && owns_shards) remove_shards_of_killed_save();
+  if (!lock_.is_held() || !try_remove(hidden_path(".partial")) ||
+      (owns_shards && !try_remove(hidden_path(".shards")))) {
+    random_id_ = std::size_t{2} + std::random_device()();
   }
-  partial_path_ = hidden(unique_ == 0 ? ".partial" : concat('.', unique_, ".partial"));
+  partial_path_ = hidden_path(random_id_ == 0 ? ".partial" : concat('.', random_id_, ".partial"));
   if (!indexed && file_count == 1 && !old_shards_.contains(target_.filename())) return;
 
-  const Names of_others = named_by_other_indexes();
-  if (of_others.contains(target_.filename()) && FileStore().has_file(target_)) {
+  const Names used_by_other_indexes = named_by_other_indexes();
+  if (used_by_other_indexes.contains(target_.filename()) && FileStore().has_file(target_)) {
     fail_on(target_, ErrorCode::InvalidArgument, "another index names this file, so shards cannot ",
             "take its place; save them under another name");
   }
-  name_shards(file_count, of_others);
+  name_shards(file_count, used_by_other_indexes);
 }
 
 AtomicSave::~AtomicSave() {
@@ -90,14 +100,14 @@ AtomicSave::~AtomicSave() {
   if (!shard_list_path_.empty()) ::unlink(shard_list_path_.c_str());
 }
 
-void AtomicSave::name_shards(std::size_t file_count, const Names& of_others) {
+void AtomicSave::name_shards(std::size_t file_count, const Names& used_by_other_indexes) {
   std::string stem = target_.filename();
   if (stem.ends_with(safetensors_extension)) stem = target_.stem();
 
   const auto is_in_use = [&](const std::string& name) {
-    return old_shards_.contains(name) || of_others.contains(name);
+    return old_shards_.contains(name) || used_by_other_indexes.contains(name);
   };
-  for (std::size_t version = std::max<std::size_t>(unique_, 1); new_shards_.empty(); ++version) {
+  for (std::size_t version = std::max<std::size_t>(random_id_, 1); new_shards_.empty(); ++version) {
     ShardName name{stem, 1, file_count,
                    concat(version > 1 ? concat(".v", version) : "", safetensors_extension)};
     for (; name.number <= file_count; ++name.number) new_shards_.push_back(name.text());
@@ -119,16 +129,16 @@ AtomicSave::Names AtomicSave::named_by_other_indexes() const {
 
 /// Removes the shards that a killed save listed and that no index names. Other shards without an
 /// index are kept, because they may belong to a download in progress.
-void AtomicSave::clear_up_after_a_kill() const {
-  if (::access(hidden(".shards").c_str(), R_OK) != 0) return;
-  const File list(hidden(".shards"));
-  const Names of_others = named_by_other_indexes();
+void AtomicSave::remove_shards_of_killed_save() const {
+  if (::access(hidden_path(".shards").c_str(), R_OK) != 0) return;
+  const File list(hidden_path(".shards"));
+  const Names used_by_other_indexes = named_by_other_indexes();
   std::istringstream names(list.read_text(0, std::min(list.size(), largest_header)));
   for (std::string name; std::getline(names, name, '\0');) {
     const std::optional<ShardName> shard = ShardName::parse(name);
     if (shard && target_.filename().native().starts_with(shard->stem) &&
         name.ends_with(safetensors_extension) && name.find('/') == std::string::npos &&
-        !old_shards_.contains(name) && !of_others.contains(name)) {
+        !old_shards_.contains(name) && !used_by_other_indexes.contains(name)) {
       ::unlink(beside(name).c_str());
     }
   }
@@ -136,30 +146,35 @@ void AtomicSave::clear_up_after_a_kill() const {
 
 /// Records the old and the new shard names in a hidden file. If this process is killed, one of the
 /// two sets is left without an index, and the next save uses the list to remove it.
-void AtomicSave::list_shards_at_stake() {
+void AtomicSave::write_shard_list() {
   std::string names;
   for (const std::string& name : old_shards_) names += name + '\0';
   for (const std::string& name : new_shards_) names += name + '\0';
-  if (names.empty() || unique_ != 0) return;
-  shard_list_path_ = hidden(".shards");
+  if (names.empty() || random_id_ != 0) return;
+  shard_list_path_ = hidden_path(".shards");
   const Descriptor list = Descriptor::try_open(shard_list_path_, O_WRONLY | O_CREAT | O_EXCL, 0666);
   if (!list) fail_to("create files beside it", target_);
   list.write(0, bytes_of_text(names));
 }
 
-bool AtomicSave::replaces(const fs::path& file) const {
-  const auto is_same = [&](const fs::path& path) {
-    std::error_code absent;
-    return fs::equivalent(path, file, absent);
+const fs::path* AtomicSave::first_replaced(std::span<const fs::path> files) const {
+  std::set<FileId> replaced;
+  const auto add = [&](const fs::path& path) {
+    if (const std::optional<FileId> id = file_id(path)) replaced.insert(*id);
   };
-  const auto is_same_shard = [&](const std::string& name) { return is_same(beside(name)); };
-  return is_same(target_) || is_same(index_path_) ||
-         std::ranges::any_of(old_shards_, is_same_shard) ||
-         std::ranges::any_of(new_shards_, is_same_shard);
+  add(target_);
+  add(index_path_);
+  for (const std::string& name : old_shards_) add(beside(name));
+  for (const std::string& name : new_shards_) add(beside(name));
+
+  for (const fs::path& file : files) {
+    if (const std::optional<FileId> id = file_id(file); id && replaced.contains(*id)) return &file;
+  }
+  return nullptr;
 }
 
 const Sink& AtomicSave::next_file(std::uint64_t size) {
-  partial_ ? finish_file() : list_shards_at_stake();
+  partial_ ? finish_file() : write_shard_list();
   return partial_.emplace(create_partial(size));
 }
 
@@ -168,7 +183,7 @@ void AtomicSave::finish_file() {
   if (new_shards_.empty()) return;
   uncommitted_.reserve(new_shards_.size());
   fs::path shard = beside(new_shards_[uncommitted_.size()]);
-  reveal_as(shard);
+  rename_partial_to(shard);
   uncommitted_.push_back(std::move(shard));
 }
 
@@ -181,7 +196,7 @@ void AtomicSave::commit(Index index, std::size_t total_size) {
   }
 
   if (new_shards_.empty()) {
-    reveal_as(target_);
+    rename_partial_to(target_);
     if (!old_shards_.empty()) flush_folder();
     if (::unlink(index_path_.c_str()) != 0 && errno != ENOENT && errno != ENAMETOOLONG) {
       fail_to("remove", index_path_);
@@ -193,7 +208,7 @@ void AtomicSave::commit(Index index, std::size_t total_size) {
     file.write(0, bytes_of_text(json));
     file.flush();
     flush_folder();
-    reveal_as(index_path_);
+    rename_partial_to(index_path_);
     uncommitted_.clear();
   }
   flush_folder();
@@ -219,7 +234,7 @@ FileSink AtomicSave::create_partial(std::uint64_t size) const {
   return {std::move(file), partial_path_, size, durable_};
 }
 
-void AtomicSave::reveal_as(const fs::path& path) const {
+void AtomicSave::rename_partial_to(const fs::path& path) const {
   if (std::rename(partial_path_.c_str(), path.c_str()) != 0) fail_to("create or replace", path);
 }
 
@@ -233,7 +248,7 @@ fs::path AtomicSave::beside(const std::string& name) const { return target_.pare
 
 /// A name that would be too long is truncated. Targets that then have the same hidden names share a
 /// lock, so their saves run one at a time.
-fs::path AtomicSave::hidden(const std::string& suffix) const {
+fs::path AtomicSave::hidden_path(const std::string& suffix) const {
   std::string name = '.' + target_.filename().native();
   constexpr std::size_t room_for_suffix = 20;
   if (name.size() + room_for_suffix > NAME_MAX) {

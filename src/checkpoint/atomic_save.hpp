@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <optional>
 #include <set>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -34,8 +35,11 @@ class AtomicSave {
   /// Removes the files that were written, unless `commit` has succeeded.
   ~AtomicSave();
 
-  /// Whether the save may replace or remove this file, by whatever name or link it is reached.
-  [[nodiscard]] bool replaces(const std::filesystem::path& file) const;
+  /// Returns the first of `files` that the save may replace or remove, by whatever name or link it
+  /// is reached. Null if there is none.
+  [[nodiscard]] const std::filesystem::path* first_replaced(
+      std::span<const std::filesystem::path> files) const;
+
   /// The path to open the new checkpoint by: its index, or its only file.
   [[nodiscard]] const std::filesystem::path& path() const noexcept {
     return new_shards_.empty() ? target_ : index_path_;
@@ -54,17 +58,17 @@ class AtomicSave {
  private:
   using Names = std::set<std::string>;
 
-  void name_shards(std::size_t file_count, const Names& of_others);
+  void name_shards(std::size_t file_count, const Names& used_by_other_indexes);
   [[nodiscard]] Names named_by_other_indexes() const;
-  void clear_up_after_a_kill() const;
-  void list_shards_at_stake();
+  void remove_shards_of_killed_save() const;
+  void write_shard_list();
 
   [[nodiscard]] FileSink create_partial(std::uint64_t size) const;
-  void reveal_as(const std::filesystem::path& path) const;
+  void rename_partial_to(const std::filesystem::path& path) const;
   void flush_folder() const;
 
   [[nodiscard]] std::filesystem::path beside(const std::string& name) const;
-  [[nodiscard]] std::filesystem::path hidden(const std::string& suffix) const;
+  [[nodiscard]] std::filesystem::path hidden_path(const std::string& suffix) const;
 
   const std::filesystem::path target_;
   const std::filesystem::path index_path_;  // Empty if no index is to be touched.
@@ -73,7 +77,7 @@ class AtomicSave {
   /// Normally 0: saves that hold the lock use the same hidden names, so each can clean up after a
   /// killed one. A save that has no lock, or cannot remove those files, puts this random number in
   /// its file names instead.
-  std::size_t unique_ = 0;
+  std::size_t random_id_ = 0;
   std::filesystem::path partial_path_;
   std::filesystem::path shard_list_path_;  // Empty until the list has been written.
 

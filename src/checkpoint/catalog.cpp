@@ -9,6 +9,7 @@
 #include "base/checked.hpp"
 #include "base/layout.hpp"
 #include "checkpoint/locate.hpp"
+#include "checkpoint/model_names.hpp"
 #include "checkpoint/shards.hpp"
 #include "formats/format.hpp"
 #include "formats/gguf.hpp"
@@ -21,13 +22,15 @@ namespace {
 
 namespace fs = std::filesystem;
 
-void add(Catalog& catalog, std::unique_ptr<File> file, Header header) {
-  if (file->local() && !header.tensors.empty())
+void add_file(Catalog& catalog, std::unique_ptr<File> file, Header header) {
+  if (file->local() && !header.tensors.empty()) {
     file->local()->sample_at(header.tensors.front().offset);
+  }
   for (TensorInfo& tensor : header.tensors) {
     tensor.file = catalog.files.size();
-    if (!tensor.verbatim)
+    if (!tensor.verbatim) {
       catalog.contents.placements.insert(header.placements.extract(tensor.name));
+    }
   }
   auto& tensors = catalog.contents.tensors;
   if (tensors.empty()) {
@@ -49,11 +52,11 @@ std::string name_of_file(const Catalog& catalog, const TensorInfo& tensor) {
   return quote(catalog.paths[tensor.file].filename().string());
 }
 
-void list_names(Catalog& catalog) {
+void build_name_table(Catalog& catalog) {
   catalog.by_name = NameTable(catalog.contents.tensors);
-  const auto twins = catalog.by_name.twins();
-  if (!twins) return;
-  const auto [first, second] = *twins;
+  const auto duplicate = catalog.by_name.find_duplicate();
+  if (!duplicate) return;
+  const auto [first, second] = *duplicate;
   fail_on(catalog.path, ErrorCode::BadFormat, "tensor ", quote(first->name), " appears twice",
           first->file == second->file ? ""
                                       : concat(": in ", name_of_file(catalog, *first), " and in ",
@@ -74,9 +77,9 @@ void add_indexed(Catalog& catalog, const FileStore& store, const Index& index) {
                                         ": the index does not list ", some_of(unlisted),
                                         ", which can be loaded all the same"));
     }
-    add(catalog, std::move(file), std::move(header));
+    add_file(catalog, std::move(file), std::move(header));
   }
-  list_names(catalog);
+  build_name_table(catalog);
   for (const auto& listed : index.shard_of) {
     if (!catalog.by_name.find(listed.first)) catalog.absent.insert(catalog.absent.end(), listed);
   }
@@ -92,8 +95,9 @@ std::string_view value_of(const Header& header, std::string_view key, std::strin
 /// alignment would make it.
 void check_alignment(const Catalog& catalog, const File& part, const Header& header) {
   const std::string_view first = value_of(catalog.contents, "general.alignment", "");
-  if (first.empty() || header.tensors.empty() || header.metadata.contains("general.alignment"))
+  if (first.empty() || header.tensors.empty() || header.metadata.contains("general.alignment")) {
     return;
+  }
   const TensorInfo& last = header.tensors.back();
   if (part.size() <= round_up(last.offset + last.nbytes, default_gguf_alignment)) return;
   fail_on(part.path(), ErrorCode::BadFormat, "it is padded as if to the first part's alignment, ",
@@ -129,7 +133,7 @@ void add_splits(Catalog& catalog, const FileStore& store, std::unique_ptr<File> 
               " and its split.count ", quote(parts));
     }
     check_alignment(catalog, *file, header);
-    add(catalog, std::move(file), std::move(header));
+    add_file(catalog, std::move(file), std::move(header));
   }
   const std::string found = std::to_string(catalog.contents.tensors.size());
   const std::string_view expected = value_of(catalog.contents, "split.tensors.count", found);
@@ -144,16 +148,16 @@ void add_unindexed(Catalog& catalog, const FileStore& store, std::unique_ptr<Fil
   const std::string_view parts =
       format.split_count_key.empty() ? "1" : value_of(header, format.split_count_key, "1");
   if (parts == "0" || parts == "1") {
-    add(catalog, std::move(file), std::move(header));
+    add_file(catalog, std::move(file), std::move(header));
   } else {
     add_splits(catalog, store, std::move(file), std::move(header));
   }
-  list_names(catalog);
+  build_name_table(catalog);
 }
 
 /// Warns if transformers would choose another file in the folder, since the user may then not get
 /// the weights that they expect.
-void warn_of_passed_over_file(Catalog& catalog, const FileStore& store) {
+void warn_of_preferred_file(Catalog& catalog, const FileStore& store) {
   for (const fs::path& other : preferred_by_transformers(catalog.path)) {
     if (std::ranges::count(catalog.paths, other) > 0) continue;
     try {
@@ -179,7 +183,7 @@ std::shared_ptr<Catalog> Catalog::open(const fs::path& given, const OpenOptions&
   const auto locate = [&] { return locate_checkpoint(store, given, options); };
   const auto open_at = [&](const fs::path& path) {
     auto catalog = std::make_shared<Catalog>(store.open(path), store);
-    if (path != given) warn_of_passed_over_file(*catalog, store);
+    if (path != given) warn_of_preferred_file(*catalog, store);
     catalog->file_system = options.file_system;
     catalog->owns_folder = path != given || path.extension() == ".json";
     return catalog;
@@ -215,8 +219,8 @@ Catalog::Catalog(std::unique_ptr<File> first, const FileStore& store, bool only_
   location = store.is_local() ? local_path.native() : store.location_of(path);
   if (only_safetensors) {
     Header header = read_safetensors_header(*first);
-    add(*this, std::move(first), std::move(header));
-    list_names(*this);
+    add_file(*this, std::move(first), std::move(header));
+    build_name_table(*this);
   } else if (const std::optional<Index> index = read_index(*first)) {
     add_indexed(*this, store, *index);
   } else {
@@ -228,8 +232,8 @@ Catalog::Catalog(std::unique_ptr<File> first, const FileStore& store, bool only_
 StoredTensor Catalog::stored(const TensorInfo& tensor) const {
   const File* holder = files[tensor.file].get();
   if (tensor.verbatim) return {holder, tensor.offset, row_major(tensor.shape)};
-  const auto& [stand_in, offset, strides] = contents.placements.at(tensor.name);
-  return {stand_in ? stand_in.get() : holder, offset, {tensor.shape, strides}};
+  const auto& [own_file, offset, strides] = contents.placements.at(tensor.name);
+  return {own_file ? own_file.get() : holder, offset, {tensor.shape, strides}};
 }
 
 const TensorInfo& Catalog::tensor(std::string_view name) const {

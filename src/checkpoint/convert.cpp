@@ -1,15 +1,16 @@
-#include <algorithm>
 #include <optional>
 #include <set>
 #include <utility>
+#include <vector>
 
 #include <ferry/convert.hpp>
 
 #include "checkpoint/atomic_save.hpp"
-#include "checkpoint/locate.hpp"
 #include "checkpoint/model_files.hpp"
+#include "checkpoint/model_names.hpp"
 #include "checkpoint/overflow.hpp"
 #include "checkpoint/piece_reader.hpp"
+#include "checkpoint/save_folder.hpp"
 #include "checkpoint/save_plan.hpp"
 #include "checkpoint/save_target.hpp"
 #include "checkpoint/selection.hpp"
@@ -27,10 +28,9 @@ namespace fs = std::filesystem;
 
 SaveTarget target_for(const Catalog& source, const fs::path& destination) {
   const std::string& name = destination.native();
-  const bool is_file = name.ends_with(safetensors_extension) ||
-                       name.ends_with(concat(safetensors_extension, index_suffix));
-  for (const char* other : {".gguf", ".pt", ".pth", ".bin", ".npz", ".npy", ".onnx"}) {
-    if (std::error_code absent; !name.ends_with(other) || fs::is_directory(name, absent)) continue;
+  const bool is_file = name.ends_with(safetensors_extension) || name.ends_with(plain_index_ending);
+  if (std::error_code absent;
+      ends_with_any(name, unwritable_endings) && !fs::is_directory(name, absent)) {
     fail_on(destination, ErrorCode::Unsupported,
             "only safetensors can be written; name a .safetensors file or a folder");
   }
@@ -59,7 +59,7 @@ class Conversion {
     const NewFolder folder(target_.folder);
     if (!target_.folder.empty()) prepare_folder_for(target_.file);
     AtomicSave files(target_.file, plan.shards.size(), target_.indexed, saving);
-    check_source_stays(files);
+    check_source_not_replaced(files);
     std::optional<ModelFiles> small_files;
     if (catalog_.owns_folder && !target_.folder.empty()) {
       small_files.emplace(catalog_, target_.folder, options_, result_.warnings);
@@ -133,16 +133,14 @@ class Conversion {
     return metadata;
   }
 
-  void check_source_stays(const AtomicSave& files) const {
-    const auto check = [&](const fs::path& input) {
-      if (!files.replaces(input)) return;
-      fail_on(input, ErrorCode::InvalidArgument,
-              "it is being read, and would be replaced; convert to another name or folder");
-    };
+  void check_source_not_replaced(const AtomicSave& files) const {
     if (catalog_.local_path.empty()) return;
-    check(catalog_.path);
-    std::ranges::for_each(catalog_.paths, check);
-
+    std::vector<fs::path> inputs{catalog_.path};
+    inputs.insert(inputs.end(), catalog_.paths.begin(), catalog_.paths.end());
+    if (const fs::path* input = files.first_replaced(inputs)) {
+      fail_on(*input, ErrorCode::InvalidArgument,
+              "it is being read, and would be replaced; convert to another name or folder");
+    }
     // In the source's own folder, an existing file with the default name is likely to be the
     // model's main weights, as when a variant is converted. It must not be replaced.
     std::error_code absent;
@@ -170,14 +168,14 @@ class Conversion {
         const std::uint64_t offset = start + byte_size({piece.first_element}, dtype);
         const BufferView stored = stored_view(dtype, piece.view.shape().value());
         moves.push_back(FileMove::to_file("convert", stored, offset, piece.view).value());
-        if (may_have_overflowed(read_[tensor]->dtype, piece.view)) at_limit_.insert(tensor);
+        if (may_have_overflowed(read_[tensor]->dtype, piece.view)) may_overflow_.insert(tensor);
       }
       write_tensors(file, moves, progress);
     }
   }
 
   void warn_of_overflows() {
-    for (const std::size_t tensor : at_limit_) {
+    for (const std::size_t tensor : may_overflow_) {
       std::string warning = describe_overflow(source_, *read_[tensor], written_[tensor].dtype,
                                               options_.dequantize, options_.stop);
       if (!warning.empty()) result_.warnings.push_back(std::move(warning));
@@ -191,7 +189,7 @@ class Conversion {
 
   std::vector<const TensorInfo*> read_;  // Each tensor as it is stored, or as it decodes.
   std::vector<TensorInfo> written_;      // The same tensors after any cast.
-  std::set<std::size_t> at_limit_;       // Indices of tensors whose cast may have overflowed.
+  std::set<std::size_t> may_overflow_;   // Indices of tensors whose cast may have overflowed.
   ConvertResult result_;
 };
 

@@ -24,7 +24,7 @@ std::string_view module_of(std::string_view name) noexcept {
   return weight == std::string_view::npos ? split_name(name).first : name.substr(0, weight + 1);
 }
 
-bool mentions(std::string_view text, std::initializer_list<std::string_view> words) noexcept {
+bool contains_any(std::string_view text, std::initializer_list<std::string_view> words) noexcept {
   return std::ranges::any_of(words,
                              [&](auto word) { return text.find(word) != std::string_view::npos; });
 }
@@ -32,7 +32,7 @@ bool mentions(std::string_view text, std::initializer_list<std::string_view> wor
 /// Returns the error that `function` throws, to be reported later. Cancellation and lack of memory
 /// say nothing about the checkpoint, so they are thrown at once.
 template <class Function>
-Failure kept_failure(Function function) {
+Failure deferred_failure(Function function) {
   try {
     function();
     return nullptr;
@@ -64,15 +64,15 @@ DecodedTensors::DecodedTensors(Catalog& catalog, const FileStore* store) {
   refuse_codes_stored_as_floats(catalog);
   if (by_codes_.empty() && std::ranges::none_of(tensors, may_hold_codes)) return;
   QuantisationConfig config;
-  const bool describes_itself = is_gguf(catalog.files.front()->start());
-  if (store && !describes_itself) {
-    config_failure_ = kept_failure(
+  const bool is_gguf_file = is_gguf(catalog.files.front()->start());
+  if (store && !is_gguf_file) {
+    config_failure_ = deferred_failure(
         [&] { config = read_quantisation_config(*store, catalog.path.parent_path()); });
   }
   for (const TensorInfo& tensor : tensors) {
     if (may_hold_codes(tensor)) recognise(catalog, tensor, config);
   }
-  if (describes_itself) return;
+  if (is_gguf_file) return;
   refuse_codes_without_scales(
       catalog, config.method != QuantisationConfig::Method::None || !by_codes_.empty());
 }
@@ -84,11 +84,11 @@ void DecodedTensors::recognise(Catalog& catalog, const TensorInfo& codes,
     const auto stem =
         std::string_view(codes.name).substr(0, codes.name.size() - scheme.codes_ending.size());
     EncodingBuilder builder(catalog, codes, stem);
-    if (!scheme.claims(builder)) continue;
+    if (!scheme.matches(builder)) continue;
 
     DecodedTensor decoded{{std::string(stem).append(scheme.decoded_ending)}};
     const std::string module(split_name(codes.name).first);
-    decoded.failure = kept_failure([&] {
+    decoded.failure = deferred_failure([&] {
       scheme.build(builder, config);
       const std::string& name = decoded.info.name;
       if (codes_of(name) || (name != codes.name && catalog.by_name.find(name))) {
@@ -132,14 +132,16 @@ void DecodedTensors::refuse_codes_without_scales(const Catalog& catalog, bool is
   std::map<std::string_view, const TensorInfo*> scale_in_module;
   for (const TensorInfo& tensor : catalog.contents.tensors) {
     const std::string_view last = split_name(tensor.name).second;
-    if (absorbs(tensor) || !mentions(last, {"scale", "absmax", "SCB"})) continue;
+    if (absorbs(tensor) || !contains_any(last, {"scale", "absmax", "SCB"})) continue;
     scale_in_module.emplace(module_of(tensor.name), &tensor);
   }
   for (const TensorInfo& tensor : catalog.contents.tensors) {
     if (!may_hold_codes(tensor) || with_codes(tensor) || absorbs(tensor)) continue;
     const auto [module, last] = split_name(tensor.name);
-    if (mentions(last, {"scale"}) || (is_integer(tensor.dtype) && !mentions(last, {"weight"})))
+    if (contains_any(last, {"scale"}) ||
+        (is_integer(tensor.dtype) && !contains_any(last, {"weight"}))) {
       continue;
+    }
     const auto scale = scale_in_module.find(module);
     if (scale == scale_in_module.end() && !is_quantised) continue;
     const std::string reason =

@@ -72,8 +72,9 @@ class PieceComparer {
     if (!difference.largest_difference) {
       const auto [shorter, longer] = std::minmax({bytes_a.size(), bytes_b.size()});
       difference.mismatches += longer - shorter;
-      for (std::size_t i = 0; i < shorter; ++i)
+      for (std::size_t i = 0; i < shorter; ++i) {
         difference.mismatches += bytes_a[i] != bytes_b[i] ? 1U : 0U;
+      }
       return;
     }
 
@@ -253,16 +254,16 @@ std::string to_string(const TensorDifference& difference) {
   const auto& [name, a, b, dtype_differs, shape_differs, mismatches, largest] = difference;
   if (!a || !b) return concat(text, ": only in ", a ? 'A' : 'B');
   const char* separator = ": ";
-  const auto say = [&](const auto&... words) {
+  const auto append = [&](const auto&... words) {
     text += concat(std::exchange(separator, "; "), words...);
   };
-  if (dtype_differs) say("dtype ", printable(a->dtype_name), " and ", printable(b->dtype_name));
-  if (shape_differs) say("shape ", a->shape, " and ", b->shape);
+  if (dtype_differs) append("dtype ", printable(a->dtype_name), " and ", printable(b->dtype_name));
+  if (shape_differs) append("shape ", a->shape, " and ", b->shape);
   if (mismatches > 0) {
-    say(mismatches, " of ", largest ? a->shape.elements() : a->nbytes,
-        largest ? " values" : " bytes", mismatches == 1 ? " differs" : " differ");
+    append(mismatches, " of ", largest ? a->shape.elements() : a->nbytes,
+           largest ? " values" : " bytes", mismatches == 1 ? " differs" : " differ");
   }
-  if (largest) say("the largest difference is ", *largest);
+  if (largest) append("the largest difference is ", *largest);
   return text;
 }
 

@@ -20,7 +20,7 @@ std::size_t cell_count(std::size_t weights, Grouping grouping) {
 }
 
 /// Shortens a group that is longer than its axis, which has `weights` elements, to that length.
-Grouping within(std::size_t weights, Grouping grouping) noexcept {
+Grouping clamped_to_axis(std::size_t weights, Grouping grouping) noexcept {
   if (grouping.cells == 1) grouping.weights = std::clamp<std::size_t>(weights, 1, grouping.weights);
   return grouping;
 }
@@ -131,9 +131,9 @@ void EncodingBuilder::add(encodings::Role role, const TensorInfo& tensor,
   encodings::Part part{role, stored.file, stored.offset, dtype};
   part.rows = cell_count(encoding.matrix_rows(), layout.down);
   part.columns = cell_count(encoding.columns(), layout.across);
-  part.down = within(encoding.matrix_rows(), layout.down);
-  part.across =
-      role == encodings::Role::Codes ? layout.across : within(encoding.columns(), layout.across);
+  part.down = clamped_to_axis(encoding.matrix_rows(), layout.down);
+  part.across = role == encodings::Role::Codes ? layout.across
+                                               : clamped_to_axis(encoding.columns(), layout.across);
   part.packing = layout.packing;
 
   if (!is_shared(tensor, layout) && expected.elements() > 0) {

@@ -18,24 +18,24 @@ namespace ferry::detail {
 namespace {
 
 /// Each background thread reads this much at a time.
-constexpr std::size_t stretch_size = 8 * MiB;
+constexpr std::size_t segment_size = 8 * MiB;
 constexpr std::size_t most_readers = 8;
 
-constexpr std::size_t farthest_beyond = 256 * MiB;
+constexpr std::size_t largest_extra_read = 256 * MiB;
 /// Until this much has been requested, the operating system's read-ahead is as fast.
-constexpr std::size_t least_worth_threads = 2 * MiB;
+constexpr std::size_t read_ahead_threshold = 2 * MiB;
 
 }  // namespace
 
 class FileMapping::Pages {
  public:
   Pages(std::shared_ptr<std::byte> start, std::size_t size)
-      : bytes(start.get(), size), start_(std::move(start)), is_queued_(size / stretch_size + 1) {}
+      : bytes(start.get(), size), start_(std::move(start)), is_queued_(size / segment_size + 1) {}
 
   /// Queues the segments that cover `stored`. Returns how many more threads should call `read`.
   std::size_t queue(Range stored) {
     const std::lock_guard lock(mutex_);
-    for (std::size_t i = stored.begin / stretch_size; i * stretch_size < stored.end; ++i) {
+    for (std::size_t i = stored.begin / segment_size; i * segment_size < stored.end; ++i) {
       if (!is_queued_[i]) waiting_.push_back(i);
       is_queued_[i] = true;
     }
@@ -47,10 +47,10 @@ class FileMapping::Pages {
   void read(const StopToken& stop) {
     std::unique_lock lock(mutex_);
     while (!waiting_.empty() && !is_dropped && !stop.stop_requested()) {
-      const std::size_t begin = waiting_.front() * stretch_size;
+      const std::size_t begin = waiting_.front() * segment_size;
       waiting_.pop_front();
       lock.unlock();
-      populate_for_reading(bytes.subspan(begin, std::min(stretch_size, bytes.size() - begin)));
+      populate_for_reading(bytes.subspan(begin, std::min(segment_size, bytes.size() - begin)));
       lock.lock();
     }
     --readers_;
@@ -87,7 +87,7 @@ std::span<std::byte> FileMapping::bytes() const noexcept { return pages_->bytes;
 
 void FileMapping::read_ahead(Range stored, const StopToken& stop) noexcept {
   // In a forked child, the mutex may be held by a thread that no longer exists.
-  if (stored.empty() || made_in_.inherited()) return;
+  if (stored.empty() || fork_stamp_.inherited()) return;
   attempt([&] {
     for (std::size_t readers = pages_->queue(stored); readers > 0; --readers) {
       Timeline background(host_device());
@@ -100,8 +100,8 @@ void FileMapping::read_ahead(Range stored, const StopToken& stop) noexcept {
 void FileMapping::read_ahead_and_beyond(Range stored) noexcept {
   const std::size_t asked = asked_bytes_ += stored.size();
   // Beyond half of the memory, new pages would evict pages that have yet to be used.
-  if (asked < least_worth_threads || asked > usable_memory() / 2) return;
-  const std::size_t end = stored.end + std::min(asked, farthest_beyond);
+  if (asked < read_ahead_threshold || asked > usable_memory() / 2) return;
+  const std::size_t end = stored.end + std::min(asked, largest_extra_read);
   read_ahead({stored.begin, std::min(end, bytes().size())}, {});
 }
 

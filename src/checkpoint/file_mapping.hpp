@@ -38,7 +38,7 @@ class FileMapping {
   class Pages;
 
   const std::shared_ptr<Pages> pages_;  // Shared with the background threads.
-  const ForkStamp made_in_;
+  const ForkStamp fork_stamp_;
   std::atomic<std::size_t> asked_bytes_ = 0;
 };
 

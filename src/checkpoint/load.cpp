@@ -11,6 +11,7 @@
 #include "runtime/timeline.hpp"
 #include "transfer/array_node.hpp"
 #include "transfer/operand.hpp"
+#include "transfer/overlap.hpp"
 #include "transfer/task.hpp"
 
 namespace ferry::detail {
@@ -67,29 +68,30 @@ class Load final : public Operation {
     reads_.push_back(mapped ? FileRead{&selection.file(), selection.tensor().name, {}, in_place}
                             : selection.into("load", view));
     bytes_ += view.size();
-    const auto& arrival =
-        arrivals_.emplace_back(std::make_shared<TensorReady>(device(), selection.tensor().name));
-    arrival->declare(overwrite_access(view));
-    return ArrayNode::submitted(selection.shape(), selection.dtype(), storage, arrival);
+    const auto& ready = tensors_ready_.emplace_back(
+        std::make_shared<TensorReady>(device(), selection.tensor().name));
+    ready->declare(overwrite_access(view));
+    return ArrayNode::submitted(selection.shape(), selection.dtype(), storage, ready);
   }
 
   /// Starts each `TensorReady`. Call between the timeline's `accept` and `start`. They follow
   /// `earlier`, the stream's previous operation, so that a task ahead of the load that waits for a
   /// tensor gets an error instead of a deadlock.
-  void start_arrivals(Operation& earlier) noexcept {
-    for (const auto& arrival : arrivals_) {
-      arrival->follow_or_fail(earlier, Link::Order);
-      Operation::order(arrival);
-      arrival->hold();
-      Operation::start(arrival);
+  void start_tensors_ready(Operation& earlier) noexcept {
+    for (const auto& ready : tensors_ready_) {
+      ready->follow_or_fail(earlier, Link::Order);
+      Operation::order(ready);
+      ready->hold();
+      Operation::start(ready);
     }
   }
 
  private:
   void execute() override {
     std::move(mappings_).start_read_ahead(settings_.stop);
-    read_tensors(reads_, settings_,
-                 [this](std::size_t index, const Failure& failure) { arrive(index, failure); });
+    read_tensors(reads_, settings_, [this](std::size_t index, const Failure& failure) {
+      finish_tensor(index, failure);
+    });
   }
 
   const char* describe(trace::Arguments& details) const override {
@@ -101,21 +103,21 @@ class Load final : public Operation {
 
   void release(const Failure& failure) noexcept override {
     // Any that are still pending belong to a load that was skipped or ended early.
-    for (std::size_t i = 0; i < arrivals_.size(); ++i) arrive(i, failure);
-    arrivals_.clear();
+    for (std::size_t i = 0; i < tensors_ready_.size(); ++i) finish_tensor(i, failure);
+    tensors_ready_.clear();
     reads_ = {};
     mappings_ = {};
     settings_ = {};
     catalog_.reset();
   }
 
-  void arrive(std::size_t index, const Failure& failure) noexcept {
-    const std::shared_ptr<Operation> arrival = std::move(arrivals_[index]);
-    if (!arrival) return;
-    arrival->skip(failure);
-    arrival->let_go();
+  void finish_tensor(std::size_t index, const Failure& failure) noexcept {
+    const std::shared_ptr<Operation> ready = std::move(tensors_ready_[index]);
+    if (!ready) return;
+    ready->skip(failure);
+    ready->end_hold();
     // The stream's earlier work may have released the load but not yet this operation.
-    attempt([&] { arrival->wait(); });
+    attempt([&] { ready->wait(); });
   }
 
   std::shared_ptr<const Catalog> catalog_;
@@ -123,7 +125,7 @@ class Load final : public Operation {
   FileMappings mappings_;
   std::vector<FileRead> reads_;
   std::size_t bytes_ = 0;
-  std::vector<std::shared_ptr<Operation>> arrivals_;
+  std::vector<std::shared_ptr<Operation>> tensors_ready_;
 };
 
 }  // namespace
@@ -138,7 +140,7 @@ Checkpoint::Arrays load_arrays(const std::shared_ptr<const Catalog>& catalog, co
   for (const Selection& selection : selections) {
     arrays.emplace(selection.tensor().name, load->add(selection));
   }
-  load->start_arrivals(*timeline.accept(load));
+  load->start_tensors_ready(*timeline.accept(load));
   timeline.start(load);
   return arrays;
 }

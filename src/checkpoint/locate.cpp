@@ -1,11 +1,12 @@
 #include "checkpoint/locate.hpp"
 
 #include <algorithm>
-#include <array>
 #include <iterator>
+#include <span>
 #include <string>
 #include <vector>
 
+#include "checkpoint/model_names.hpp"
 #include "formats/index.hpp"
 #include "formats/safetensors.hpp"
 #include "formats/shard_name.hpp"
@@ -16,12 +17,10 @@ namespace {
 namespace fs = std::filesystem;
 using Names = std::vector<std::string>;
 
-Names ending_in(const Names& names, std::initializer_list<std::string_view> endings) {
+Names ending_in(const Names& names, std::span<const std::string_view> endings) {
   Names matches;
   for (const std::string& name : names) {
-    if (std::ranges::any_of(endings, [&](auto ending) { return name.ends_with(ending); })) {
-      matches.push_back(name);
-    }
+    if (ends_with_any(name, endings)) matches.push_back(name);
   }
   return matches;
 }
@@ -36,11 +35,6 @@ bool belongs_to(const std::string& whole, const std::string& name) {
   const fs::path file(whole);
   return part->stem == file.stem() && file.extension() == safetensors_extension;
 }
-
-/// What transformers, diffusers and peft call their files, before the extension.
-constexpr std::array<std::string_view, 4> usual_stems{"model", "pytorch_model",
-                                                      "diffusion_pytorch_model", "adapter_model"};
-constexpr std::string_view index_ending = ".safetensors.index";
 
 /// Drops the files that only accompany another: "unet.fp16.safetensors" beside "unet.safetensors",
 /// and a GGUF model's image projector. If that would drop all of them, none is dropped.
@@ -59,8 +53,9 @@ Names without_companions(const Names& candidates) {
 /// among them. Throws `BadFormat` if there is no such single checkpoint.
 std::string choose(const fs::path& folder, const Names& found, std::string_view ending) {
   for (const std::string_view stem : usual_stems) {
-    if (std::string usual = concat(stem, ending); std::ranges::count(found, usual) > 0)
+    if (std::string usual = concat(stem, ending); std::ranges::count(found, usual) > 0) {
       return usual;
+    }
   }
   const Names candidates = without_companions(found);
   // Any part of a GGUF model leads to the rest, but a safetensors shard needs its index.
@@ -77,8 +72,8 @@ std::string choose(const fs::path& folder, const Names& found, std::string_view 
 
 /// Chooses among the names with the first of `endings` that any name has. Empty if none matches.
 fs::path find_by_ending(const fs::path& folder, const Names& names, const Names& endings) {
-  for (const std::string& ending : endings) {
-    const Names found = ending_in(names, {ending});
+  for (const std::string_view ending : endings) {
+    const Names found = ending_in(names, {&ending, 1});
     if (!found.empty()) return folder / choose(folder, found, ending);
   }
   return {};
@@ -108,16 +103,15 @@ fs::path find_in_folder(const fs::path& folder, Names names) {
     });
   }
   fs::path found = find_by_ending(
-      folder, names, {concat(index_ending, ".json"), std::string(safetensors_extension), ".gguf"});
+      folder, names,
+      {std::string(plain_index_ending), std::string(safetensors_extension), ".gguf"});
   if (!found.empty()) return found;
   if (!variant_indexes.empty()) return folder / choose(folder, variant_indexes, ".json");
   found = find_by_ending(folder, names, {concat(".bin", index_suffix)});
   if (!found.empty()) return found;
 
-  // A run of training leaves other files of these kinds beside its model. For the last two, reading
-  // the file tells the user how to convert it.
-  const Names others =
-      ending_in(names, {".bin", ".pt", ".pth", ".ckpt", ".npz", ".npy", ".h5", ".onnx"});
+  // Training leaves other files of these kinds beside its model, so the usual names come first.
+  const Names others = ending_in(names, fallback_endings);
   for (const std::string_view stem : usual_stems) {
     if (const std::string usual = concat(stem, ".bin"); std::ranges::count(others, usual) > 0) {
       return folder / usual;
@@ -133,7 +127,7 @@ Names parts_of_pipeline(const FileStore& store, const fs::path& folder, Names na
   if (std::ranges::count(names, "model_index.json") == 0) return {};
   std::erase_if(names, [&](const std::string& name) {
     return !store.has_folder(folder / name) ||
-           ending_in(store.list(folder / name), {safetensors_extension, ".bin", ".gguf"}).empty();
+           ending_in(store.list(folder / name), pipeline_endings).empty();
   });
   return names;
 }
@@ -149,12 +143,6 @@ fs::path find_checkpoint(const FileStore& store, const fs::path& folder,
     fail_on(folder, ErrorCode::BadFormat, "this is a diffusers pipeline, with a checkpoint in ",
             "each of the subfolders ", some_of(parts), "; open them one by one");
   }
-}
-
-/// In the Hugging Face cache, a model's folder has a snapshot for each revision.
-bool is_in_cache(const FileStore& store, const fs::path& folder) {
-  const auto has = [&](const char* name) { return store.has_folder(folder / name); };
-  return has("snapshots") && (has("blobs") || has("refs"));
 }
 
 fs::path snapshot_of(const FileStore& store, const fs::path& folder, const std::string& revision) {
@@ -178,11 +166,16 @@ fs::path snapshot_of(const FileStore& store, const fs::path& folder, const std::
 
 }  // namespace
 
+bool is_in_hub_cache(const FileStore& store, const fs::path& folder) {
+  const auto has = [&](const char* name) { return store.has_folder(folder / name); };
+  return has("snapshots") && (has("blobs") || has("refs"));
+}
+
 fs::path locate_checkpoint(const FileStore& store, const fs::path& path,
                            const OpenOptions& options) {
   const bool is_file = store.has_file(path);
   const bool is_folder = !is_file && store.has_folder(path);
-  const bool is_cached = is_folder && is_in_cache(store, path);
+  const bool is_cached = is_folder && is_in_hub_cache(store, path);
   if ((!options.revision.empty() && !is_cached) || (!options.variant.empty() && !is_folder)) {
     if (!is_file && !is_folder) fail_as_missing(path, "there is no such folder");
     fail_on(path, ErrorCode::InvalidArgument, "only a folder has variants, and only one in the ",
@@ -201,45 +194,6 @@ fs::path locate_checkpoint(const FileStore& store, const fs::path& path,
     if (store.has_file(name)) return name;
   }
   return path;
-}
-
-std::vector<fs::path> preferred_by_transformers(const fs::path& chosen) {
-  const std::string name = chosen.filename();
-  const fs::path folder = chosen.parent_path();
-  const std::size_t at = name.rfind(index_ending);
-  if (at != std::string::npos && chosen.extension() == ".json") {
-    const std::string variant = chosen.stem().native().substr(at + index_ending.size());
-    return {folder / concat(name.substr(0, at), variant, safetensors_extension)};
-  }
-  if (std::ranges::any_of(usual_stems, [&](auto stem) { return name.starts_with(stem); }))
-    return {};
-  return {folder / "pytorch_model.bin", folder / concat("pytorch_model.bin", index_suffix)};
-}
-
-std::string usual_name_for(const fs::path& checkpoint) {
-  for (const std::string_view stem : usual_stems) {
-    if (stem != "pytorch_model" && checkpoint.filename().native().starts_with(stem)) {
-      return concat(stem, safetensors_extension);
-    }
-  }
-  return std::string(default_file_name);
-}
-
-void prepare_folder_for(const fs::path& file) {
-  const fs::path folder = file.parent_path();
-  std::error_code error;
-  fs::create_directories(folder, error);
-  if (error) fail_to("make the folder", folder, error.value());
-  const FileStore store;
-  if (is_in_cache(store, folder)) {
-    fail_on(folder, ErrorCode::InvalidArgument,
-            "the Hugging Face cache holds only what was downloaded; save somewhere else");
-  }
-  Names others = ending_in(store.list(folder), {".safetensors.index.json"});
-  std::erase(others, concat(file.filename().native(), index_suffix));
-  if (others.empty()) return;
-  fail_on(folder, ErrorCode::InvalidArgument, "the folder has another checkpoint, ",
-          some_of(others), "; name the file to save to");
 }
 
 }  // namespace ferry::detail

@@ -1,8 +1,6 @@
 #pragma once
 
 #include <filesystem>
-#include <string>
-#include <vector>
 
 #include <ferry/checkpoint.hpp>
 
@@ -16,16 +14,8 @@ namespace ferry::detail {
 std::filesystem::path locate_checkpoint(const FileStore& store, const std::filesystem::path& path,
                                         const OpenOptions& options);
 
-/// The files that transformers would prefer to `chosen`, if they existed in its folder: the single
-/// file instead of an index, and PyTorch's files instead of a file with an unusual name.
-std::vector<std::filesystem::path> preferred_by_transformers(const std::filesystem::path& chosen);
-
-/// Creates the folder that `file` is to be saved into, if needed. Throws `InvalidArgument` if the
-/// folder is in the Hugging Face cache, or if opening it afterwards would find another checkpoint.
-void prepare_folder_for(const std::filesystem::path& file);
-
-/// The name that the library which wrote `checkpoint`, a file or an index, gives to a model's
-/// safetensors file.
-std::string usual_name_for(const std::filesystem::path& checkpoint);
+/// Whether `folder` is a model's folder in the Hugging Face cache, with a snapshot for each
+/// revision.
+bool is_in_hub_cache(const FileStore& store, const std::filesystem::path& folder);
 
 }  // namespace ferry::detail

@@ -3,12 +3,11 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
-#include <string_view>
+#include <set>
 #include <utility>
 
-#include <unistd.h>
-
 #include "base/checked.hpp"
+#include "checkpoint/model_names.hpp"
 #include "formats/model_config.hpp"
 #include "formats/quantisation_config.hpp"
 
@@ -37,36 +36,7 @@ constexpr std::array usual_model_files{"adapter_config.json",
                                        "vocab.json",
                                        "vocab.txt"};
 
-/// Whether it is a file of weights in any format, or an index of such files.
-bool holds_weights(const fs::path& name) {
-  constexpr std::array endings{".safetensors", ".gguf", ".bin",       ".pt",    ".pth",
-                               ".ckpt",        ".npz",  ".npy",       ".h5",    ".ot",
-                               ".msgpack",     ".onnx", ".onnx_data", ".tflite"};
-  const std::string& text = name.native();
-  return std::ranges::any_of(endings, [&](const char* ending) {
-    return text.ends_with(ending) ||
-           (text.ends_with(".json") && text.find(".index.") != std::string::npos &&
-            text.find(concat(ending, '.')) != std::string::npos);
-  });
-}
-
-/// Whether it is named as a whole model is, in any library's format.
-bool is_named_as_model(std::string_view name) noexcept {
-  constexpr std::array stems{"model",       "pytorch_model", "diffusion_pytorch_model",
-                             "tf_model",    "flax_model",    "rust_model",
-                             "consolidated"};
-  return std::ranges::any_of(stems, [&](const char* stem) { return name.starts_with(stem); });
-}
-
 }  // namespace
-
-NewFolder::NewFolder(fs::path path) {
-  if (std::error_code unreadable; !fs::exists(path, unreadable)) path_ = std::move(path);
-}
-
-NewFolder::~NewFolder() {
-  if (!path_.empty()) ::rmdir(path_.c_str());
-}
 
 ModelFiles::ModelFiles(const Catalog& source, fs::path destination, const ConvertOptions& options,
                        std::vector<std::string>& warnings)
@@ -76,12 +46,7 @@ ModelFiles::ModelFiles(const Catalog& source, fs::path destination, const Conver
       options_(options),
       warnings_(warnings) {
   if (std::error_code absent; store_.is_local() && fs::equivalent(source_, destination_, absent)) {
-    const std::unique_ptr<File> config = store_.try_open(source_ / "config.json");
-    if (config && config->size() <= largest_model_file &&
-        up_to_date(*config) != config->read_text(0, config->size())) {
-      warnings_.push_back(concat(printable(config->path().native()),
-                                 ": it still describes the source, and not the new weights"));
-    }
+    warn_if_config_is_outdated();
     return;
   }
   try {
@@ -95,6 +60,16 @@ ModelFiles::ModelFiles(const Catalog& source, fs::path destination, const Conver
   warnings_.push_back(concat("not copied from the model's folder: ", some_of(left_out_)));
 }
 
+/// When converting within one folder, its config is shared with the source, and is not changed.
+void ModelFiles::warn_if_config_is_outdated() const {
+  const std::unique_ptr<File> config = store_.try_open(source_ / "config.json");
+  if (!config || config->size() > largest_model_file) return;
+  const std::string text = config->read_text(0, config->size());
+  if (up_to_date(config->path(), text) == text) return;
+  warnings_.push_back(concat(printable(config->path().native()),
+                             ": it still describes the source, and not the new weights"));
+}
+
 /// Lists the files to copy, with those in subfolders last. A subfolder that has weights is another
 /// model, and is left out.
 std::vector<fs::path> ModelFiles::find_files(const Catalog& source) {
@@ -102,14 +77,14 @@ std::vector<fs::path> ModelFiles::find_files(const Catalog& source) {
   if (!store_.is_local() && std::ranges::all_of(names, holds_weights)) {
     return {usual_model_files.begin(), usual_model_files.end()};
   }
+  std::set<std::string> source_files{source.path.filename().native()};
+  for (const fs::path& path : source.paths) source_files.insert(path.filename().native());
   std::vector<fs::path> files;
   std::vector<fs::path> in_subfolders;
   for (const std::string& name : names) {
     if (options_.dequantize && is_quantisers_file(name)) continue;
     if (holds_weights(name)) {
-      const auto is_this = [&](const fs::path& path) { return path.filename() == name; };
-      if (!is_named_as_model(name) && !is_this(source.path) &&
-          std::ranges::none_of(source.paths, is_this)) {
+      if (!starts_with_any(name, whole_model_stems) && !source_files.contains(name)) {
         left_out_.push_back(name);
       }
       continue;
@@ -119,11 +94,11 @@ std::vector<fs::path> ModelFiles::find_files(const Catalog& source) {
       continue;
     }
     if (!store_.has_folder(source_ / name)) continue;
-    const std::vector<std::string> within = store_.list(source_ / name);
-    if (std::ranges::any_of(within, holds_weights)) {
+    const std::vector<std::string> inner_names = store_.list(source_ / name);
+    if (std::ranges::any_of(inner_names, holds_weights)) {
       left_out_.push_back(name + '/');
     } else {
-      for (const std::string& inner : within) in_subfolders.push_back(fs::path(name) / inner);
+      for (const std::string& inner : inner_names) in_subfolders.push_back(fs::path(name) / inner);
     }
   }
   // The usual files come first, because the model needs them and only `most_model_files` are
@@ -150,26 +125,24 @@ void ModelFiles::stage(const fs::path& name) {
   const fs::path to = destination_ / name;
   if (name.has_parent_path()) {
     subfolders_.emplace_front(to.parent_path());
-    std::error_code error;
-    fs::create_directories(to.parent_path(), error);
-    if (error) fail_to("make the folder", to.parent_path(), error.value());
+    make_folder(to.parent_path());
   }
-  const std::string contents =
-      name == "config.json" ? up_to_date(*file) : file->read_text(0, file->size());
+  std::string contents = file->read_text(0, file->size());
+  if (name == "config.json") contents = up_to_date(file->path(), contents);
   AtomicSave& copy = copies_.emplace_back(
       to, 1, false, SaveOptions{.stop = options_.stop, .only_this_file = true});
   copy.next_file(contents.size()).write(0, std::as_bytes(std::span(contents)));
   copy.finish_file();
 }
 
-std::string ModelFiles::up_to_date(const File& config) const {
-  std::string text = config.read_text(0, config.size());
+/// Returns `text`, the contents of the config at `path`, as it should be for the converted weights.
+std::string ModelFiles::up_to_date(const fs::path& path, const std::string& text) const {
   if (!options_.dtype && !options_.dequantize) return text;
   try {
     return updated_config(text, options_.dtype, options_.dequantize);
   } catch (const Error& error) {
-    warnings_.push_back(concat(printable(config.path().native()), ": ", error.what(),
-                               ", so it was not brought up to date"));
+    warnings_.push_back(
+        concat(printable(path.native()), ": ", error.what(), ", so it was not brought up to date"));
     return text;
   }
 }

@@ -9,21 +9,9 @@
 
 #include "checkpoint/atomic_save.hpp"
 #include "checkpoint/catalog.hpp"
+#include "checkpoint/save_folder.hpp"
 
 namespace ferry::detail {
-
-/// Guards a folder that may be about to be created. The destructor removes the folder if it did not
-/// exist at construction and is empty.
-class NewFolder {
- public:
-  explicit NewFolder(std::filesystem::path path);
-  NewFolder(const NewFolder&) = delete;
-  NewFolder& operator=(const NewFolder&) = delete;
-  ~NewFolder();
-
- private:
-  std::filesystem::path path_;  // Empty if the folder already existed.
-};
 
 /// Copies the small files of a model's folder, such as its config and its tokenizer, into the
 /// folder that it is converted into. The copies have hidden names until `commit`.
@@ -37,9 +25,11 @@ class ModelFiles {
   std::vector<std::filesystem::path> commit();
 
  private:
+  void warn_if_config_is_outdated() const;
   std::vector<std::filesystem::path> find_files(const Catalog& source);
   void stage(const std::filesystem::path& name);
-  [[nodiscard]] std::string up_to_date(const File& config) const;
+  [[nodiscard]] std::string up_to_date(const std::filesystem::path& path,
+                                       const std::string& text) const;
 
   const FileStore store_;
   const std::filesystem::path source_;

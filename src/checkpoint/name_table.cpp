@@ -24,7 +24,8 @@ const TensorInfo* NameTable::find(std::string_view name) const noexcept {
   return found != entries_.end() && found->tensor->name == name ? found->tensor : nullptr;
 }
 
-std::optional<std::pair<const TensorInfo*, const TensorInfo*>> NameTable::twins() const noexcept {
+std::optional<std::pair<const TensorInfo*, const TensorInfo*>> NameTable::find_duplicate()
+    const noexcept {
   const auto first = std::ranges::adjacent_find(entries_, [](const Entry& one, const Entry& next) {
     return one.hash == next.hash && one.tensor->name == next.tensor->name;
   });

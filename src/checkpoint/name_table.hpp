@@ -24,7 +24,7 @@ class NameTable {
   [[nodiscard]] const TensorInfo* find(std::string_view name) const noexcept;
 
   /// Returns two tensors that have the same name, in their original order, if there are any.
-  [[nodiscard]] std::optional<std::pair<const TensorInfo*, const TensorInfo*>> twins()
+  [[nodiscard]] std::optional<std::pair<const TensorInfo*, const TensorInfo*>> find_duplicate()
       const noexcept;
 
  private:

@@ -17,13 +17,14 @@ namespace {
 constexpr std::size_t batch_bytes = 32 * MiB;
 constexpr std::size_t most_pieces_in_batch = 4096;
 
-struct Cut {
+struct PieceRegion {
   TensorRegion region;
   std::size_t elements;
 };
 
-/// The piece that starts at element `first`: a range of one axis, with all of each later axis.
-Cut cut_at(const TensorInfo& tensor, std::size_t first) {
+/// The piece that starts at element `first`. It is a range of one axis, with one index of each
+/// earlier axis and all of each later one.
+PieceRegion piece_at(const TensorInfo& tensor, std::size_t first) {
   const Shape& shape = tensor.shape;
   if (shape.elements() <= PieceReader::largest_piece) return {{}, shape.elements()};
   const std::size_t row = as_size(shape[shape.rank() - 1]);
@@ -39,13 +40,13 @@ Cut cut_at(const TensorInfo& tensor, std::size_t first) {
   const std::int64_t start = position % shape[axis];
   const std::int64_t count =
       std::min(as_signed(PieceReader::largest_piece / inner), shape[axis] - start);
-  Cut cut{{{as_signed(axis), start, start + count}}, as_size(count) * inner};
+  PieceRegion piece{{{as_signed(axis), start, start + count}}, as_size(count) * inner};
   while (axis > 0) {
     position /= shape[axis--];
     const std::int64_t index = position % shape[axis];
-    cut.region.push_back({as_signed(axis), index, index + 1});
+    piece.region.push_back({as_signed(axis), index, index + 1});
   }
-  return cut;
+  return piece;
 }
 
 }  // namespace
@@ -62,11 +63,11 @@ PieceReader::PieceReader(Checkpoint checkpoint, std::vector<TensorInfo> tensors,
 /// Waits for the read in flight, whose stop token may refer to something that the caller is about
 /// to destroy.
 PieceReader::~PieceReader() {
-  if (arrival_) attempt([&] { arrival_->synchronize(); });
+  if (ahead_ready_) attempt([&] { ahead_ready_->synchronize(); });
 }
 
 std::span<const TensorPiece> PieceReader::next_batch() {
-  if (arrival_) arrival_->synchronize();
+  if (ahead_ready_) ahead_ready_->synchronize();
   current_ = std::exchange(ahead_, {});
   read_ahead();
   return current_;
@@ -84,7 +85,7 @@ void PieceReader::read_ahead() {
       element_ = 0;
       continue;
     }
-    auto [region, elements] = cut_at(tensor, element_);
+    auto [region, elements] = piece_at(tensor, element_);
     const Shape shape =
         Selection(*Internal::catalog(checkpoint_), tensor.name, region, options_).shape();
     const std::size_t size = byte_size(shape, tensor.dtype);
@@ -101,7 +102,7 @@ void PieceReader::read_ahead() {
     used = round_up(used + size, alignment);
     element_ += elements;
   }
-  if (!parts.empty()) arrival_ = checkpoint_.load_into(parts, stream_, options_);
+  if (!parts.empty()) ahead_ready_ = checkpoint_.load_into(parts, stream_, options_);
 }
 
 }  // namespace ferry::detail

@@ -55,7 +55,7 @@ class PieceReader {
   std::size_t element_ = 0;
   std::vector<TensorPiece> current_;
   std::vector<TensorPiece> ahead_;
-  std::optional<Event> arrival_;  // Completes when `ahead_` has been read.
+  std::optional<Event> ahead_ready_;  // Completes when `ahead_` has been read.
 };
 
 }  // namespace ferry::detail

@@ -5,8 +5,8 @@
 #include <ferry/save.hpp>
 
 #include "checkpoint/atomic_save.hpp"
-#include "checkpoint/locate.hpp"
 #include "checkpoint/pending_saves.hpp"
+#include "checkpoint/save_folder.hpp"
 #include "checkpoint/save_plan.hpp"
 #include "checkpoint/save_target.hpp"
 #include "checkpoint/snapshot.hpp"
@@ -53,7 +53,7 @@ class SaveJob {
   }
 
   void write() {
-    wait_for_turn();
+    wait_for_earlier_saves();
     if (!target_.folder.empty()) prepare_folder_for(target_.file);
     files_.emplace(target_.file, plan_.shards.size(), target_.indexed, options_);
     for (std::size_t i = 0; i < plan_.shards.size(); ++i) {
@@ -70,7 +70,7 @@ class SaveJob {
   }
 
  private:
-  void wait_for_turn() {
+  void wait_for_earlier_saves() {
     for (const auto& earlier : std::exchange(earlier_saves_, {})) {
       while (!earlier->wait(Clock::now() + std::chrono::milliseconds(10))) progress_.check();
     }
@@ -86,7 +86,7 @@ class SaveJob {
 };
 
 template <class Function>
-auto as_save(Function function) {
+auto with_save_context(Function function) {
   try {
     return function();
   } catch (const Error& error) {
@@ -111,7 +111,7 @@ void write_now(const NamedViews& tensors, const Stream& stream, Stream::Task wri
 
 void save(const fs::path& path, const NamedViews& tensors, const Stream& stream,
           const SaveOptions& options) {
-  as_save([&] {
+  with_save_context([&] {
     SaveJob job({path, options}, {tensors, options}, tensors, options);
     write_now(tensors, stream, [&] {
       job.write();
@@ -122,7 +122,7 @@ void save(const fs::path& path, const NamedViews& tensors, const Stream& stream,
 
 void serialize(const NamedViews& tensors, const std::function<std::byte*(std::size_t)>& allocate,
                const Stream& stream, const SaveOptions& options) {
-  as_save([&] {
+  with_save_context([&] {
     SaveOptions of_one_file = options;
     of_one_file.only_this_file = true;
     const SavePlan plan(tensors, of_one_file);
@@ -141,7 +141,7 @@ void serialize(const NamedViews& tensors, const std::function<std::byte*(std::si
 
 PendingSave save_async(const fs::path& path, const NamedViews& tensors, const Stream& stream,
                        const SaveOptions& options) {
-  return as_save([&] {
+  return with_save_context([&] {
     std::error_code no_working_folder;  // The working folder may change before the save runs.
     const SaveTarget target(has_scheme(path) ? path : fs::absolute(path, no_working_folder),
                             options);
@@ -153,9 +153,11 @@ PendingSave save_async(const fs::path& path, const NamedViews& tensors, const St
     // they complete.
     auto job = std::make_shared<SaveJob>(target, std::move(plan), written, options);
     Timeline background(host_device());
-    const auto write = make_blocking("save", background, [job] { as_save([&] { job->write(); }); });
-    const auto commit = make_blocking("commit", background,
-                                      [job = std::move(job)] { as_save([&] { job->commit(); }); });
+    const auto write =
+        make_blocking("save", background, [job] { with_save_context([&] { job->write(); }); });
+    const auto commit = make_blocking("commit", background, [job = std::move(job)] {
+      with_save_context([&] { job->commit(); });
+    });
     declare_reads(*write, written);
 
     Timeline& timeline = Internal::timeline(stream);

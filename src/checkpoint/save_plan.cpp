@@ -100,9 +100,9 @@ SavePlan::SavePlan(const std::vector<TensorInfo>& tensors, const SaveOptions& op
     const auto first = next;
     for (std::size_t size = 0; next != entries.end(); ++next) {
       const TensorInfo& info = next->info;
-      const bool opens = size == 0;
+      const bool is_shard_empty = size == 0;
       size = checked_add("the size", size, info.nbytes);
-      if (!opens && size > options.max_shard_size.value_or(size)) break;
+      if (!is_shard_empty && size > options.max_shard_size.value_or(size)) break;
       const std::size_t listed = index.shard_of.size();
       index.shard_of.emplace_hint(index.shard_of.end(), info.name, shards.size());
       if (index.shard_of.size() == listed) {

@@ -1,6 +1,7 @@
 #include "checkpoint/save_target.hpp"
 
 #include "base/error.hpp"
+#include "checkpoint/model_names.hpp"
 #include "checkpoint/pending_saves.hpp"
 #include "formats/index.hpp"
 #include "formats/safetensors.hpp"
@@ -29,7 +30,7 @@ SaveTarget::SaveTarget(const fs::path& path, const SaveOptions& options) : file(
 
 void SaveTarget::interpret(const fs::path& path, const SaveOptions& options) {
   const std::string& name = path.native();
-  indexed = name.ends_with(concat(safetensors_extension, index_suffix));
+  indexed = name.ends_with(plain_index_ending);
   // A file or folder that a pending background save will create counts as existing.
   std::error_code error;
   const bool is_folder = fs::is_directory(path, error) ||

@@ -10,10 +10,9 @@ namespace ferry::detail {
 struct SaveTarget {
   SaveTarget(const std::filesystem::path& path, const SaveOptions& options);
 
-  std::filesystem::path file;    ///< The path that the checkpoint would have as a single file.
-  std::filesystem::path folder;  ///< Empty unless the path names a folder.
-  /// True if the path names an index.
-  bool indexed = false;
+  std::filesystem::path file;      ///< The path that the checkpoint would have as a single file.
+  std::filesystem::path folder;    ///< Empty unless the path names a folder.
+  bool indexed = false;            ///< Whether the path names an index.
   std::filesystem::path identity;  ///< `file` in canonical form, to compare targets by.
 
  private:

@@ -62,14 +62,14 @@ void add_scales(Builder& builder, const TensorInfo& scales, PartLayout layout) {
 /// bits and the same effective block size count as one.
 WeightFormat only_format(const Builder& builder, std::span<const WeightFormat> formats,
                          const TensorInfo& scales, FunctionRef<bool(const WeightFormat&)> suits) {
-  const auto effect = [&](const WeightFormat& format) {
+  const auto effective_format = [&](const WeightFormat& format) {
     return std::tuple(format.bits, std::min(format.block_rows, builder.encoding.matrix_rows()),
                       std::min(format.block_columns, builder.encoding.columns()));
   };
   const WeightFormat* found = nullptr;
   for (const WeightFormat& format : formats) {
     if (!suits(format)) continue;
-    if (found && effect(*found) != effect(format)) {
+    if (found && effective_format(*found) != effective_format(format)) {
       fail(ErrorCode::BadFormat, "it is ambiguous: the config has two formats that suit ",
            describe_stored(builder.codes()), " with ", describe_stored(scales));
     }
@@ -213,8 +213,9 @@ void build_packed_integers(Builder& builder, const Config& config) {
 
   const TensorInfo& zero_points =
       builder.need("weight_zero_point", std::array{DType::I32, DType::I8});
-  if (zero_points.dtype == DType::I8)
+  if (zero_points.dtype == DType::I8) {
     return builder.add(Role::ZeroPoints, zero_points, blocks_of(format));
+  }
   if (format.block_rows != 1) {
     fail(ErrorCode::Unsupported, describe_stored(zero_points), " is packed, but not by rows");
   }

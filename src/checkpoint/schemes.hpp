@@ -14,7 +14,7 @@ struct Scheme {
   std::string_view codes_ending;
   std::string_view decoded_ending;
   /// Whether the builder's codes belong to this scheme.
-  bool (*claims)(const EncodingBuilder& builder);
+  bool (*matches)(const EncodingBuilder& builder);
   /// Finds the other parts, and fills in the encoding. Throws `BadFormat` or `Unsupported` unless
   /// the parts and the config allow exactly one way to decode the tensor.
   void (*build)(EncodingBuilder& builder, const QuantisationConfig& config);

@@ -149,8 +149,9 @@ struct GroupTerms {
 void tabulate(float* dst, std::size_t groups, const NibbleLevels& levels, Affine affine) noexcept {
   for (std::size_t group = 0; group < groups; ++group) {
     const GroupTerms terms(affine, group);
-    for (std::size_t i = 0; i < levels.size(); i += lanes, dst += lanes)
+    for (std::size_t i = 0; i < levels.size(); i += lanes, dst += lanes) {
       terms.apply(dst, &levels[i]);
+    }
   }
 }
 

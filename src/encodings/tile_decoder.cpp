@@ -145,8 +145,9 @@ void TileDecoder::unpack_across(const Part& part, StackedRow row, std::size_t fi
   if (part.packing == Packing::AcrossRowsLessOne) {
     ones = word_bits % bits == 0 ? UINT32_MAX / mask : 1U << shift;
   }
-  if (shift + bits <= word_bits)
+  if (shift + bits <= word_bits) {
     return decoders_.word_fields(dst, words, count, {ones, shift, mask});
+  }
 
   for (std::size_t i = 0; i < count; ++i) {
     const std::uint64_t next = word_at(words + tile_.window(part).pitch, i);
@@ -185,7 +186,7 @@ void TileDecoder::prepare(StackedRow row) {
 /// Splits `columns` into the tail of one group, whole groups, and the head of another, and calls
 /// `visit(first_column, groups, length, affine)` for each of these that is not empty.
 template <class Visit>
-void TileDecoder::for_each_stretch(Range columns, Visit visit) const {
+void TileDecoder::for_each_group_run(Range columns, Visit visit) const {
   const Affine affine{zero_points_.values.data(), scales_.values.data(), biases_.values.data()};
   const Grouping across = scales_.part->across;
   const std::size_t first_group = tile_.window(*scales_.part).columns.begin;
@@ -204,10 +205,10 @@ void TileDecoder::rescale(Range columns, float* values) const {
     const std::int32_t* const groups = &group_of_[columns.begin - tile_.columns().begin];
     return decoders_.rescale_each(values, columns.size(), groups, affine);
   }
-  for_each_stretch(columns,
-                   [&](std::size_t at, std::size_t groups, std::size_t length, Affine affine) {
-                     decoders_.rescale(values + (at - columns.begin), groups, length, affine);
-                   });
+  for_each_group_run(columns,
+                     [&](std::size_t at, std::size_t groups, std::size_t length, Affine affine) {
+                       decoders_.rescale(values + (at - columns.begin), groups, length, affine);
+                     });
 }
 
 bool TileDecoder::can_look_up(Range columns) const noexcept {
@@ -225,18 +226,18 @@ void TileDecoder::look_up(StackedRow row, Range columns, std::byte* dst) const {
   const std::byte* src =
       cells(codes, codes.first_row(row)) + (columns.begin - tile_.columns().begin) / 2;
 
-  for_each_stretch(columns,
-                   [&](std::size_t /*at*/, std::size_t groups, std::size_t length, Affine affine) {
-                     for (std::size_t done = 0; done < groups; done += most_groups) {
-                       const std::size_t count = std::min(most_groups, groups - done);
-                       decoders_.tabulate(weights.data(), count, *nibble_levels_, affine + done);
-                       round_(tables.data(), std::as_bytes(std::span(weights)).data(),
-                              as_signed(16 * count), Store::Cached);
-                       decoders_.look_up(dst, src, count, length, tables.data(), store_);
-                       src += count * length / 2;
-                       dst += count * length * 2;
-                     }
-                   });
+  for_each_group_run(
+      columns, [&](std::size_t /*at*/, std::size_t groups, std::size_t length, Affine affine) {
+        for (std::size_t done = 0; done < groups; done += most_groups) {
+          const std::size_t count = std::min(most_groups, groups - done);
+          decoders_.tabulate(weights.data(), count, *nibble_levels_, affine + done);
+          round_(tables.data(), std::as_bytes(std::span(weights)).data(), as_signed(16 * count),
+                 Store::Cached);
+          decoders_.look_up(dst, src, count, length, tables.data(), store_);
+          src += count * length / 2;
+          dst += count * length * 2;
+        }
+      });
 }
 
 void TileDecoder::decode(std::size_t row, Range columns, std::byte* dst) {

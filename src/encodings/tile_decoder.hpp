@@ -44,7 +44,7 @@ class TileDecoder {
   bool refresh(Terms& terms, StackedRow row) const;
   void prepare(StackedRow row);
   template <class Visit>
-  void for_each_stretch(Range columns, Visit visit) const;
+  void for_each_group_run(Range columns, Visit visit) const;
   void rescale(Range columns, float* values) const;
   [[nodiscard]] bool can_look_up(Range columns) const noexcept;
   void look_up(StackedRow row, Range columns, std::byte* dst) const;

@@ -46,17 +46,17 @@ bool is_onnx(std::string_view start) {
          "\x12\x1a\x22\x28\x32\x3a\x42"sv.find(start[2]) != std::string_view::npos;
 }
 
-std::string verdict(std::string_view what, std::string_view remedy) {
+std::string diagnosis(std::string_view what, std::string_view remedy) {
   return "this is " + std::string(what) + "; " + std::string(remedy);
 }
 
 std::optional<std::string> recognise_text(std::string_view text) {
   if (text.starts_with("version https://git-lfs")) {
-    return verdict("a Git LFS pointer", "run `git lfs pull` to fetch the data");
+    return diagnosis("a Git LFS pointer", "run `git lfs pull` to fetch the data");
   }
-  if (text.starts_with('<')) return verdict("an HTML or XML page", download_failed);
+  if (text.starts_with('<')) return diagnosis("an HTML or XML page", download_failed);
   if (!text.starts_with('{') && !text.starts_with('[')) return std::nullopt;
-  return verdict("JSON, such as a server's error", download_failed);
+  return diagnosis("JSON, such as a server's error", download_failed);
 }
 
 }  // namespace
@@ -74,10 +74,10 @@ std::optional<std::string> recognise_other_format(std::string_view start) {
     return std::string("the file starts with nothing but zeros; ") + download_failed;
   }
   for (const auto& [magic, what, remedy] : signatures) {
-    if (start.starts_with(magic)) return verdict(what, remedy);
+    if (start.starts_with(magic)) return diagnosis(what, remedy);
   }
   if (is_onnx(start)) {
-    return verdict("an ONNX model", "write its initializers with safetensors.numpy.save_file");
+    return diagnosis("an ONNX model", "write its initializers with safetensors.numpy.save_file");
   }
   return recognise_text(opening_text(start));
 }

@@ -44,10 +44,10 @@ class SwappedSource final : public Source {
 
 Extent::Extent(const File& archive, const ZipMember& member) : Extent(archive, member.stored) {
   if (!member.is_deflated) return;
-  stand_in(archive.path().native() + '/' + member.name, make_inflated_source(archive, member));
+  use_own_file(archive.path().native() + '/' + member.name, make_inflated_source(archive, member));
 }
 
-void Extent::stand_in(const std::filesystem::path& name, std::shared_ptr<Source> source) {
+void Extent::use_own_file(const std::filesystem::path& name, std::shared_ptr<Source> source) {
   own_file_ = std::make_shared<File>(name, std::move(source));
   file_ = own_file_.get();
   range_ = {0, file_->size()};
@@ -63,7 +63,7 @@ Extent Extent::part(std::uint64_t offset, std::uint64_t size) const {
 Extent Extent::swapped(DType dtype) const {
   const std::size_t width = element_size(dtype) / (kind_of(dtype) == DTypeKind::Complex ? 2 : 1);
   Extent swapped = *this;
-  if (width > 1) swapped.stand_in(file_->path(), std::make_shared<SwappedSource>(*this, width));
+  if (width > 1) swapped.use_own_file(file_->path(), std::make_shared<SwappedSource>(*this, width));
   return swapped;
 }
 

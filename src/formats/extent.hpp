@@ -35,7 +35,7 @@ class Extent {
   void add_tensor(Header& header, std::string name, DType dtype, const Layout& layout) const;
 
  private:
-  void stand_in(const std::filesystem::path& name, std::shared_ptr<Source> source);
+  void use_own_file(const std::filesystem::path& name, std::shared_ptr<Source> source);
 
   const File* file_;
   std::shared_ptr<const File> own_file_;

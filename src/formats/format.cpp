@@ -16,8 +16,9 @@ Header read_zip_header(const File& file) {
   const std::vector<ZipMember> members = list_zip(file);
   if (auto header = read_pytorch_zip_header(file, members)) return std::move(*header);
   const auto is_array = [](const ZipMember& member) { return member.name.ends_with(".npy"); };
-  if (members.empty() || std::ranges::any_of(members, is_array))
+  if (members.empty() || std::ranges::any_of(members, is_array)) {
     return read_npz_header(file, members);
+  }
   fail_on(file.path(), ErrorCode::BadFormat, "this is a zip archive of files such as ",
           quote(members.front().name), ", and neither PyTorch's nor NumPy's; unpack it first");
 }

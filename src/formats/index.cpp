@@ -5,6 +5,7 @@
 #include "formats/diagnosis.hpp"
 #include "formats/header.hpp"
 #include "formats/json_reader.hpp"
+#include "formats/json_text.hpp"
 
 namespace ferry::detail {
 namespace {

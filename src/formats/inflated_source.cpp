@@ -35,7 +35,7 @@ class InflatedSource final : public Source {
     try {
       for (const auto& [offset, bytes] : requests) {
         seek(offset, stop);
-        fill(bytes, stop);
+        inflate_into(bytes, stop);
       }
     } catch (...) {
       current_.reset();
@@ -43,8 +43,9 @@ class InflatedSource final : public Source {
     }
     // Free the inflater at the end or near the start: an archive may have very many members, and
     // getting this far again is cheap.
-    if (current_ && (current_->produced() == size() || current_->produced() < 64 * KiB))
+    if (current_ && (current_->produced() == size() || current_->produced() < 64 * KiB)) {
       current_.reset();
+    }
   }
 
  private:
@@ -55,20 +56,20 @@ class InflatedSource final : public Source {
         current_->produced() < restart * restart_interval) {
       restart == 0 ? current_.emplace() : current_.emplace(restarts_[restart - 1]);
     }
-    std::vector<std::byte> unwanted;
+    std::vector<std::byte> skipped;
     while (current_->produced() < offset) {
-      unwanted.resize(std::min<std::uint64_t>(offset - current_->produced(), inflate_step));
-      fill(unwanted, stop);
+      skipped.resize(std::min<std::uint64_t>(offset - current_->produced(), inflate_step));
+      inflate_into(skipped, stop);
     }
   }
 
-  void fill(std::span<std::byte> bytes, const StopToken& stop) const {
+  void inflate_into(std::span<std::byte> bytes, const StopToken& stop) const {
     Inflater& inflater = *current_;
     std::vector<std::byte> buffer;
     std::span<const std::byte> input;
     while (!bytes.empty()) {
       if (stop.stop_requested()) fail(ErrorCode::Cancelled, "cancelled by its stop token");
-      if (input.empty()) input = read_ahead(buffer, bytes.size(), stop);
+      if (input.empty()) input = read_input(buffer, bytes.size(), stop);
       const std::size_t room = restart_interval - inflater.produced() % restart_interval;
       std::span<std::byte> output = bytes.first(std::min(bytes.size(), room));
       const std::uint64_t consumed = inflater.consumed();
@@ -78,8 +79,9 @@ class InflatedSource final : public Source {
         fail(ErrorCode::BadFormat, "it inflates to ", produced, " bytes, not ", size());
       }
       bytes = bytes.subspan(inflater.produced() - produced);
-      if (inflater.produced() == (restarts_.size() + 1) * restart_interval)
+      if (inflater.produced() == (restarts_.size() + 1) * restart_interval) {
         restarts_.push_back(inflater);
+      }
     }
     if (inflater.produced() == size() && inflater.crc() != member_.crc) {
       fail(ErrorCode::BadFormat, "its CRC is wrong, so it is damaged; fetch the file again");
@@ -87,7 +89,7 @@ class InflatedSource final : public Source {
   }
 
   /// Reads about enough compressed input into `buffer` to produce `wanted` bytes.
-  std::span<const std::byte> read_ahead(std::vector<std::byte>& buffer, std::size_t wanted,
+  std::span<const std::byte> read_input(std::vector<std::byte>& buffer, std::size_t wanted,
                                         const StopToken& stop) const {
     const std::uint64_t offset = member_.stored.begin + current_->consumed();
     const std::size_t step = archive_.local() ? inflate_step : restart_interval;

@@ -66,8 +66,9 @@ const Zlib& zlib() {
 
 void check_started(int result) {
   if (result == Zlib::memory_error) throw std::bad_alloc();
-  if (result != 0)
+  if (result != 0) {
     fail(ErrorCode::Unsupported, "the system's zlib refuses to start: error ", result);
+  }
 }
 
 }  // namespace

@@ -6,7 +6,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "formats/json_reader.hpp"
+#include "formats/json_text.hpp"
 
 namespace ferry::detail {
 namespace {
@@ -15,7 +15,7 @@ namespace {
 /// strings before parsing, and restored afterwards.
 constexpr std::array<std::string_view, 3> non_finite_words{"-Infinity", "Infinity", "NaN"};
 
-std::string string_for(std::string_view word) { return concat(R"("\u0000)", word, '"'); }
+std::string placeholder_for(std::string_view word) { return concat(R"("\u0000)", word, '"'); }
 
 /// Empty for a dtype that no model is run in.
 std::string_view pytorch_name(DType dtype) noexcept {
@@ -64,7 +64,9 @@ void update(nlohmann::ordered_json& top, std::string_view dtype, bool dequantize
 
 std::string updated_config(const std::string& text, std::optional<DType> dtype, bool dequantized) {
   std::string json = text;
-  for (const std::string_view word : non_finite_words) replace_word(json, word, string_for(word));
+  for (const std::string_view word : non_finite_words) {
+    replace_word(json, word, placeholder_for(word));
+  }
   const auto old = parse_json_object<nlohmann::ordered_json>(json);
   nlohmann::ordered_json config = old;
   update(config, dtype ? pytorch_name(*dtype) : "", dequantized);
@@ -72,9 +74,9 @@ std::string updated_config(const std::string& text, std::optional<DType> dtype, 
 
   json = config.dump(2) + '\n';
   for (const std::string_view word : non_finite_words) {
-    const std::string stand_in = string_for(word);
-    for (std::size_t at = 0; (at = json.find(stand_in, at)) != std::string::npos;) {
-      json.replace(at, stand_in.size(), word);
+    const std::string placeholder = placeholder_for(word);
+    for (std::size_t at = 0; (at = json.find(placeholder, at)) != std::string::npos;) {
+      json.replace(at, placeholder.size(), word);
     }
   }
   return json;

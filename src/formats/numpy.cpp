@@ -195,8 +195,9 @@ Header read_npz_header(const File& archive, std::span<const ZipMember> members) 
       if (!is_utf8(name)) fail(ErrorCode::BadFormat, "its name is not UTF-8");
       add_array(header, std::string(name.substr(0, name.size() - npy_extension.size())), bytes);
     } catch (const Error& error) {
-      if (error.code() != ErrorCode::Unsupported)
+      if (error.code() != ErrorCode::Unsupported) {
         refuse_contents(archive, error, concat("the member ", quote(name), ": "));
+      }
       header.warnings.push_back(concat(printable(archive.path().native()), ": the member ",
                                        quote(name), " is left out: ", error.what()));
     }

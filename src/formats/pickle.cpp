@@ -75,7 +75,7 @@ class PickleMachine {
   static constexpr std::size_t most_steps = 4 * most_pickled_objects;
   static constexpr std::size_t longest_name = 256;
 
-  [[noreturn]] void refuse_damage() const {
+  [[noreturn]] void refuse_damaged() const {
     reader_.refuse("the pickle is damaged before the file's byte ", reader_.position());
   }
 
@@ -92,19 +92,19 @@ class PickleMachine {
   }
 
   Pickled& top() {
-    if (above_mark() == 0) refuse_damage();
+    if (above_mark() == 0) refuse_damaged();
     return *stack_.back();
   }
 
   Items pop(std::size_t count) {
-    if (count > above_mark()) refuse_damage();
+    if (count > above_mark()) refuse_damaged();
     Items items(stack_.end() - as_signed(count), stack_.end());
     stack_.resize(stack_.size() - count);
     return items;
   }
 
   Items pop_to_mark() {
-    if (marks_.empty()) refuse_damage();
+    if (marks_.empty()) refuse_damaged();
     Items items = pop(above_mark());
     marks_.pop_back();
     return items;
@@ -115,13 +115,13 @@ class PickleMachine {
     const bool takes_pairs = kind == Kind::Dict;
     if (takes_pairs ? (target.kind != kind && target.kind != Kind::Call) || items.size() % 2 != 0
                     : target.kind != kind) {
-      refuse_damage();
+      refuse_damaged();
     }
     target.items.insert(target.items.end(), items.begin(), items.end());
     return true;
   }
 
-  std::string_view counted(std::size_t size_of_count) {
+  std::string_view take_counted(std::size_t size_of_count) {
     return reader_.take(reader_.number(size_of_count));
   }
 
@@ -134,13 +134,13 @@ class PickleMachine {
   std::string line() {
     std::string text;
     for (char next = 0; (next = reader_.take(1).front()) != '\n'; text += next) {
-      if (text.size() == longest_name) refuse_damage();
+      if (text.size() == longest_name) refuse_damaged();
     }
     return text;
   }
 
   void push_global(const std::string& module, const std::string& name) {
-    if (module.size() + name.size() > 2 * longest_name) refuse_damage();
+    if (module.size() + name.size() > 2 * longest_name) refuse_damaged();
     std::string global = module + '.' + name;
     if (!known_(global)) {
       reader_.refuse("it holds ", quote(global), ", which is not a tensor or plain data, and ",
@@ -149,14 +149,14 @@ class PickleMachine {
     push({Kind::Global, 0, std::move(global)});
   }
 
-  void remember(std::uint64_t index) {
-    if (index >= most_pickled_objects) refuse_damage();
+  void memo_put(std::uint64_t index) {
+    if (index >= most_pickled_objects) refuse_damaged();
     memo_.resize(std::max<std::size_t>(memo_.size(), index + 1));
     memo_[index] = &top();
   }
 
-  void recall(std::uint64_t index) {
-    if (index >= memo_.size() || memo_[index] == nullptr) refuse_damage();
+  void memo_get(std::uint64_t index) {
+    if (index >= memo_.size() || memo_[index] == nullptr) refuse_damaged();
     stack_.push_back(memo_[index]);
   }
 
@@ -175,18 +175,18 @@ class PickleMachine {
       case Opcode::BinInt:
         return push_signed(reader_.take(4));
       case Opcode::Long1:
-        return push_signed(counted(1));
+        return push_signed(take_counted(1));
       case Opcode::BinFloat:
         return push({Kind::Float, as_signed(__builtin_bswap64(reader_.number(8)))});
       case Opcode::ShortBinString:
       case Opcode::ShortBinUnicode:
-        return push({Kind::Text, 0, std::string(counted(1))});
+        return push({Kind::Text, 0, std::string(take_counted(1))});
       case Opcode::BinString:
       case Opcode::BinUnicode:
-        return push({Kind::Text, 0, std::string(counted(4))});
+        return push({Kind::Text, 0, std::string(take_counted(4))});
       case Opcode::ShortBinBytes:
       case Opcode::BinBytes:
-        counted(opcode == Opcode::BinBytes ? 4 : 1);
+        take_counted(opcode == Opcode::BinBytes ? 4 : 1);
         return push({Kind::Opaque});
       default:
         return false;
@@ -225,7 +225,7 @@ class PickleMachine {
         return push({.kind = Kind::PersistentId, .items = pop(1)});
       case Opcode::Reduce: {
         Items call = pop(2);
-        if (call[0]->kind != Kind::Global || call[1]->kind != Kind::Tuple) refuse_damage();
+        if (call[0]->kind != Kind::Global || call[1]->kind != Kind::Tuple) refuse_damaged();
         return push({.kind = Kind::Call, .items = std::move(call)});
       }
       default:
@@ -254,12 +254,12 @@ class PickleMachine {
       }
       case Opcode::BinPut:
       case Opcode::LongBinPut:
-        return remember(reader_.number(opcode == Opcode::BinPut ? 1 : 4));
+        return memo_put(reader_.number(opcode == Opcode::BinPut ? 1 : 4));
       case Opcode::Memoize:
-        return remember(memo_.size());
+        return memo_put(memo_.size());
       case Opcode::BinGet:
       case Opcode::LongBinGet:
-        return recall(reader_.number(opcode == Opcode::BinGet ? 1 : 4));
+        return memo_get(reader_.number(opcode == Opcode::BinGet ? 1 : 4));
       default:
         reader_.refuse("the pickle has the operation ", hex(static_cast<std::uint8_t>(opcode)),
                        ", which a state dict of protocol 2 or later has no need of");

@@ -28,8 +28,9 @@ class TorchArchive {
       : archive_(archive) {
     for (const ZipMember& member : members) {
       if (!member.name.starts_with(folder)) continue;
-      if (members_.emplace(std::string_view(member.name).substr(folder.size()), &member).second)
+      if (members_.emplace(std::string_view(member.name).substr(folder.size()), &member).second) {
         continue;
+      }
       fail_on(archive.path(), ErrorCode::BadFormat, "the member ", quote(member.name),
               " appears twice");
     }
@@ -67,8 +68,9 @@ class TorchArchive {
   /// Tensors that share a storage share one extent, so that its bytes are not inflated twice.
   Extent storage(const StorageId& id, DType dtype) {
     const auto found = members_.find(std::string("data/").append(id.key.substr(0, 256)));
-    if (found == members_.end())
+    if (found == members_.end()) {
       fail(ErrorCode::BadFormat, "its storage, ", quote(id.key), ", is missing");
+    }
     const ZipMember& member = *found->second;
     if (member.size != id.nbytes) {
       fail(ErrorCode::BadFormat, "its storage should have ", id.nbytes, " bytes but has ",
@@ -101,8 +103,9 @@ std::map<std::string_view, Range> place_legacy_storages(const File& file, const 
   std::map<std::string_view, Range> storages;
   for (const Pickled* key : keys.items) {
     const auto size = sizes.find(key->text);
-    if (size == sizes.end())
+    if (size == sizes.end()) {
       fail(ErrorCode::BadFormat, "nothing uses the storage ", quote(key->text));
+    }
     const std::uint64_t start = offset + sizeof(std::int64_t);
     offset = checked_add<std::uint64_t>("its size", start, size->second);
     if (offset > file.size()) break;
@@ -133,8 +136,9 @@ bool is_legacy_pytorch(std::string_view start) noexcept {
 
 Header read_legacy_pytorch_header(const File& file) {
   HeaderReader reader(file);
-  for (int skipped = 0; skipped < 3; ++skipped)
+  for (int skipped = 0; skipped < 3; ++skipped) {
     read_state_pickle(reader);  // They describe the writer.
+  }
   const Pickle state = read_state_pickle(reader);
   const Pickle keys = read_state_pickle(reader);
   try {

@@ -7,7 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/checked.hpp"
-#include "formats/json_reader.hpp"
+#include "formats/json_text.hpp"
 
 namespace ferry::detail {
 namespace {
@@ -85,8 +85,9 @@ void read_config_groups(QuantisationConfig& config, const Json& settings) {
   if (groups == nullptr) return;
   for (const Json& group : *groups) {
     const Json* weights = member(group, "weights");
-    if (weights == nullptr || (member(*weights, "num_bits") && (*weights)["num_bits"] > 8))
+    if (weights == nullptr || (member(*weights, "num_bits") && (*weights)["num_bits"] > 8)) {
       continue;
+    }
     WeightFormat format{.is_symmetric = flag_of(*weights, "symmetric", true)};
     read_bits(format, *weights, "num_bits");
     const std::string strategy = text_of(*weights, "strategy");
@@ -171,8 +172,9 @@ void read_mlx(QuantisationConfig& config, const Json& settings) {
   };
   config.formats = {format_of(settings)};
   for (const auto& entry : settings.items()) {
-    if (member(entry.value(), "bits"))
+    if (member(entry.value(), "bits")) {
       config.formats_by_module[entry.key()] = format_of(entry.value());
+    }
   }
 }
 

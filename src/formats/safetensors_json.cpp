@@ -47,8 +47,9 @@ class HeaderBuilder final : public JsonReader {
   }
 
   bool start_object(std::size_t /*size*/) override {
-    if (next_ != Slot::Header && next_ != Slot::Tensor && next_ != Slot::Metadata)
+    if (next_ != Slot::Header && next_ != Slot::Tensor && next_ != Slot::Metadata) {
       skip("an object");
+    }
     return descend();
   }
 

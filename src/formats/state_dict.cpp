@@ -47,7 +47,7 @@ constexpr auto torch_dtypes = std::to_array<TorchDType>({
     {"torch.float4_e2m1fn_x2", "", DType::F4},
 });
 
-enum class Meaning : std::uint8_t {
+enum class CallKind : std::uint8_t {
   Mapping,
   Tensor,
   TensorWithDType,
@@ -56,27 +56,27 @@ enum class Meaning : std::uint8_t {
   Ignored,
 };
 
-constexpr auto torch_callables = std::to_array<std::pair<std::string_view, Meaning>>({
-    {"collections.OrderedDict", Meaning::Mapping},
-    {"torch._utils._rebuild_tensor", Meaning::Tensor},
-    {"torch._utils._rebuild_tensor_v2", Meaning::Tensor},
-    {"torch._utils._rebuild_tensor_v3", Meaning::TensorWithDType},
-    {"torch._utils._rebuild_parameter", Meaning::Parameter},
-    {"torch._utils._rebuild_parameter_with_state", Meaning::Parameter},
-    {"torch._tensor._rebuild_from_type_v2", Meaning::TensorWithState},
-    {"torch.Tensor", Meaning::Ignored},
-    {"torch.Size", Meaning::Ignored},
-    {"torch.device", Meaning::Ignored},
-    {"collections.Counter", Meaning::Ignored},
-    {"_codecs.encode", Meaning::Ignored},
-    {"__builtin__.bytes", Meaning::Ignored},
-    {"__builtin__.set", Meaning::Ignored},
-    {"builtins.set", Meaning::Ignored},
+constexpr auto torch_callables = std::to_array<std::pair<std::string_view, CallKind>>({
+    {"collections.OrderedDict", CallKind::Mapping},
+    {"torch._utils._rebuild_tensor", CallKind::Tensor},
+    {"torch._utils._rebuild_tensor_v2", CallKind::Tensor},
+    {"torch._utils._rebuild_tensor_v3", CallKind::TensorWithDType},
+    {"torch._utils._rebuild_parameter", CallKind::Parameter},
+    {"torch._utils._rebuild_parameter_with_state", CallKind::Parameter},
+    {"torch._tensor._rebuild_from_type_v2", CallKind::TensorWithState},
+    {"torch.Tensor", CallKind::Ignored},
+    {"torch.Size", CallKind::Ignored},
+    {"torch.device", CallKind::Ignored},
+    {"collections.Counter", CallKind::Ignored},
+    {"_codecs.encode", CallKind::Ignored},
+    {"__builtin__.bytes", CallKind::Ignored},
+    {"__builtin__.set", CallKind::Ignored},
+    {"builtins.set", CallKind::Ignored},
 });
 
-std::optional<Meaning> meaning_of(std::string_view global) noexcept {
-  for (const auto& [name, meaning] : torch_callables) {
-    if (name == global) return meaning;
+std::optional<CallKind> kind_of_call(std::string_view global) noexcept {
+  for (const auto& [name, call_kind] : torch_callables) {
+    if (name == global) return call_kind;
   }
   return std::nullopt;
 }
@@ -107,11 +107,13 @@ DType dtype_argument(Arguments arguments, std::size_t index,
 
 Strides numbers_argument(Arguments arguments, std::size_t index, const char* role) {
   const Arguments items = argument(arguments, index, PickledKind::Tuple, role).items;
-  if (items.size() > Shape::max_rank)
+  if (items.size() > Shape::max_rank) {
     fail(ErrorCode::BadFormat, "its rank is above ", Shape::max_rank);
+  }
   Strides numbers;
-  for (std::size_t i = 0; i < items.size(); ++i)
+  for (std::size_t i = 0; i < items.size(); ++i) {
     numbers.push_back(natural_argument(items, i, role));
+  }
   return numbers;
 }
 
@@ -175,21 +177,22 @@ class Flattener {
 
   void visit_call(const Pickled& call, std::size_t depth) {
     Arguments arguments = call.items[1]->items;
-    Meaning meaning = meaning_of(call.items[0]->text).value_or(Meaning::Ignored);
-    if (meaning == Meaning::TensorWithState) {
-      meaning = meaning_of(argument(arguments, 0, PickledKind::Global, "tensor").text)
-                    .value_or(Meaning::Ignored);
+    CallKind call_kind = kind_of_call(call.items[0]->text).value_or(CallKind::Ignored);
+    if (call_kind == CallKind::TensorWithState) {
+      call_kind = kind_of_call(argument(arguments, 0, PickledKind::Global, "tensor").text)
+                      .value_or(CallKind::Ignored);
       arguments = argument(arguments, 2, PickledKind::Tuple, "tensor").items;
     }
-    if (meaning == Meaning::Tensor || meaning == Meaning::TensorWithDType) {
-      add_tensor(arguments, meaning == Meaning::TensorWithDType);
-    } else if (meaning == Meaning::Parameter) {
+    if (call_kind == CallKind::Tensor || call_kind == CallKind::TensorWithDType) {
+      add_tensor(arguments, call_kind == CallKind::TensorWithDType);
+    } else if (call_kind == CallKind::Parameter) {
       visit(argument(arguments, 0, PickledKind::Call, "parameter's tensor"), depth + 1);
-    } else if (meaning == Meaning::Mapping) {
+    } else if (call_kind == CallKind::Mapping) {
       // Python 2 passed the items to the constructor.
       for (const Pickled* pair : arguments.empty() ? arguments : Arguments(arguments[0]->items)) {
-        if (pair->items.size() != 2)
+        if (pair->items.size() != 2) {
           fail(ErrorCode::BadFormat, "an OrderedDict has an item that is no pair");
+        }
         visit_pairs(pair->items, depth);
       }
       visit_pairs(Arguments(call.items).subspan(2), depth);
@@ -198,7 +201,7 @@ class Flattener {
 
   // NOLINTEND(misc-no-recursion)
 
-  void spend(std::size_t bytes) {
+  void count_text_bytes(std::size_t bytes) {
     text_bytes_ += bytes;
     if (text_bytes_ <= largest_header) return;
     fail(ErrorCode::BadFormat, "its names take more than the limit of ", largest_header, " bytes");
@@ -210,7 +213,7 @@ class Flattener {
     std::string joined;
     for (const Pickled* key : path_) {
       if (key->kind != PickledKind::Text && key->kind != PickledKind::Integer) return std::nullopt;
-      spend(key->text.size() + 1);
+      count_text_bytes(key->text.size() + 1);
       joined += key->kind == PickledKind::Text ? key->text : std::to_string(key->number);
       joined += '.';
     }
@@ -227,7 +230,8 @@ class Flattener {
       typed.value = value.number;
     } else if (value.kind == PickledKind::Float) {
       typed.value = std::bit_cast<double>(value.number);
-    } else if (spend(value.text.size()); value.kind == PickledKind::Text && is_utf8(value.text)) {
+    } else if (count_text_bytes(value.text.size());
+               value.kind == PickledKind::Text && is_utf8(value.text)) {
       typed.value = value.text;
     } else {
       return;
@@ -283,7 +287,7 @@ class Flattener {
 }  // namespace
 
 bool is_state_dict_global(std::string_view name) noexcept {
-  return meaning_of(name) || torch_dtype(name, &TorchDType::name) ||
+  return kind_of_call(name) || torch_dtype(name, &TorchDType::name) ||
          torch_dtype(name, &TorchDType::storage);
 }
 

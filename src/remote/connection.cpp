@@ -127,14 +127,14 @@ class Exchange {
   std::optional<curl::Code> transfer(std::chrono::seconds timeout, const StopToken& stop) {
     check(api_.multi_add_handle(multi_, easy_));
     Clock::time_point deadline;
-    for (std::size_t due = 0;;) {
+    for (std::size_t bytes_due = 0;;) {
       const ExitGate throws_at_exit;
       check_not_stopped(stop);
       int count = 0;
       check(api_.multi_perform(multi_, &count));
       if (const curl::Message* end = api_.multi_info_read(multi_, &count)) return end->result;
-      if (const std::size_t received = reply_.placed + reply_.body.size(); received >= due) {
-        due = received + as_size(timeout.count()) * KiB;
+      if (const std::size_t received = reply_.placed + reply_.body.size(); received >= bytes_due) {
+        bytes_due = received + as_size(timeout.count()) * KiB;
         deadline = Clock::now() + timeout;
       } else if (Clock::now() >= deadline) {
         return std::nullopt;
@@ -148,7 +148,7 @@ class Exchange {
   [[nodiscard]] std::string describe(curl::Code code) const {
     using enum curl::Code;
     const std::string& server = request_.url.origin;
-    const char* const words = api_.easy_strerror(code);
+    const char* const message = api_.easy_strerror(code);
     switch (code) {
       case OutOfMemory:  // Before 8.6, libcurl also reports a header line of over 100 KB so.
         fail(ErrorCode::Io, "libcurl ran out of memory, or a header is longer than the limit");
@@ -157,12 +157,13 @@ class Exchange {
       case UntrustedPeer:
       case BadCaFile:
         fail(ErrorCode::Io, "the certificate of ", printable(server), " cannot be verified (",
-             words, "); to trust a private authority, name its certificate in CURL_CA_BUNDLE");
+             message, "); to trust a private authority, name its certificate in CURL_CA_BUNDLE");
       case MalformedUrl:
-        fail(ErrorCode::Io, words);
+        fail(ErrorCode::Io, message);
       default:
         const auto number = static_cast<int>(info<long>(curl::Info::OsErrno));
-        return number == 0 ? words : concat(words, ": ", std::generic_category().message(number));
+        return number == 0 ? message
+                           : concat(message, ": ", std::generic_category().message(number));
     }
   }
 
@@ -240,14 +241,6 @@ Reply Connection::get(const Request& request, const Credentials& credentials,
   Exchange exchange(multi_.get(), easy_.get(), request);
   exchange.prepare(credentials, settings);
   return std::move(exchange).run(settings.timeout, stop);
-}
-
-std::string header_value(std::string_view secret, const char* source) {
-  const std::string_view value = trimmed(secret);
-  if (!std::ranges::all_of(value, [](char c) { return c >= ' ' && c <= '~'; })) {
-    fail(ErrorCode::InvalidArgument, source, " has a character that is not printable ASCII");
-  }
-  return std::string(value);
 }
 
 void check_not_stopped(const StopToken& stop) {

@@ -24,10 +24,6 @@ class Connection {
   curl::Owned<curl::Easy> easy_ = curl::own(curl::api().easy_init());
 };
 
-/// Returns `secret` without surrounding blanks. Throws `InvalidArgument` if it is not valid in a
-/// header. The message names its `source`, and never the secret.
-std::string header_value(std::string_view secret, const char* source);
-
 /// Throws `Cancelled` if the token asks to stop.
 void check_not_stopped(const StopToken& stop);
 

@@ -21,7 +21,8 @@ constexpr const char* library_name = "libcurl.so.4";
 constexpr unsigned oldest_minor = 75;
 
 template <class... Pieces>
-[[noreturn]] void fail_for_lack(const char* purpose, unsigned minor, const Pieces&... found) {
+[[noreturn]] void fail_without_libcurl(const char* purpose, unsigned minor,
+                                       const Pieces&... found) {
   fail(ErrorCode::Unsupported, purpose, " needs libcurl 7.", minor, " or later, but ", found...,
        "; install it (apt install libcurl4, dnf install libcurl or conda install libcurl), or set "
        "FERRY_CURL_LIBRARY to its path");
@@ -30,7 +31,7 @@ template <class... Pieces>
 void check_version(const Api& functions, unsigned minor, const char* purpose) {
   const Version& version = *functions.version_info(0);
   if (version.number >= (7U << 16U | minor << 8U)) return;
-  fail_for_lack(purpose, minor, "this is ", version.text);
+  fail_without_libcurl(purpose, minor, "this is ", version.text);
 }
 
 Api load() {
@@ -38,11 +39,11 @@ Api load() {
   const std::string path = environment_variable({"FERRY_CURL_LIBRARY"}).value_or(library_name);
   void* const library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) {
-    fail_for_lack(purpose, oldest_minor, "it cannot be loaded (", printable(dlerror()), ')');
+    fail_without_libcurl(purpose, oldest_minor, "it cannot be loaded (", printable(dlerror()), ')');
   }
   const auto bind = [&]<class Function>(Function& function, const char* name) {
     function = reinterpret_cast<Function>(dlsym(library, name));
-    if (!function) fail_for_lack(purpose, oldest_minor, quote(path), " has no ", name);
+    if (!function) fail_without_libcurl(purpose, oldest_minor, quote(path), " has no ", name);
   };
 
   Api functions{};

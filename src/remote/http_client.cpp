@@ -68,16 +68,6 @@ void trace_request(const Request& request, Clock::time_point begin, const Reply&
   trace::slice(trace::Track::of_this_thread(), "fetch", begin, Clock::now(), arguments);
 }
 
-Url redirect_target(const Reply& reply) {
-  std::optional<Url> target = Url::parse(reply.redirect);
-  if (!target) fail(ErrorCode::Io, "the server redirects to what is not an http or https URL");
-  if (reply.url.is_https() && !target->is_https()) {
-    fail(ErrorCode::Io, "the server redirects from https to ", printable(target->origin),
-         ", which is not encrypted");
-  }
-  return std::move(*target);
-}
-
 const char* meaning_of(long status) noexcept {
   switch (status) {
     case 401:
@@ -127,9 +117,14 @@ Reply HttpClient::try_get(Request request, const StopToken& stop) {
   for (int redirects = 0; redirects <= most_redirects; ++redirects) {
     Reply reply = exchange(request, stop);
     if (reply.redirect.empty()) return reply;
-    const std::optional<Url> target = Url::parse(reply.redirect);
-    if (request.stops_at_folder && target && target->path == request.url.path + '/') return reply;
-    request.url = redirect_target(reply);
+    std::optional<Url> target = Url::parse(reply.redirect);
+    if (!target) fail(ErrorCode::Io, "the server redirects to what is not an http or https URL");
+    if (request.stops_at_folder && target->path == request.url.path + '/') return reply;
+    if (request.url.is_https() && !target->is_https()) {
+      fail(ErrorCode::Io, "the server redirects from https to ", printable(target->origin),
+           ", which is not encrypted");
+    }
+    request.url = std::move(*target);
   }
   fail(ErrorCode::Io, "the server redirects more than the limit of ", most_redirects, " times");
 }

@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 
 #include "base/environment.hpp"
+#include "base/error.hpp"
 
 namespace ferry::detail {
 
@@ -27,6 +28,14 @@ HttpSettings HttpSettings::from_environment() {
   settings.ca_file = environment_variable({"CURL_CA_BUNDLE", "SSL_CERT_FILE"});
   settings.ca_folder = environment_variable({"SSL_CERT_DIR"});
   return settings;
+}
+
+std::string header_value(std::string_view secret, const char* source) {
+  const std::string_view value = trimmed(secret);
+  if (!std::ranges::all_of(value, [](char c) { return c >= ' ' && c <= '~'; })) {
+    fail(ErrorCode::InvalidArgument, source, " has a character that is not printable ASCII");
+  }
+  return std::string(value);
 }
 
 }  // namespace ferry::detail

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <optional>
 #include <string>
+#include <string_view>
 
 namespace ferry::detail {
 
@@ -20,5 +21,9 @@ struct HttpSettings {
   std::optional<std::string> ca_file;
   std::optional<std::string> ca_folder;
 };
+
+/// Returns `secret` without surrounding blanks. Throws `InvalidArgument` if it is not valid in a
+/// header. The message names its `source`, and never the secret.
+std::string header_value(std::string_view secret, const char* source);
 
 }  // namespace ferry::detail

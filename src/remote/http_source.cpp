@@ -6,8 +6,8 @@
 #include <mutex>
 #include <utility>
 
+#include "base/error.hpp"
 #include "base/process.hpp"
-#include "remote/connection.hpp"
 #include "remote/retries.hpp"
 
 namespace ferry::detail {
@@ -214,8 +214,9 @@ std::shared_ptr<Source> open_http_source(std::shared_ptr<HttpClient> client, con
                         .stops_at_folder = true};
   Reply reply = client->get(request, stop);
   const bool is_folder = !reply.redirect.empty();
-  if (is_folder || (reply.status == 404 && client->service().explain(reply).empty()))
+  if (is_folder || (reply.status == 404 && client->service().explain(reply).empty())) {
     return nullptr;
+  }
 
   std::uint64_t size = 0;
   if (reply.status == 416) {  // The file is empty.

@@ -30,11 +30,11 @@ std::filesystem::path cached_model(const HubLocation& model) {
 }
 
 /// The text of a short file. Empty if it is absent or blank.
-std::optional<std::string> read_word(const std::filesystem::path& path) {
+std::optional<std::string> read_trimmed_text(const std::filesystem::path& path) {
   const FileStore store;
   if (!store.has_file(path)) return std::nullopt;
-  std::string word(trimmed(store.open(path)->start()));
-  return word.empty() ? std::nullopt : std::optional(std::move(word));
+  std::string text(trimmed(store.open(path)->start()));
+  return text.empty() ? std::nullopt : std::optional(std::move(text));
 }
 
 }  // namespace
@@ -47,7 +47,7 @@ bool hub_is_offline() {
 
 std::optional<std::string> hub_token() {
   if (auto token = environment_variable({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"})) return token;
-  return read_word(path_from({"HF_TOKEN_PATH"}, hub_home() / "token"));
+  return read_trimmed_text(path_from({"HF_TOKEN_PATH"}, hub_home() / "token"));
 }
 
 std::filesystem::path cached_snapshot(const HubLocation& model, const std::string& commit) {
@@ -57,7 +57,7 @@ std::filesystem::path cached_snapshot(const HubLocation& model, const std::strin
 std::filesystem::path find_in_hub_cache(const HubLocation& location) {
   const std::filesystem::path model = cached_model(location);
   const std::string commit =
-      read_word(model / "refs" / location.revision).value_or(location.revision);
+      read_trimmed_text(model / "refs" / location.revision).value_or(location.revision);
   if (!is_commit(commit) || !FileStore().has_folder(cached_snapshot(location, commit))) {
     throw Error(ErrorCode::Io,
                 concat("HF_HUB_OFFLINE is set, and ", quote(model.native()), " has no revision ",

@@ -6,7 +6,7 @@
 #include "base/environment.hpp"
 #include "formats/json_reader.hpp"
 #include "io/file_store.hpp"
-#include "remote/connection.hpp"
+#include "remote/http_settings.hpp"
 #include "remote/http_source.hpp"
 #include "remote/hub_cache.hpp"
 
@@ -94,8 +94,8 @@ class HubFileSystem final : public RemoteFileSystem {
 
     url_ = endpoint.with_suffix(concat('/', model, "/resolve/", commit, '/'));
     snapshot_ = cached_snapshot(location, commit).native() + '/';
-    top_ = concat("hf://", model, '@', commit, '/');
-    root_ = top_ + location.path;
+    name_prefix_ = concat("hf://", model, '@', commit, '/');
+    root_ = name_prefix_ + location.path;
     paths_ = std::move(description.files);
   }
 
@@ -103,7 +103,7 @@ class HubFileSystem final : public RemoteFileSystem {
 
  private:
   std::shared_ptr<Source> open_file(std::string_view name, const StopToken& stop) override {
-    const std::string_view path = path_within(top_, name);
+    const std::string_view path = path_within(name_prefix_, name);
     // The Hub's list of a very large model's files is incomplete, so the file that the user named
     // is requested even if it is not listed.
     if (!paths_.contains(path) && (name != root_ || !list(name, stop).empty())) return nullptr;
@@ -115,7 +115,7 @@ class HubFileSystem final : public RemoteFileSystem {
 
   std::vector<std::string> list_folder(std::string_view folder,
                                        const StopToken& /*stop*/) override {
-    const std::string_view prefix = path_within(top_, folder);
+    const std::string_view prefix = path_within(name_prefix_, folder);
     std::set<std::string_view> names;
     for (auto path = paths_.lower_bound(prefix); path != paths_.end() && path->starts_with(prefix);
          ++path) {
@@ -127,7 +127,7 @@ class HubFileSystem final : public RemoteFileSystem {
   // The prefix of the commit's files: as a URL, as a path in the cache, and as an hf:// name.
   Url url_;
   std::string snapshot_;
-  std::string top_;
+  std::string name_prefix_;
   std::string root_;
   std::set<std::string, std::less<>> paths_;
 };

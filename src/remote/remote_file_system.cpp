@@ -13,7 +13,7 @@ std::string_view RemoteFileSystem::path_within(std::string_view prefix, std::str
 }
 
 template <class Value, class Find>
-Value RemoteFileSystem::remembered(ByName<Value>& known, std::string_view name, Find find) {
+Value RemoteFileSystem::cached(ByName<Value>& known, std::string_view name, Find find) {
   std::unique_lock lock(mutex_);
   if (const auto found = known.find(name); found != known.end()) return found->second;
   lock.unlock();
@@ -24,12 +24,12 @@ Value RemoteFileSystem::remembered(ByName<Value>& known, std::string_view name, 
 
 std::shared_ptr<Source> RemoteFileSystem::open(std::string_view name, const StopToken& stop) {
   if (name.ends_with('/')) return nullptr;
-  return remembered(files_, name, [&] { return open_file(name, stop); });
+  return cached(files_, name, [&] { return open_file(name, stop); });
 }
 
 std::vector<std::string> RemoteFileSystem::list(std::string_view folder, const StopToken& stop) {
   const std::string name = concat(folder, folder.ends_with('/') ? "" : "/");
-  return remembered(folders_, name, [&] { return list_folder(name, stop); });
+  return cached(folders_, name, [&] { return list_folder(name, stop); });
 }
 
 }  // namespace ferry::detail

@@ -42,7 +42,7 @@ class RemoteFileSystem : public FileSystem {
   using ByName = std::map<std::string, Value, std::less<>>;
 
   template <class Value, class Find>
-  Value remembered(ByName<Value>& known, std::string_view name, Find find);
+  Value cached(ByName<Value>& known, std::string_view name, Find find);
 
   const std::shared_ptr<HttpClient> client_;
   std::mutex mutex_;  // Guards the two maps. It is not held during a request.

@@ -1,8 +1,8 @@
 #include "remote/s3_config.hpp"
 
 #include "base/environment.hpp"
-#include "remote/connection.hpp"
 #include "remote/curl.hpp"
+#include "remote/http_settings.hpp"
 
 namespace ferry::detail {
 namespace {
