@@ -10,7 +10,7 @@
 namespace ferry::python {
 namespace {
 
-using Integers = nb::typed<nb::iterable, nb::int_>;
+using IntegerIterable = nb::typed<nb::iterable, nb::int_>;
 
 /// Keeps every bit of the integer, because two keys that were cut to one would share a block.
 BlockKey to_key(nb::handle object) {
@@ -33,13 +33,13 @@ BlockKey to_key(nb::handle object) {
   return key;
 }
 
-std::vector<BlockKey> to_keys(const Integers& objects) {
+std::vector<BlockKey> to_keys(const IntegerIterable& objects) {
   std::vector<BlockKey> keys;
   for (const nb::handle object : objects) keys.push_back(to_key(object));
   return keys;
 }
 
-std::vector<std::int64_t> to_ids(const Integers& objects) {
+std::vector<std::int64_t> to_ids(const IntegerIterable& objects) {
   std::vector<std::int64_t> ids;
   for (const nb::handle object : objects) {
     ids.push_back(PyNumber_AsSsize_t(object.ptr(), PyExc_OverflowError));
@@ -63,11 +63,12 @@ class BoundBlockCache {
 
   [[nodiscard]] const BlockCache& get() const noexcept { return cache_; }
 
-  Event store(const Integers& keys, const Integers& ids,
+  Event store(const IntegerIterable& keys, const IntegerIterable& ids,
               const std::optional<Stream>& stream) const {
     return transfer(false, to_keys(keys), to_ids(ids), stream);
   }
-  Event load(const Integers& keys, const Integers& ids, const std::optional<Stream>& stream) const {
+  Event load(const IntegerIterable& keys, const IntegerIterable& ids,
+             const std::optional<Stream>& stream) const {
     return transfer(true, to_keys(keys), to_ids(ids), stream);
   }
 
@@ -186,7 +187,7 @@ void bind_block_cache(nb::module_& module) {
            "once, and later work on that stream may overwrite the blocks.")
       .def(
           "match",
-          [](const BoundBlockCache& self, const Integers& keys) {
+          [](const BoundBlockCache& self, const IntegerIterable& keys) {
             return without_gil([&, wanted = to_keys(keys)] { return self.get().match(wanted); });
           },
           "keys"_a,
@@ -198,7 +199,7 @@ void bind_block_cache(nb::module_& module) {
            "nothing.")
       .def(
           "hold",
-          [](const BoundBlockCache& self, const Integers& keys) {
+          [](const BoundBlockCache& self, const IntegerIterable& keys) {
             return BoundBlockHold(
                 without_gil([&, wanted = to_keys(keys)] { return self.get().hold(wanted); }));
           },

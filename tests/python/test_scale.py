@@ -32,8 +32,7 @@ def test_one_tensor_is_found_with_no_search_of_the_others(
         look_up, last = lookup_in(ferry.open(tmp_path)), f"{count - 1:05}"
         return min(timeit.repeat(lambda: look_up(last), timer=time.process_time, number=200))
 
-    # This compares CPU time with CPU time, so it holds on a slow or busy machine too. A search
-    # would make the ratio 50 or more.
+    # This compares CPU time with CPU time, so it holds on a slow or busy machine too.
     assert cost_among(40_000) < 15 * cost_among(10)
 
 
@@ -52,4 +51,4 @@ def test_tasks_that_do_not_block_share_a_few_threads() -> None:
         event.synchronize()
     # Tasks that wait for the GIL count as blocked, so some threads are added, but not the 1,024
     # that blocked tasks may have.
-    assert max(most, count_threads()) - before < 512
+    assert max(most, count_threads()) - before < 400 + 3 * ferry.worker_threads()
