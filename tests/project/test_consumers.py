@@ -1,4 +1,4 @@
-"""The ways in which a user's build can take the library, other than the README's."""
+"""The ways in which a user's build can take the library, other than the manual's."""
 
 import os
 import re
