@@ -37,6 +37,7 @@ struct Minimal final : ferry::backend::Backend {
   ferry::set_allocator(cpu, std::make_shared<Engine>());
   check(ferry::Pager(cpu).stats().device_budget <= 1 << 30);
   ferry::set_allocator(cpu, nullptr);
+  check(!Engine().DeviceAllocator::free_bytes());
 
   Minimal backend;
   backend.prepare();

@@ -27,6 +27,7 @@ namespace {
   ferry::BlockHold hold = cache.hold({key});
   check(cache.match({key, 2}) == 1);
   cache.load({key}, {1}, stream).synchronize();
+  hold = cache.hold({});
   hold.release();
   check(cache.block_bytes() == 8 && cache.device() == ferry::Device::cpu());
   check(cache.stats() == ferry::BlockCacheStats{.host_hits = 1,
