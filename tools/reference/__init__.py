@@ -1,0 +1,1 @@
+"""Writes docs/reference from the public headers and the Python package's sources."""
