@@ -3,9 +3,9 @@
 import math
 import random
 
+from bench.measure import KIB
 from bench.transfers import Copy
 
-KIB, MIB = 1 << 10, 1 << 20
 # The 8-bit floats are left out: PyTorch casts them so slowly that they would swamp any mean.
 _ITEM_SIZES = {
     "u8": 1,
@@ -38,13 +38,13 @@ def _random_copy(draw: random.Random) -> Copy:
 
 
 def random_copies(seed: int) -> list[Copy]:
-    """Sixty of about 16 KiB to 32 MiB, in 1 to 5 permuted axes. Half of the extents are prime."""
+    """Copies of about 16 KiB to 32 MiB, in 1 to 5 permuted axes. Half the extents are prime."""
     draw = random.Random(seed)
     return [_random_copy(draw) for _ in range(60)]
 
 
 def plain_copies(seed: int) -> list[Copy]:
-    """One in each half of an octave from 16 KiB to 8 MiB, with no change of layout or dtype."""
+    """A copy in each half octave from 16 KiB to 8 MiB, with no change of layout or dtype."""
     draw = random.Random(seed)
     sizes = [16 * KIB * 2 ** ((step + draw.random()) / 2) for step in range(18)]
     return [Copy([round(size / 4)], "f32", "f32") for size in sizes]

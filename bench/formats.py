@@ -2,11 +2,9 @@
 
 import ctypes
 import json
-import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -16,18 +14,12 @@ import safetensors.torch
 import torch
 
 import tensorferry as ferry
-from bench import native
+from bench import loads, native
 from bench.measure import OURS, Outcome, Row, WrongBytesError, take_turns
 
 SIDE, LAYERS, GROUP = 4096, 4, 128
 Tensors = dict[str, torch.Tensor]
 Loader = Callable[[], Tensors]
-
-
-@contextmanager
-def _folder() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(dir=native.build_folder()) as name:
-        yield Path(name)
 
 
 def _ours(path: Path) -> Tensors:
@@ -48,10 +40,12 @@ def _compete(loaders: Mapping[str, Loader], turns: int, aside: str = "") -> Outc
 
     def seconds(load: Loader, repeats: int) -> float:
         ferry.trim("cpu")  # Or else our pool would spare us the page faults that the peers take.
-        time.sleep(0.03)  # The threads of the contender before spin for a while.
+        time.sleep(0.03)  # The previous contender's threads spin for a while.
         started = time.perf_counter()
         kept = [load() for _ in range(repeats)]
-        return (time.perf_counter() - started, kept)[0]
+        elapsed = time.perf_counter() - started
+        del kept  # Freeing the tensors is not timed.
+        return elapsed
 
     timers = {name: partial(seconds, load) for name, load in loaders.items()}
     timings = take_turns(timers, turns, before_each=lambda: None)
@@ -69,7 +63,7 @@ def _huge_pages(dtype: torch.dtype) -> torch.Tensor:
 
 
 def _with_ggml(ggml: ctypes.CDLL, path: Path, own_cast: bool) -> Tensors:
-    """With its own cast a few rows at a time, in the cache, or with PyTorch's of each tensor."""
+    """Decodes to f32 with ggml. Then ggml casts a few rows at a time, or PyTorch casts them all."""
     threads, strip = torch.get_num_threads(), 32
     scratch = _huge_pages(torch.float32)
 
@@ -111,7 +105,7 @@ def _gguf(kind: gguf.GGMLQuantizationType, turns: int) -> Outcome:
     blocks = np.empty((len(weights), SIDE // elements * size), "u1")
     extents = map(ctypes.c_int64, (0, *weights.shape))
     ggml.ggml_quantize_chunk(int(kind), weights.ctypes, blocks.ctypes, *extents, None)
-    with _folder() as folder:
+    with loads.scratch() as folder:
         path = folder / "model.gguf"
         writer = gguf.GGUFWriter(path, "bench")
         for layer in range(LAYERS):
@@ -139,7 +133,7 @@ def _words(*shape: int) -> torch.Tensor:
 
 
 def _nibbles(words: torch.Tensor) -> torch.Tensor:
-    """The eight of each word, the lowest first, along a new last axis."""
+    """The eight 4-bit values of each word, the lowest first, along a new last axis."""
     pairs = words.unsqueeze(-1).view(torch.uint8)
     return torch.stack([pairs & 15, pairs >> 4], -1).flatten(-2)
 
@@ -210,7 +204,7 @@ def _scheme(
         }
 
     parts = make_parts()
-    with _folder() as folder:
+    with loads.scratch() as folder:
         path = folder / "model.safetensors"
         (folder / "config.json").write_text(json.dumps({"quantization_config": config}))
         ferry.save(path, {f"{i}.{name}": parts[name] for i in range(LAYERS) for name in parts})
@@ -219,7 +213,7 @@ def _scheme(
 
 def _pytorch_file(turns: int) -> Outcome:
     tensors = {str(number): torch.randn(1024, 1024) for number in range(128)}
-    with _folder() as folder:
+    with loads.scratch() as folder:
         torch.save(tensors, folder / "model.pt")
         safetensors.torch.save_file(tensors, folder / "model.safetensors")
         aside = "Our load of the same tensors from safetensors"
@@ -232,7 +226,7 @@ def _pytorch_file(turns: int) -> Outcome:
 
 
 def rows() -> list[Row]:
-    """ggml's are left out where llama.cpp is not installed."""
+    """The rows of GGUF's types are left out where llama.cpp is not installed."""
     row = partial(Row, "formats")
     kinds = ["Q4_K", "Q6_K", "Q8_0"] if _ggml_library() else []
     fp8 = {"quant_method": "fp8", "weight_block_size": [GROUP, GROUP]}

@@ -110,12 +110,20 @@ def rows() -> list[Row]:
             1,
             partial(_from_pretrained, cached, torch.float32),
         ),
-        row("The same, not cached", 1.5, partial(_from_pretrained, uncached, torch.float32)),
-        row("The same, cached, as bf16", 1.5, partial(_from_pretrained, cached, torch.bfloat16)),
+        row(
+            "GPT-2 from_pretrained and a token, not cached",
+            1.5,
+            partial(_from_pretrained, uncached, torch.float32),
+        ),
+        row(
+            "GPT-2 from_pretrained and a token, cached, as bf16",
+            1.5,
+            partial(_from_pretrained, cached, torch.bfloat16),
+        ),
         *(
             row(f"{name}, {text}", 1, partial(call, count))
             for name, call in calls.items()
-            for count, text in ((1, "one small tensor"), (100_000, "100,000 of them"))
+            for count, text in ((1, "one small tensor"), (100_000, "100,000 small tensors"))
         ),
         *(
             row(

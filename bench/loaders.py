@@ -22,7 +22,7 @@ from bench import native
 
 Checksums = dict[str, int]
 
-_KEPT: list[object] = []  # Until the process ends.
+_KEPT: list[object] = []  # Streamers whose memory must last until the process ends.
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ def _fastsafetensors(path: Path) -> dict[str, torch.Tensor]:
 
 
 def runai(path: Path | str) -> dict[str, torch.Tensor]:
-    # Its tensors are views of one buffer, which holds the whole file when it has no memory limit.
+    # The tensors are views of one buffer, which holds the whole file if there is no memory limit.
     os.environ["RUNAI_STREAMER_MEMORY_LIMIT"] = "-1"
     streamer = runai_model_streamer.SafetensorsStreamer().__enter__()
     _KEPT.append(streamer)
@@ -112,7 +112,7 @@ def runai(path: Path | str) -> dict[str, torch.Tensor]:
 
 
 def touch_memory(path: Path) -> Load:
-    """As much as a load of the file will."""
+    """Touches and frees as much memory as a load of the file will need."""
     meter = _Meter()
     memory = mmap.mmap(-1, path.stat().st_size, flags=mmap.MAP_PRIVATE)
     if sys.platform == "linux":
@@ -139,7 +139,7 @@ def raw_direct(path: Path) -> Load:
 
 
 def _mlx(path: Path) -> Load:
-    import mlx.core as mx  # It starts threads, which a forked process would not inherit.
+    import mlx.core as mx  # MLX starts threads, which a forked process would not inherit.
 
     meter = _Meter()
     state: Any = mx.load(str(path), format="safetensors")

@@ -18,9 +18,7 @@ import safetensors.torch
 
 import tensorferry.torch
 from bench import loaders, native, tensors
-from bench.measure import OURS, Outcome, Timing, WrongBytesError
-
-MIB = 1 << 20
+from bench.measure import MIB, OURS, Outcome, Timing, WrongBytesError
 
 
 def _cached_share(path: Path) -> float:
@@ -50,7 +48,7 @@ def drop_from_cache(path: Path) -> None:
 
 
 def _in_new_process(loader: loaders.Loader, path: Path) -> loaders.Load:
-    # It is forked from one that has imported the peers and done nothing else.
+    # The process is forked from a server that has imported the peers and done nothing else.
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload([loaders.__name__])
     with ProcessPoolExecutor(1, context) as process:
@@ -110,7 +108,7 @@ def load_file(
 
 
 def load_mapped(path: Path, turns: int) -> Outcome:
-    # These take effect only as a process starts.
+    # These variables force huge pages on the peers, and take effect only as a process starts.
     forced = {"THP_MEM_ALLOC_ENABLE": "1", "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
     with (
         mock.patch.dict(os.environ, forced),
@@ -126,7 +124,7 @@ def load_uncached(path: Path, turns: int) -> Outcome:
     return _compete(contenders | loaders.PEERS, drop_from_cache, "not cached", path, turns)
 
 
-def load_in_place(cached: bool, path: Path, turns: int) -> Outcome:
+def load_zero_copy(cached: bool, path: Path, turns: int) -> Outcome:
     contenders: dict[str, loaders.Loader] = {
         OURS: partial(loaders.touching_pages, loaders.ferry_zero_copy),
         "safetensors": partial(loaders.touching_pages, safetensors.torch.load_file),
@@ -137,13 +135,14 @@ def load_in_place(cached: bool, path: Path, turns: int) -> Outcome:
 
 
 def layer_sizes(total: int, count: int) -> list[int]:
-    """They vary as those of a model's layers do."""
+    """Splits `total` into `count` sizes that vary as those of a model's layers do."""
     weights = [(1, 4, 16)[i % 3] for i in range(count)]
     return [total * weight // sum(weights) for weight in weights]
 
 
 @contextmanager
 def scratch() -> Iterator[Path]:
+    """A temporary folder under build/, because the system's may be in memory."""
     with tempfile.TemporaryDirectory(dir=native.build_folder()) as folder:
         yield Path(folder)
 

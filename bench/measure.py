@@ -1,4 +1,4 @@
-"""Turns, medians and verdicts."""
+"""Times contenders in turns, and compares their medians with a row's target."""
 
 import math
 import operator
@@ -9,8 +9,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 
+KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 OURS = "ferry"
-SHARE_OF_LIMIT = 0.9
+SHARE_OF_LIMIT = 0.9  # No target asks for more than this share of the machine's top speed.
 MOST_NOISE = 0.25  # However wide the spreads, less than 0.8 of a target misses it.
 
 # Does the work a given number of times, and returns the seconds that took.
@@ -47,6 +48,7 @@ class Outcome:
 
     @staticmethod
     def of(timings: Mapping[str, Timing], limits: frozenset[str] = frozenset()) -> "Outcome":
+        """Picks the fastest peer, and the fastest of the contenders that `limits` names."""
         ranked = sorted(timings.values(), key=lambda timing: timing.seconds)
         peers = (timing for timing in ranked if timing.name not in {OURS, *limits})
         fastest_limit = next((timing for timing in ranked if timing.name in limits), None)
@@ -61,7 +63,7 @@ class Outcome:
 class Row:
     group: str
     name: str
-    target: float
+    target: float  # The ratio to the best peer that the row aims for.
     run: Callable[[int], Outcome]  # Takes the number of turns.
 
 
@@ -72,7 +74,7 @@ class Result:
 
     @property
     def target(self) -> float:
-        """The row's own, unless the machine's limit is nearer. It is never to lose."""
+        """The row's target, lowered to what the machine's limit allows, but never below 1."""
         if self.outcome.limit is None:
             return self.row.target
         reachable = SHARE_OF_LIMIT * self.outcome.peer.seconds / self.outcome.limit.seconds
@@ -104,7 +106,7 @@ def python_timer(statement: str, **names: object) -> Timer:
 
 
 def _repeats_for(timer: Timer) -> int:
-    """Enough for the clock and the start of a batch not to matter."""
+    """How many calls make a sample long enough that the clock's own cost does not matter."""
     least_seconds = 0.004
     repeats = 1
     while (seconds := timer(repeats)) < least_seconds / 2:
@@ -113,7 +115,7 @@ def _repeats_for(timer: Timer) -> int:
 
 
 def _settle(timer: Timer, repeats: int) -> None:
-    # The workers of the contender before spin for a while, and would take a core from this one.
+    # The previous contender's threads spin for a while, and would take a core from this one.
     time.sleep(0.01)
     timer(max(1, repeats // 2))  # The first touch after a pause is slow.
 
@@ -126,6 +128,9 @@ def take_turns(
     timings = {name: Timing(name, []) for name in timers}
     for _ in range(turns):
         for name, timer in timers.items():
-            before_each() if before_each else _settle(timer, repeats[name])
+            if before_each:
+                before_each()
+            else:
+                _settle(timer, repeats[name])
             timings[name].samples.append(timer(repeats[name]) / repeats[name])
     return timings

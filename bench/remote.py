@@ -7,19 +7,18 @@ from pathlib import Path
 import servers
 
 from bench import loaders, loads, remote_loaders, throttled_server
-from bench.measure import OURS, Outcome, Row
+from bench.measure import GIB, MIB, OURS, Outcome, Row
 
-MIB, GIB = 1 << 20, 1 << 30
-_DIRECTLY = {"no_proxy": "127.0.0.1"}
+_NO_PROXY = {"no_proxy": "127.0.0.1"}
 
 
 def _beside_one_connection(path: Path, _turns: int) -> Outcome:
     with throttled_server.serving(path.parent) as url:
         contenders: dict[str, loaders.Loader] = {
-            OURS: partial(remote_loaders.ferry, url, _DIRECTLY),
+            OURS: partial(remote_loaders.ferry, url, _NO_PROXY),
             "curl": partial(remote_loaders.download, "curl", url),
         }
-        turns = 2  # Each of the peer's takes half a minute.
+        turns = 2  # Each of curl's turns takes half a minute.
         return loads.compete_cached(contenders, "from a throttled web server", path, turns)
 
 
@@ -42,7 +41,7 @@ def _from_nginx(path: Path, turns: int) -> Outcome:
     url = f"http://127.0.0.1:{port}"
     with servers.nginx(path.parent, f"server {{ listen 127.0.0.1:{port}; root .; }}"):
         contenders: dict[str, loaders.Loader] = {
-            OURS: partial(remote_loaders.ferry, url, _DIRECTLY),
+            OURS: partial(remote_loaders.ferry, url, _NO_PROXY),
             "curl": partial(remote_loaders.download, "curl", url),
             "obstore": partial(remote_loaders.download, "obstore", url),
         }

@@ -29,8 +29,8 @@ def ferry(url: str, settings: Mapping[str, str], path: Path) -> Load:
 
 
 def runai(url: str, settings: Mapping[str, str], clients: int, path: Path) -> Load:
-    """Each of its clients has many connections. By default there are 8."""
-    import runai_model_streamer_s3  # noqa: F401  # Or importing it would count.
+    """The streamer runs 8 clients by default, each with many connections."""
+    import runai_model_streamer_s3  # noqa: F401  # Imported here so that the import is not timed.
 
     os.environ.update(settings)
     os.environ["RUNAI_STREAMER_CONCURRENCY"] = str(clients)
@@ -43,7 +43,7 @@ def _store(url: str) -> Any:
 
 
 def obstore_ranges(url: str, settings: Mapping[str, str], connections: int, path: Path) -> Load:
-    """It reads the header, and then the rest in equal ranges, into one buffer."""
+    """Reads the header, and then the rest in equal ranges, into one buffer."""
     os.environ.update(settings)
 
     def read(_: Path) -> dict[str, torch.Tensor]:
@@ -85,7 +85,7 @@ def _obstore_to_file(url: str, name: str, target: Path) -> None:
 
 
 def download(client: str, url: str, path: Path) -> Load:
-    """Into a file, which is not flushed. safetensors then maps it, and every page is read."""
+    """Downloads to a file, unflushed. safetensors then maps the file, and every page is read."""
     os.environ["no_proxy"] = "127.0.0.1"
     with tempfile.NamedTemporaryFile(dir=path.parent) as file:
 

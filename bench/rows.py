@@ -15,10 +15,8 @@ from bench import (
     transfers,
     webgpu,
 )
-from bench.measure import Row
+from bench.measure import GIB, KIB, MIB, Row
 from bench.transfers import Copy
-
-KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 
 
 def _size_text(size: int) -> str:
@@ -28,10 +26,9 @@ def _size_text(size: int) -> str:
     return f"{size // unit} {name}"
 
 
-def _targets() -> list[Row]:
-    row = partial(Row, "targets")
+def _memory() -> list[Row]:
+    row = partial(Row, "memory")
     square = [8192, 8192]
-    model = partial(loads.load_generated, 2 * GIB, 300)
     return [
         row("Copy 256 MiB", 1.7, Copy([64 * MIB], "f32", "f32")),
         row("Fill 256 MiB", 2.5, partial(transfers.fill, 256 * MIB)),
@@ -53,19 +50,36 @@ def _targets() -> list[Row]:
             1.5,
             partial(blocks.store_and_load, 256, 32),
         ),
+    ]
+
+
+def _files() -> list[Row]:
+    row = partial(Row, "files")
+    model = partial(loads.load_generated, 2 * GIB, 300)
+    return [
         row("Load 2 GiB in 300 tensors, cached", 1.5, partial(model, loads.load_file)),
-        row("The same, mapped; peers on huge pages", 1.4, partial(model, loads.load_mapped)),
-        row("The same, not cached", 0.95, partial(model, loads.load_uncached)),
-        row("The same, zero-copy, cached", 1, partial(model, partial(loads.load_in_place, True))),
+        row("Load 2 GiB, mapped; peers on huge pages", 1.4, partial(model, loads.load_mapped)),
+        row("Load 2 GiB, not cached", 0.95, partial(model, loads.load_uncached)),
         row(
-            "The same, zero-copy, not cached",
+            "Load 2 GiB, zero-copy, cached", 1, partial(model, partial(loads.load_zero_copy, True))
+        ),
+        row(
+            "Load 2 GiB, zero-copy, not cached",
             1.5,
-            partial(model, partial(loads.load_in_place, False)),
+            partial(model, partial(loads.load_zero_copy, False)),
         ),
         row("Save 2 GiB, until the caller is free", 1.5, partial(saves.until_free, 2 * GIB, 300)),
         row("Save 2 GiB, until it is on the disk", 1.3, partial(saves.until_flushed, 2 * GIB, 300)),
+    ]
+
+
+def _overheads() -> list[Row]:
+    row = partial(Row, "overheads")
+    return [
         row("Submit a tiny task and wait", 5, partial(overheads.tasks, wait_for_each=True)),
-        row("Submit only", 15, partial(overheads.tasks, wait_for_each=False)),
+        row(
+            "Submit a tiny task, without waiting", 15, partial(overheads.tasks, wait_for_each=False)
+        ),
         row("Allocate and touch 64 MiB again", 50, partial(overheads.allocation, 64 * MIB)),
     ]
 
@@ -92,13 +106,15 @@ def _gathers() -> list[Row]:
 
 def all_rows() -> list[Row]:
     return (
-        _targets()
+        _memory()
+        + _sweep()
+        + _gathers()
+        + _files()
+        + _overheads()
         + python.rows()
         + libraries.rows()
         + remote.rows()
         + formats.rows()
         + webgpu.rows()
         + scale.rows()
-        + _sweep()
-        + _gathers()
     )

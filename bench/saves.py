@@ -63,7 +63,7 @@ def _distributed_checkpoint(state: State, folder: Path) -> Callable[[], object]:
 
 
 def _raw_writer(size: int) -> Saver:
-    """As many bytes, from aligned memory on eight threads, into a file of its final size."""
+    """Writes `size` bytes from aligned memory on eight threads, into a file of its final size."""
     piece = 4 << 20
     memory = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
     memory.madvise(mmap.MADV_HUGEPAGE)

@@ -8,13 +8,13 @@ from functools import partial
 from pathlib import Path
 
 from bench import loads, native
-from bench.measure import OURS, Outcome, Row, Timing, WrongBytesError, take_turns
+from bench.measure import MIB, OURS, Outcome, Row, Timing, WrongBytesError, take_turns
 
-MIB = 1 << 20
 LAYERS = 32
 
 
 def _tenfold(timer: Callable[[int, int], float], size: int, turns: int) -> Outcome:
+    """Compares work of `size` with a tenth of that work, done ten times."""
     return Outcome.of(
         take_turns(
             {

@@ -24,7 +24,7 @@ def _python_of(build: str) -> str | None:
 class Series:
     title: str
     cases: str  # A key of `cases.BY_NAME`.
-    build: str  # Of PyTorch.
+    build: str  # Where PyTorch comes from: "PyPI" or "conda-forge".
     pause: float  # The seconds between PyTorch's last operator and the copy.
     peers: tuple[str, ...] = ("PyTorch", "NumPy")
     simd: str | None = None

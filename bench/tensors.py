@@ -64,7 +64,7 @@ def for_numpy(dst: torch.Tensor, src: torch.Tensor) -> tuple[Any, Any] | None:
 
 
 def for_ferry(tensor: torch.Tensor) -> native.Tensor:
-    """For a tensor with no gaps, in any order of axes. The caller keeps it alive."""
+    """Describes a tensor with no gaps, in any order of axes. The caller keeps the tensor alive."""
     extents = ctypes.c_int64 * tensor.dim()
     return native.Tensor(
         tensor.data_ptr(),

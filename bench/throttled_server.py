@@ -50,7 +50,7 @@ class _Server(http.server.ThreadingHTTPServer):
 
 @contextlib.contextmanager
 def serving(folder: Path) -> Iterator[str]:
-    """Yields its URL. It takes any bucket's name, and checks no signature."""
+    """Yields the server's URL. The server takes any bucket's name, and checks no signature."""
     with _Server(("127.0.0.1", 0), partial(_Handler, folder)) as server:
         process = multiprocessing.get_context("fork").Process(target=server.serve_forever)
         process.start()

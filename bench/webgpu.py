@@ -7,9 +7,8 @@ from functools import partial
 import torch
 
 from bench import native, tensors
-from bench.measure import OURS, Outcome, Row, WrongBytesError, take_turns
+from bench.measure import MIB, OURS, Outcome, Row, WrongBytesError, take_turns
 
-MIB = 1 << 20
 SIZE = 256 * MIB
 CHUNKS = (MIB, 4 * MIB, 16 * MIB)
 
@@ -63,7 +62,7 @@ def rows() -> list[Row]:
     return [
         row("Upload 256 MiB, against wgpuQueueWriteBuffer", 2.5, _upload),
         row(
-            "The same, against a loop of them",
+            "Upload 256 MiB, against a loop of wgpuQueueWriteBuffer",
             1,
             partial(_in_chunks, Method.UPLOAD, Method.WRITE_BUFFER),
         ),

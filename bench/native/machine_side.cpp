@@ -55,7 +55,7 @@ void move_lines(const Traffic traffic) {
   auto* dst = reinterpret_cast<Vector*>(traffic.dst);
   const auto* src = reinterpret_cast<const Vector*>(traffic.src);
   constexpr std::size_t ahead = 2048 / sizeof(Vector);
-  // Not zeros, which some processors write faster than anything else.
+  // The value is not zero, because some processors write zeros faster than anything else.
   Vector value = Vector{} + 0x0123'4567'89AB'CDEF;
   for (std::size_t done = 0; done < smaller; done += line) {
     for (std::size_t i = 0; i < lines_read; ++i) {

@@ -23,8 +23,8 @@ double time_calls(std::int64_t repeats, const Work& work) noexcept {
   }
 }
 
-/// Times the submission of tiny tasks, and the wait for each one too if `wait_for_each`. Counts
-/// those that ran in `ran`.
+/// Times the submission of tiny tasks, and the wait for each one too if `wait_for_each`. Each
+/// task adds 1 to `*ran`.
 template <class Submit, class Wait>
 double time_tasks(std::int64_t repeats, bool wait_for_each, std::int64_t* ran, const Submit& submit,
                   const Wait& wait) noexcept {

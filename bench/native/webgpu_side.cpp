@@ -23,17 +23,17 @@ enum class Method : std::uint8_t { Upload, Download, WriteBuffer, MappedLoop };
 
 using Bytes = std::span<std::byte>;
 
-/// The device, and a buffer on it.
-class Rig {
+/// A buffer on the WebGPU device, with each method of moving bytes to or from it.
+class DeviceBuffer {
  public:
-  /// It stays the same from call to call while the size does.
-  static Rig& of_size(std::size_t size) {
-    static std::unique_ptr<Rig> rig;
-    if (!rig || rig->buffer_.size() != size) rig = std::make_unique<Rig>(size);
-    return *rig;
+  /// Gives the same buffer on each call, until `size` changes.
+  static DeviceBuffer& of_size(std::size_t size) {
+    static std::unique_ptr<DeviceBuffer> kept;
+    if (!kept || kept->buffer_.size() != size) kept = std::make_unique<DeviceBuffer>(size);
+    return *kept;
   }
 
-  explicit Rig(std::size_t size)
+  explicit DeviceBuffer(std::size_t size)
       : buffer_(stream_.device(), {size, ferry::BufferUsage::StorageReadWrite}) {}
 
   void run(Method method, Bytes host, std::size_t chunk) {
@@ -118,7 +118,8 @@ const char* describe_webgpu() {
 /// The hand-written methods move `chunk` bytes at a time, which divides `size`.
 double time_webgpu(std::int64_t repeats, Method method, std::byte* host, std::size_t size,
                    std::size_t chunk) {
-  return bench::time_calls(repeats, [&] { Rig::of_size(size).run(method, {host, size}, chunk); });
+  return bench::time_calls(repeats,
+                           [&] { DeviceBuffer::of_size(size).run(method, {host, size}, chunk); });
 }
 
 }  // extern "C"
