@@ -17,7 +17,7 @@ PREFIX = Path(__file__).parent.parent / "build/servers"
 NGINX = PREFIX / "sbin/nginx"
 MINIO = PREFIX / "bin/minio"
 
-# They are made up, and open nothing but these servers.
+# These credentials are made up, and open nothing but these servers.
 S3_KEY = "made-up-key"
 S3_SECRET = "made/up+secret"
 S3_REGION = "eu-test-1"
@@ -82,7 +82,7 @@ def nginx(folder: Path, servers: str) -> Iterator[None]:
     """Runs these `server` blocks in one process, with `folder` for its own files."""
     kinds = "client_body", "proxy", "fastcgi", "scgi", "uwsgi"
     temporary = " ".join(f"{kind}_temp_path {kind};" for kind in kinds)
-    # Started by root, it looks up its default group, which Debian lacks.
+    # When root starts nginx, it looks up its default group, which Debian lacks.
     user = f"user root {grp.getgrgid(0).gr_name};" if os.geteuid() == 0 else ""
     (folder / "nginx.conf").write_text(f"""
         {user} daemon off; master_process off; pid nginx.pid;
@@ -90,13 +90,14 @@ def nginx(folder: Path, servers: str) -> Iterator[None]:
         http {{ access_log off; sendfile on; {temporary} {servers} }}
     """)
     command: list[str | Path] = [NGINX, "-p", folder, "-c", "nginx.conf", "-e", "stderr"]
-    with _running(command, folder, {}, (folder / "nginx.pid").exists):  # It is listening by then.
+    # nginx is listening by the time it writes its pid.
+    with _running(command, folder, {}, (folder / "nginx.pid").exists):
         yield
 
 
 @contextmanager
 def minio(folder: Path) -> Iterator[str]:
-    """Yields its endpoint."""
+    """Runs MinIO, and yields the URL of its endpoint."""
     address = f"127.0.0.1:{free_ports(1)[0]}"
     environment = {
         "HOME": str(folder),
@@ -104,7 +105,7 @@ def minio(folder: Path) -> Iterator[str]:
         "MINIO_ROOT_PASSWORD": S3_SECRET,
         "MINIO_SITE_REGION": S3_REGION,
         "MINIO_BROWSER": "off",
-        "MINIO_UPDATE": "off",  # Or it would ask its maker for news.
+        "MINIO_UPDATE": "off",  # Or else MinIO would look for updates on the internet.
     }
     command: list[str | Path] = [MINIO, "server", "--address", address, folder / "data"]
     health = f"http://{address}/minio/health/cluster"

@@ -97,7 +97,7 @@ print("child", subprocess.Popen(sleeper, stdout=subprocess.DEVNULL, stderr=subpr
 
 
 def test_a_suite_goes_on_after_a_failure_a_crash_and_a_hang(suite_of, monkeypatch):
-    monkeypatch.setattr(suite, "PATIENCE_SECONDS", 3)
+    monkeypatch.setattr(suite, "SILENCE_SECONDS", 3)
     passed, report = report_of(
         suite_of("""
 def test_first(): print("unseen")

@@ -19,7 +19,7 @@ PyAPI_FUNC(PyThreadState*) PyThreadState_Next(PyThreadState* state);
 PyAPI_FUNC(const char*) PyUnicode_AsUTF8(PyObject* text);
 }
 
-/// It has this name from 3.13, and the one below until then.
+/// CPython exports this function under this name from 3.13, and under the name below before that.
 inline PyThreadState* PyThreadState_GetUnchecked() noexcept {
   static auto* const get = [] {
     void* found = dlsym(RTLD_DEFAULT, "PyThreadState_GetUnchecked");

@@ -18,10 +18,11 @@ class Bundle:
             program.chmod(0o700)
 
     def cuda_environment(self) -> dict[str, str]:
-        """It has no WebGPU, which listing the devices would open, and which may crash."""
+        """Turns WebGPU off: listing the devices would open its driver, which may crash."""
         return self._environment() | {"FERRY_DEVICE": "cuda:0", "FERRY_WGPU_LIBRARY": os.devnull}
 
     def webgpu_environment(self) -> dict[str, str]:
+        """Adds the bundle's copy of each system library that this machine lacks."""
         libraries = self.folder / "lib"
         for spare in self.folder.glob("spare/*"):
             if not _is_installed(spare.name):

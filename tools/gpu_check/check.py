@@ -22,16 +22,18 @@ _PROBE_SECONDS = 30
 
 
 class Check:
-    """Runs steps until `deadline`, on the monotonic clock. Each has a limit of its own as well."""
+    """Runs steps until `deadline`, on the monotonic clock. Each step has its own limit too."""
 
-    def __init__(self, report: Report, probing: Mapping[str, str], deadline: float) -> None:
+    def __init__(
+        self, report: Report, probe_environment: Mapping[str, str], deadline: float
+    ) -> None:
         self._report = report
-        self._probing = probing  # The probes' environment.
+        self._probe_environment = probe_environment
         self._deadline = deadline
         self._probed: dict[str, Outcome] = {}
 
     def run(self, steps: Sequence[Step]) -> bool:
-        """Whether none failed."""
+        """Returns whether no step failed."""
         summary = table_head("Step", "Seconds", "Outcome")
         passed = True
         for step in steps:
@@ -46,10 +48,12 @@ class Check:
         return passed
 
     def probe(self, name: str) -> Outcome:
-        """Runs it once. If it fails, the steps that need it are tried all the same."""
+        """Runs a probe at most once. A probe that fails does not stop the steps that need it."""
         if name not in self._probed:
             command = module("probes", name)
-            self._probed[name] = self._quote(command, self._probing, self._after(_PROBE_SECONDS))
+            self._probed[name] = self._run_and_report(
+                command, self._probe_environment, self._after(_PROBE_SECONDS)
+            )
         return self._probed[name]
 
     def _outcome_of(self, step: Step) -> Outcome:
@@ -63,14 +67,14 @@ class Check:
 
         deadline = self._after(step.seconds)
         if not step.is_suite:
-            return self._quote(step.command, step.environment, deadline)
+            return self._run_and_report(step.command, step.environment, deadline)
 
         def start(tests: str) -> Process:
             return Process([*step.command, tests], step.environment, deadline)
 
         return Suite(start, deadline, self._report).run()
 
-    def _quote(
+    def _run_and_report(
         self, command: Sequence[str | Path], environment: Mapping[str, str], deadline: float
     ) -> Outcome:
         line = ""

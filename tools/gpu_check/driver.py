@@ -4,7 +4,7 @@ import ctypes
 from ctypes import POINTER, byref, c_char_p, c_int, c_size_t, c_uint, c_void_p
 from typing import Any
 
-_MADE = POINTER(c_void_p)
+_OUT_POINTER = POINTER(c_void_p)
 _INT = POINTER(c_int)
 _SIZES = POINTER(c_size_t)
 _BATCH = (_SIZES, _SIZES, _SIZES, c_size_t, POINTER(c_uint), _SIZES, c_size_t)
@@ -15,18 +15,18 @@ _PARAMETERS: dict[str, tuple[Any, ...]] = {
     "cuDeviceGetAttribute": (_INT, c_int, c_int),
     "cuDeviceGetName": (c_char_p, c_int, c_int),
     "cuDevicePrimaryCtxGetState": (c_int, POINTER(c_uint), _INT),
-    "cuDevicePrimaryCtxRetain": (_MADE, c_int),
+    "cuDevicePrimaryCtxRetain": (_OUT_POINTER, c_int),
     "cuDeviceTotalMem_v2": (_SIZES, c_int),
     "cuDriverGetVersion": (_INT,),
     "cuInit": (c_uint,),
-    "cuMemAlloc_v2": (_MADE, c_size_t),
+    "cuMemAlloc_v2": (_OUT_POINTER, c_size_t),
     "cuMemFreeHost": (c_void_p,),
     "cuMemFree_v2": (c_void_p,),
-    "cuMemHostAlloc": (_MADE, c_size_t, c_uint),
+    "cuMemHostAlloc": (_OUT_POINTER, c_size_t, c_uint),
     "cuMemcpyAsync": (c_void_p, c_void_p, c_size_t, c_void_p),
     "cuMemcpyBatchAsync": (*_BATCH, _SIZES, c_void_p),
     "cuMemcpyBatchAsync_v2": (*_BATCH, c_void_p),
-    "cuStreamCreate": (_MADE, c_uint),
+    "cuStreamCreate": (_OUT_POINTER, c_uint),
     "cuStreamSynchronize": (c_void_p,),
 }
 _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76
@@ -41,7 +41,7 @@ def version_text(version: int) -> str:
 
 
 class Driver:
-    """The first GPU. It makes no context. Raises `OSError` if there is no driver."""
+    """Opens the first GPU without making a context. Raises `OSError` if there is no driver."""
 
     def __init__(self) -> None:
         self._library = ctypes.CDLL("libcuda.so.1")

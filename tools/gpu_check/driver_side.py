@@ -40,7 +40,7 @@ class DriverSide(Side):
             self._driver.call("cuStreamSynchronize", stream)
 
     def gatherer(self, dst: Block, src: Block, indices: Sequence[int]) -> Start | None:
-        # The library's switch is for drivers on which this call crashes.
+        # FERRY_CUDA_BATCH=0 is for drivers on which the batched copy crashes, so obey it here too.
         if self._driver.version < 12080 or os.getenv("FERRY_CUDA_BATCH") == "0":
             return None
         count = len(indices)

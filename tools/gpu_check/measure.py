@@ -17,13 +17,16 @@ from .rows import Row, Rows, Target
 from .side import Side
 
 MOST_TURNS = 7
-ROW_SECONDS = 20  # Of timed work. No turn starts that would pass it, going by the one before.
+ROW_SECONDS = 20  # A row starts no turn that is likely to take its timed work past this.
 
 _WITH_PYTORCH = "copies", "cached", "uncached"
 
 
 def take_turns(row: Row) -> tuple[dict[str, Timing], list[str]]:
-    """The times, and who gave wrong bytes. The first turn is checked, and counts only if alone."""
+    """Returns the times, and the contenders that gave wrong bytes.
+
+    The bytes are checked in the first turn, whose times count only if there is no other turn.
+    """
     seconds: dict[str, list[float]] = {contender.name: [] for contender in row.contenders}
     wrong = []
     for turn in range(1 + MOST_TURNS):
@@ -55,7 +58,7 @@ def verdict(target: Target, timings: Mapping[str, Timing]) -> str:
 
 
 def print_table(rows: Iterable[Row], withholds_times: bool) -> bool:
-    """Whether every byte was right."""
+    """Returns whether every byte was right."""
     print(*table_head("Work", "MiB", "Turns", "GB/s", "Ratio for target", "Bytes"), sep="\n")
     all_right = True
     for row in rows:
@@ -68,7 +71,7 @@ def print_table(rows: Iterable[Row], withholds_times: bool) -> bool:
         turns = len(timings[OURS].samples)
         print(table_row(row.name, f"{row.size / 2**20:g}", turns, speeds, verdicts, bytes_were))
         all_right &= not wrong
-        del row  # Its memory goes before the next row's comes.
+        del row  # Frees this row's memory before the next row allocates its own.
     return all_right
 
 

@@ -16,7 +16,7 @@ _READ_SIZE = 8 << 20
 
 
 def noise(size: int, seed: int) -> bytearray:
-    """Its period is odd, so no two blocks are alike."""
+    """Random bytes that repeat with an odd period, so that no two blocks are alike."""
     tile = bytearray(random.Random(seed).randbytes(min(size, 2**20) + 1))
     tile *= size // len(tile) + 1
     del tile[size:]
@@ -24,7 +24,7 @@ def noise(size: int, seed: int) -> bytearray:
 
 
 class ModelFile:
-    """Safetensors, of `size` bytes and a header. It is written with no code of the library's."""
+    """A safetensors file with `size` bytes of tensors, written without the library."""
 
     def __init__(self, path: Path, size: int) -> None:
         self.path = path
@@ -52,7 +52,7 @@ class ModelFile:
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
     def cached_share(self) -> float:
-        """A file system in memory keeps all of it, even after `evict`."""
+        """The share of the file in the page cache. On a file system in memory it is always 1."""
         mincore = ctypes.CDLL(None, use_errno=True).mincore
         mincore.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_char_p
         pages = ctypes.create_string_buffer(-(-self._size // mmap.PAGESIZE))
@@ -61,8 +61,8 @@ class ModelFile:
                 raise OSError(ctypes.get_errno(), "mincore failed")
         return sum(page & 1 for page in pages.raw) / len(pages)
 
-    def make_room(self) -> memoryview:
-        """For `read_into`."""
+    def allocate_buffer(self) -> memoryview:
+        """Aligned memory that is large enough for `read_into`."""
         return memoryview(mmap.mmap(-1, self._size + _READ_SIZE, flags=mmap.MAP_PRIVATE))
 
     def read_into(self, memory: memoryview) -> None:

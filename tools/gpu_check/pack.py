@@ -57,9 +57,9 @@ def main() -> None:
     option("bundle", type=Path)
     option("--file", nargs=2, action="append", default=[], metavar=("NAME", "PATH"))
     option("--binary", nargs=2, action="append", default=[], metavar=("NAME", "PATH"))
-    option("--spare", type=Path, action="append", default=[], help="for a machine that lacks it")
-    option("--wheels", type=Path, required=True, help="a folder of them, which are merged")
-    option("--strip", required=True, help="the program")
+    option("--spare", type=Path, action="append", default=[], help="a library that may be missing")
+    option("--wheels", type=Path, required=True, help="a folder of wheels to unpack into it")
+    option("--strip", required=True, help="the path of the strip program")
     options = parser.parse_args()
     entries = dict(_entries(options))
     with zipfile.ZipFile(options.bundle, "w", zipfile.ZIP_DEFLATED) as bundle:

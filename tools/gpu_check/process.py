@@ -12,21 +12,22 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
-# For a process to say where it hung, and again for it to go. One that is stuck in a driver may not.
+# How long a stopped process gets to print where it hung, and then to exit. The wait is bounded
+# because a process that is stuck in a driver may never exit.
 _GRACE_SECONDS = 2
 
 
 class Process:
-    """Iterating gives its lines, until it ends or is stopped. `deadline` is on the monotonic clock.
+    """Runs a command. Iterating gives the lines that it prints, until it ends or is stopped.
 
-    It is stopped sooner if it prints nothing for `patience` seconds. Nothing that it started
-    outlives the `with` block.
+    The process is stopped at `deadline`, on the monotonic clock, or once it has printed nothing for
+    `silence_limit` seconds. Nothing that it started outlives the `with` block.
     """
 
     def __init__(
         self, command: Sequence[str | Path], environment: Mapping[str, str], deadline: float
     ) -> None:
-        self.patience = math.inf
+        self.silence_limit = math.inf
         self._deadline = deadline
         self._stopped_because = ""
         self._lines: queue.SimpleQueue[str | None] = queue.SimpleQueue()
@@ -55,7 +56,9 @@ class Process:
             yield from self._lines_until(self._deadline)
         except queue.Empty:
             silent = time.monotonic() < self._deadline
-            self._stopped_because = f"hung for {self.patience:g} s" if silent else "ran out of time"
+            self._stopped_because = (
+                f"hung for {self.silence_limit:g} s" if silent else "ran out of time"
+            )
             self._signal(signal.SIGABRT)  # Python answers with the stack of each thread.
             with contextlib.suppress(queue.Empty):
                 yield from self._lines_until(time.monotonic() + _GRACE_SECONDS)
@@ -75,7 +78,7 @@ class Process:
 
     def _lines_until(self, deadline: float) -> Iterator[str]:
         while (left := deadline - time.monotonic()) > 0:
-            line = self._lines.get(timeout=min(left, self.patience))
+            line = self._lines.get(timeout=min(left, self.silence_limit))
             if line is None:
                 return
             yield line

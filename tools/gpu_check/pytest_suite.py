@@ -46,5 +46,5 @@ if __name__ == "__main__":
     options = ["-qq", "--capture=no", "--tb=short", "-p", "no:cacheprovider"]
     marks = GoogleTestMarks(gtest_filter.removeprefix("--gtest_filter=-").split(":"))
     status = pytest.main([*options, *arguments], plugins=[marks])
-    # None is left after the last test has failed.
+    # When the last test fails, the run that follows has no tests left, which is no error.
     sys.exit(0 if status == pytest.ExitCode.NO_TESTS_COLLECTED else status)

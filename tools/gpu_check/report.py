@@ -7,7 +7,7 @@ from enum import StrEnum, auto
 from typing import NoReturn, TextIO
 
 SKIPPED_STATUS = 77  # As in Automake and CTest.
-MOST_LINES = 400  # Of one step's output.
+MOST_LINES = 400  # The report quotes at most this much of one step's output.
 
 
 class Verdict(StrEnum):

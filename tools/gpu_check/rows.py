@@ -59,18 +59,18 @@ class Rows:
         self._folder = folder
 
     def copies(self) -> Iterator[Row]:
-        def row(name: str, targets: list[Target], *ways: tuple[Kind, Kind]) -> Row:
-            contenders = [self._copier(side, *ways) for side in self._sides]
-            return Row(name, self._size * len(ways), targets, contenders)
+        def row(name: str, targets: list[Target], *directions: tuple[Kind, Kind]) -> Row:
+            contenders = [self._copier(side, *directions) for side in self._sides]
+            return Row(name, self._size * len(directions), targets, contenders)
 
-        def pageable(name: str, way: tuple[Kind, Kind], pinned: tuple[Kind, Kind]) -> Row:
-            made = row(name, [Target(2, ["PyTorch"]), Target(0.8, [LINK])], way)
+        def pageable(name: str, direction: tuple[Kind, Kind], pinned: tuple[Kind, Kind]) -> Row:
+            made = row(name, [Target(2, ["PyTorch"]), Target(0.8, [LINK])], direction)
             return replace(made, contenders=[*made.contenders, self._link(pinned, copies=1)])
 
-        as_the_driver = [Target(0.97, ["driver"])]
-        yield row("Pinned upload", as_the_driver, _UP)
-        yield row("Pinned download", as_the_driver, _DOWN)
-        yield row("Pinned, both ways at once", as_the_driver, _UP, _DOWN)
+        level_with_driver = [Target(0.97, ["driver"])]
+        yield row("Pinned upload", level_with_driver, _UP)
+        yield row("Pinned download", level_with_driver, _DOWN)
+        yield row("Pinned, both ways at once", level_with_driver, _UP, _DOWN)
         yield pageable("Pageable upload", (Kind.DEVICE, Kind.PAGEABLE), _UP)
         yield pageable("Pageable download", (Kind.PAGEABLE, Kind.DEVICE), _DOWN)
 
@@ -103,9 +103,10 @@ class Rows:
 
     def blocks(self) -> Iterator[Row]:
         yield self._blocks(4, Target(5, ["driver"]))
-        # These are long enough for the library to leave them to the driver.
+        # Blocks of 64 KiB are long enough for the library to leave them to the driver.
         yield self._blocks(64, Target(0.97, ["driver"]))
-        # A kernel reads the list of these from pinned memory, which must not slow it to the link.
+        # Within the device, a kernel reads the list of blocks from pinned memory. That must not
+        # slow the copy to the speed of the link.
         within = self._blocks(64, Target(1, ["driver"]), (Kind.DEVICE, Kind.DEVICE))
         yield replace(within, name="64 KiB blocks, within the device")
 
@@ -117,7 +118,7 @@ class Rows:
         model.evict()
         name = f"Uncached checkpoint ({model.cached_share():.0%} stays in the cache)"
         row = self._load(name, model, [DISK, LINK])
-        memory = model.make_room()
+        memory = model.allocate_buffer()
         disk = Contender(DISK, lambda: model.read_into(memory), lambda: model.is_in(memory))
         yield replace(row, contenders=[*row.contenders, disk], before_each=model.evict)
 
@@ -127,9 +128,9 @@ class Rows:
         self._driver.write(blocks[1], data)
         return blocks
 
-    def _copier(self, side: Side, *ways: tuple[Kind, Kind], copies: int = 1) -> Contender:
+    def _copier(self, side: Side, *directions: tuple[Kind, Kind], copies: int = 1) -> Contender:
         data = noise(self._size, seed=1)
-        pairs = [self._prepared(side, dst, src, data) for dst, src in ways]
+        pairs = [self._prepared(side, dst, src, data) for dst, src in directions]
 
         def start() -> None:
             for stream, (dst, src) in [*enumerate(pairs)] * copies:
@@ -141,10 +142,10 @@ class Rows:
             lambda: all(self._driver.read(dst) == data for dst, _ in pairs),
         )
 
-    def _link(self, way: tuple[Kind, Kind], copies: int) -> Contender:
-        return replace(self._copier(self._driver, way, copies=copies), name=LINK)
+    def _link(self, direction: tuple[Kind, Kind], copies: int) -> Contender:
+        return replace(self._copier(self._driver, direction, copies=copies), name=LINK)
 
-    def _blocks(self, kib: int, target: Target, way: tuple[Kind, Kind] = _UP) -> Row:
+    def _blocks(self, kib: int, target: Target, direction: tuple[Kind, Kind] = _UP) -> Row:
         each = kib << 10
         data = noise(self._size // 4, seed=3)
         indices = list(range(len(data) // each))
@@ -152,7 +153,7 @@ class Rows:
         expected = b"".join(data[i * each : (i + 1) * each] for i in indices)
 
         def contender(side: Side) -> Contender | None:
-            blocks = self._prepared(side, *way, data)
+            blocks = self._prepared(side, *direction, data)
             if (start := side.gatherer(*blocks, indices)) is None:
                 return None
             return Contender(

@@ -25,7 +25,7 @@ class Block:
 
     address: int
     size: int
-    handle: Any = None  # The contender's own name for them.
+    handle: Any = None  # The contender's own object for these bytes.
 
     @staticmethod
     def of(memory: bytearray) -> "Block":
@@ -43,7 +43,7 @@ class Loader:
 
 
 class Side(ABC):
-    """One contender, with two streams. What it cannot do, it answers with nothing."""
+    """One contender, with two streams. By default it offers no gather and no loaders."""
 
     name: str
 

@@ -68,7 +68,7 @@ def all_steps(bundle: Bundle, size: int | None) -> list[Step]:
             "Conformance on WebGPU",
             75,
             [programs / "webgpu_tests"],
-            # It stands between the library and the copy that it links, so no other may be named.
+            # The program intercepts calls to the wgpu-native that it links, so it must use that.
             webgpu | {"FERRY_WGPU_LIBRARY": ""},
             ["adapter"],
             is_suite=True,

@@ -8,16 +8,16 @@ from collections.abc import Callable
 from .process import Process
 from .report import Outcome, Report, Verdict
 
-PATIENCE_SECONDS = 45
+SILENCE_SECONDS = 45  # A test that prints nothing for this long has hung.
 
 _MARK = re.compile(r"\[ *(RUN|OK|SKIPPED|FAILED) *\] ([^\s,]+)")
-_LINES_KEPT = 50  # The last that a failing test printed.
+_LINES_KEPT = 50  # The report quotes this many of a failing test's last lines.
 
 
 class Suite:
     """A failure ends the process, since an error in a kernel would fail every later test in it.
 
-    Another process then takes the tests that have not run. `start` makes one, given its filter.
+    A new process then runs the remaining tests. `start` makes a process from a filter.
     """
 
     def __init__(self, start: Callable[[str], Process], deadline: float, report: Report) -> None:
@@ -26,7 +26,7 @@ class Suite:
         self._report = report
         self._verdicts: dict[str, Verdict] = {}
         self._reasons_to_skip: Counter[str] = Counter()
-        self._problem = ""  # One that is no test's.
+        self._problem = ""  # A failure that belongs to no single test.
 
     def run(self) -> Outcome:
         while self._run_until_a_test_fails():
@@ -47,14 +47,14 @@ class Suite:
         return Outcome(Verdict.FAILED, "it has no tests")
 
     def _run_until_a_test_fails(self) -> bool:
-        """Whether one did."""
+        """Returns whether a test failed."""
         test = ""
         output: deque[str] = deque(maxlen=_LINES_KEPT)
         with self._start("--gtest_filter=-" + ":".join(self._verdicts)) as process:
             for line in process:
                 match _MARK.findall(line):
                     case [("RUN", test)]:
-                        process.patience = PATIENCE_SECONDS
+                        process.silence_limit = SILENCE_SECONDS
                     case [("FAILED", _)] if test:
                         self._fail(test, "failed", output)
                         return True

@@ -12,7 +12,7 @@ from .side import Block, Kind, Loader, Side
 
 
 class TorchSide(Side):
-    """With the CPU in the GPU's place, it goes through the same motions for a rehearsal."""
+    """`device` is "cpu" on the simulated driver, where PyTorch cannot use CUDA."""
 
     name = "PyTorch"
 
