@@ -62,5 +62,7 @@ def rows() -> list[Row]:
         row("Copy 64 B between tensors", 0.5, partial(_small_copy, 64)),
         row("Copy 4 KiB between tensors", 0.5, partial(_small_copy, 4096)),
         row("load_file of GPT-2, cached", 1.5, _load_file),
-        row("A token of GPT-2 in 256 MiB", 1.5, partial(offload.generation, 256 << 20)),
+        row("A token of GPT-2 in 256 MiB", 1.6, partial(offload.token_of_gpt2, 256 << 20)),
+        row("A token of a mixture, a quarter resident", 3, offload.token_of_mixture),
+        row("A token of SmolLM2, all resident", 0.9, offload.token_with_room_for_all),
     ]

@@ -101,7 +101,7 @@ def all_traces() -> list[Trace]:
         mixture("4 of 64, all new every 100 tokens", partial(_routed, 64, 4, 100, 1), 64),
         mixture("4 of 64, from a router", partial(_from_a_router, 64, 4), 64),
         mixture("4 of 64, between layers", both, 70),
-        Trace("The same, with room for 2/3 of the layers", both, LAYERS * 70, LAYERS * 4),
+        Trace("4 of 64, with room for 2/3 of the layers", both, LAYERS * 70, LAYERS * 4),
         Trace("64 layers, half resident", lambda: [[i % 64] for i in range(6400)], 64, 32),
     ]
 

@@ -21,6 +21,7 @@ State = dict[str, torch.Tensor]
 Saver = Callable[[State, Path], Callable[[], object]]
 
 RAW = "raw direct"
+COPY = "a copy in memory"
 
 
 def _nothing() -> None:
@@ -63,7 +64,7 @@ def _distributed_checkpoint(state: State, folder: Path) -> Callable[[], object]:
 
 
 def _raw_writer(size: int) -> Saver:
-    """As many bytes, from aligned memory on eight threads, into a file of its final size."""
+    """Writes `size` bytes from aligned memory on eight threads, into a file of its final size."""
     piece = 4 << 20
     memory = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
     memory.madvise(mmap.MADV_HUGEPAGE)
@@ -115,10 +116,24 @@ def _compete(savers: dict[str, Saver], size: int, count: int, turns: int) -> Out
                 elif name == OURS:
                     _check(state, folder)
     ferry.trim("cpu")
-    outcome = Outcome.of(timings, frozenset([RAW]))
+    outcome = Outcome.of(timings, frozenset([RAW, COPY]))
     times = "; ".join(f"{name} {timing.seconds * 1e3:.0f} ms" for name, timing in timings.items())
     outcome.notes.append(f"Saving {size >> 20:,} MiB: {times}.")
     return outcome
+
+
+def _memory_copier() -> Saver:
+    """Copies into memory that it has used before, which is the least that a snapshot must do."""
+    copies: State = {}
+
+    def copy(state: State, folder: Path) -> Callable[[], object]:
+        for name, tensor in state.items():
+            if name not in copies:
+                copies[name] = torch.empty_like(tensor)
+            copies[name].copy_(tensor)
+        return _nothing
+
+    return copy
 
 
 def until_free(size: int, count: int, turns: int) -> Outcome:
@@ -126,6 +141,7 @@ def until_free(size: int, count: int, turns: int) -> Outcome:
         OURS: _ours_in_background,
         "save_file": _safetensors,
         "DCP async_save": _distributed_checkpoint,
+        COPY: _memory_copier(),
     }
     return _compete(savers, size, count, turns)
 

@@ -36,7 +36,7 @@ std::optional<std::size_t> bytes_in_unit(std::string_view unit) {
   return bytes;
 }
 
-/// Other names than our own, once "float" has become "f", and so on.
+/// Other libraries' names for dtypes, in the form that `abbreviated` gives them.
 constexpr std::array dtype_aliases{
     std::pair{"half"sv, DType::F16},         std::pair{"f"sv, DType::F32},
     std::pair{"double"sv, DType::F64},       std::pair{"f8e4m3fn"sv, DType::F8E4M3},
@@ -44,6 +44,7 @@ constexpr std::array dtype_aliases{
     std::pair{"f6e3m2fn"sv, DType::F6E3M2},  std::pair{"f4e2m1fn"sv, DType::F4},
 };
 
+/// Shortens a lower-case dtype name, so that "torch.float8_e5m2" becomes "f8e5m2".
 std::string abbreviated(std::string name) {
   if (name.starts_with("torch.")) name.erase(0, "torch."sv.size());
   std::erase(name, '_');

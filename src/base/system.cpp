@@ -26,7 +26,7 @@ std::optional<std::size_t> parse_positive(std::string_view text) {
   return value == 0U ? std::nullopt : value;
 }
 
-/// A word of a cgroup file as a limit. "max", "-1" and a missing file all mean none.
+/// Reads one word of a cgroup file as a limit. "max", "-1" and a missing file all mean no limit.
 std::optional<std::size_t> read_limit(const std::string& file, int word = 0) {
   std::ifstream in(file);
   std::string text;
@@ -34,7 +34,7 @@ std::optional<std::size_t> read_limit(const std::string& file, int word = 0) {
   return in ? parse_positive(text) : std::nullopt;
 }
 
-/// The figure after `label`, in one of Linux's files that list them.
+/// Reads the number after `label` in a file such as /proc/meminfo.
 std::optional<std::size_t> read_figure(const std::string& file, std::string_view label) {
   std::ifstream in(file);
   std::string word;
@@ -44,7 +44,8 @@ std::optional<std::size_t> read_figure(const std::string& file, std::string_view
   return in >> figure ? std::optional(figure) : std::nullopt;
 }
 
-/// Without the page cache, which gives way.
+/// Returns the memory that a cgroup uses. The page cache is left out, because the kernel reclaims
+/// it.
 std::size_t memory_held_by(const std::string& group) {
   const auto figure = [&](const char* label) { return read_figure(group + "/memory.stat", label); };
   if (const auto version_1 = figure("total_rss")) {
@@ -53,23 +54,23 @@ std::size_t memory_held_by(const std::string& group) {
   return figure("anon").value_or(0) + figure("shmem").value_or(0);
 }
 
-void apply_group(Allowance& allowance, const std::string& group) {
+void apply_group(ResourceLimits& limits, const std::string& group) {
   for (const char* file : {"memory.max", "memory.high", "memory.limit_in_bytes"}) {
     if (const auto bytes = read_limit(group + '/' + file)) {
-      allowance.memory = std::min(allowance.memory, *bytes);
-      allowance.unused_memory =
-          std::min(allowance.unused_memory, *bytes - std::min(*bytes, memory_held_by(group)));
+      limits.memory = std::min(limits.memory, *bytes);
+      limits.unused_memory =
+          std::min(limits.unused_memory, *bytes - std::min(*bytes, memory_held_by(group)));
     }
   }
   const auto apply_quota = [&](std::optional<std::size_t> quota,
                                std::optional<std::size_t> period) {
-    if (quota && period) allowance.cores = std::min(allowance.cores, (*quota - 1) / *period + 1);
+    if (quota && period) limits.cores = std::min(limits.cores, (*quota - 1) / *period + 1);
   };
   apply_quota(read_limit(group + "/cpu.max"), read_limit(group + "/cpu.max", 1));
   apply_quota(read_limit(group + "/cpu.cfs_quota_us"), read_limit(group + "/cpu.cfs_period_us"));
 }
 
-/// Process 0 is this one.
+/// Counts the cores on which a process may run. 0 means this process.
 std::size_t affinity_cores([[maybe_unused]] pid_t process = 0) {
 #ifdef __linux__
   cpu_set_t set;
@@ -79,21 +80,23 @@ std::size_t affinity_cores([[maybe_unused]] pid_t process = 0) {
   return std::max(1U, std::thread::hardware_concurrency());
 }
 
-/// A forked worker asks again, because it is often given cores of its own.
-const Allowance& allowance() {
+/// The result is cached, but a forked child probes again, because it is often given cores of its
+/// own.
+const ResourceLimits& process_limits() {
   struct Probed {
-    Allowance value = apply_cgroups(
+    ResourceLimits value = apply_cgroups(
         {affinity_cores(), static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) * page_size()}, "/");
   };
   static constinit ProcessLocal<Probed> probed;
   return probed.get().value;
 }
 
-/// The ranks share the cores of their launcher, which may have bound each to its own.
+/// Returns this rank's share of the launcher's cores. The launcher is asked because it may have
+/// bound each rank to fewer cores already.
 std::size_t cores_of_rank() {
-  if (local_ranks() == 1) return allowance().cores;
+  if (local_ranks() == 1) return process_limits().cores;
   const std::size_t shared = apply_cgroups({affinity_cores(getppid())}, "/").cores;
-  return std::clamp<std::size_t>(shared / local_ranks(), 1, allowance().cores);
+  return std::clamp<std::size_t>(shared / local_ranks(), 1, process_limits().cores);
 }
 
 std::size_t choose_worker_count() {
@@ -104,7 +107,7 @@ std::size_t choose_worker_count() {
 }  // namespace
 
 // Paths are joined as text: GCC 12's `path::operator/=` can free twice when memory runs out.
-Allowance apply_cgroups(Allowance machine, const std::filesystem::path& root) {
+ResourceLimits apply_cgroups(ResourceLimits machine, const std::filesystem::path& root) {
   std::ifstream memberships(root.native() + "/proc/self/cgroup");
   // Each line is "id:controllers:path". Version 2 has no controllers, and is mounted at the top.
   for (std::string id, controllers, path; std::getline(memberships, id, ':') &&
@@ -120,7 +123,7 @@ Allowance apply_cgroups(Allowance machine, const std::filesystem::path& root) {
   return machine;
 }
 
-std::size_t usable_memory() { return allowance().memory; }
+std::size_t usable_memory() { return process_limits().memory; }
 
 std::size_t local_ranks() {
   const char* text = std::getenv("LOCAL_WORLD_SIZE");

@@ -18,7 +18,7 @@ struct Character {
   std::size_t length;
 };
 
-/// The first character of `text`, if it is well-formed UTF-8.
+/// Decodes the first character of `text`, or returns nothing if it is not well-formed UTF-8.
 std::optional<Character> decode(std::string_view text) {
   const auto lead = static_cast<unsigned char>(text.front());
   const auto length = static_cast<std::size_t>(std::countl_one(lead));
@@ -37,8 +37,8 @@ std::optional<Character> decode(std::string_view text) {
   return Character{code, length};
 }
 
-/// Control characters, line separators and direction overrides.
-bool steers_terminal(char32_t code) {
+/// True for control characters, line separators and direction overrides.
+bool is_unsafe_to_print(char32_t code) {
   return code < 0x20 || (code >= 0x7F && code <= 0x9F) || (code >= 0x2028 && code <= 0x202E) ||
          (code >= 0x2066 && code <= 0x2069);
 }
@@ -56,7 +56,7 @@ std::string printable(std::string_view text) {
   while (!text.empty()) {
     const std::optional<Character> character = decode(text);
     const std::size_t length = character ? character->length : 1;
-    if (character && !steers_terminal(character->code)) {
+    if (character && !is_unsafe_to_print(character->code)) {
       out += text.substr(0, length);
     } else if (length == 1) {
       append_escape(out, 'x', 2, static_cast<unsigned char>(text.front()));
@@ -72,7 +72,8 @@ namespace detail {
 
 std::string concat_pieces(std::initializer_list<Piece> pieces) {
   std::ostringstream out;
-  out.exceptions(std::ios::badbit);  // Or running out of memory would cut the text short.
+  // Otherwise a lack of memory would silently cut the text short.
+  out.exceptions(std::ios::badbit);
   out.imbue(std::locale::classic());
   for (const Piece& piece : pieces) piece.print(out);
   return std::move(out).str();
@@ -96,7 +97,7 @@ std::string json_string(std::string_view text) {
   std::string out = "\"";
   while (!text.empty()) {
     const Character character = decode(text).value_or(Character{replacement, 1});
-    if (character.code == replacement || steers_terminal(character.code)) {
+    if (character.code == replacement || is_unsafe_to_print(character.code)) {
       append_escape(out, 'u', 4, character.code);
     } else {
       if (character.code == '"' || character.code == '\\') out += '\\';

@@ -9,6 +9,7 @@
 #include "base/checked.hpp"
 #include "base/layout.hpp"
 #include "checkpoint/locate.hpp"
+#include "checkpoint/model_names.hpp"
 #include "checkpoint/shards.hpp"
 #include "formats/format.hpp"
 #include "formats/gguf.hpp"
@@ -21,13 +22,15 @@ namespace {
 
 namespace fs = std::filesystem;
 
-void add(Catalog& catalog, std::unique_ptr<File> file, Header header) {
-  if (file->local() && !header.tensors.empty())
+void add_file(Catalog& catalog, std::unique_ptr<File> file, Header header) {
+  if (file->local() && !header.tensors.empty()) {
     file->local()->sample_at(header.tensors.front().offset);
+  }
   for (TensorInfo& tensor : header.tensors) {
     tensor.file = catalog.files.size();
-    if (!tensor.verbatim)
+    if (!tensor.verbatim) {
       catalog.contents.placements.insert(header.placements.extract(tensor.name));
+    }
   }
   auto& tensors = catalog.contents.tensors;
   if (tensors.empty()) {
@@ -49,18 +52,18 @@ std::string name_of_file(const Catalog& catalog, const TensorInfo& tensor) {
   return quote(catalog.paths[tensor.file].filename().string());
 }
 
-void list_names(Catalog& catalog) {
+void build_name_table(Catalog& catalog) {
   catalog.by_name = NameTable(catalog.contents.tensors);
-  const auto twins = catalog.by_name.twins();
-  if (!twins) return;
-  const auto [first, second] = *twins;
+  const auto duplicate = catalog.by_name.find_duplicate();
+  if (!duplicate) return;
+  const auto [first, second] = *duplicate;
   fail_on(catalog.path, ErrorCode::BadFormat, "tensor ", quote(first->name), " appears twice",
           first->file == second->file ? ""
                                       : concat(": in ", name_of_file(catalog, *first), " and in ",
                                                name_of_file(catalog, *second)));
 }
 
-/// The index decides where a name lives, so a copy in another shard is ignored.
+/// The index decides which shard holds each name, so a copy in another shard is ignored.
 void add_indexed(Catalog& catalog, const FileStore& store, const Index& index) {
   for (auto& [file, header] : open_shards(store, catalog.path, index.shards, read_shard_header)) {
     std::vector<std::string> unlisted;
@@ -74,9 +77,9 @@ void add_indexed(Catalog& catalog, const FileStore& store, const Index& index) {
                                         ": the index does not list ", some_of(unlisted),
                                         ", which can be loaded all the same"));
     }
-    add(catalog, std::move(file), std::move(header));
+    add_file(catalog, std::move(file), std::move(header));
   }
-  list_names(catalog);
+  build_name_table(catalog);
   for (const auto& listed : index.shard_of) {
     if (!catalog.by_name.find(listed.first)) catalog.absent.insert(catalog.absent.end(), listed);
   }
@@ -87,19 +90,22 @@ std::string_view value_of(const Header& header, std::string_view key, std::strin
   return found == header.metadata.end() ? absent : found->second;
 }
 
-/// Writers give the alignment in the first part only, and some of them pad the others to it all the
-/// same. Such a part is longer than the default alignment makes it.
+/// GGUF writers record the alignment only in the first part, yet some pad the other parts to it
+/// too. Such a part would be read at wrong offsets. It shows by being longer than the default
+/// alignment would make it.
 void check_alignment(const Catalog& catalog, const File& part, const Header& header) {
   const std::string_view first = value_of(catalog.contents, "general.alignment", "");
-  if (first.empty() || header.tensors.empty() || header.metadata.contains("general.alignment"))
+  if (first.empty() || header.tensors.empty() || header.metadata.contains("general.alignment")) {
     return;
+  }
   const TensorInfo& last = header.tensors.back();
   if (part.size() <= round_up(last.offset + last.nbytes, default_gguf_alignment)) return;
   fail_on(part.path(), ErrorCode::BadFormat, "it is padded as if to the first part's alignment, ",
           first, ", but does not say so; write the model as one file");
 }
 
-/// `given` is the part that was opened, whichever it is.
+/// Adds all the parts of a split GGUF model. `given` is the part that was opened, which need not be
+/// the first.
 void add_splits(Catalog& catalog, const FileStore& store, std::unique_ptr<File> given,
                 Header given_header) {
   const std::string count(value_of(given_header, "split.count", ""));
@@ -108,6 +114,11 @@ void add_splits(Catalog& catalog, const FileStore& store, std::unique_ptr<File> 
     fail_on(catalog.path, ErrorCode::BadFormat, "this is one of ", quote(count),
             " parts of a model, but its name does not lead to the others; name them as in "
             "NAME-00001-of-00003.gguf");
+  }
+  constexpr std::size_t most_parts = 65'535;  // llama.cpp stores their number in 16 bits.
+  if (name->count > most_parts) {
+    fail_on(catalog.path, ErrorCode::BadFormat, "this is one of ", count,
+            " parts of a model, but the limit is ", most_parts);
   }
   const std::size_t given_number = name->number;
   std::vector<std::string> others;
@@ -127,7 +138,7 @@ void add_splits(Catalog& catalog, const FileStore& store, std::unique_ptr<File> 
               " and its split.count ", quote(parts));
     }
     check_alignment(catalog, *file, header);
-    add(catalog, std::move(file), std::move(header));
+    add_file(catalog, std::move(file), std::move(header));
   }
   const std::string found = std::to_string(catalog.contents.tensors.size());
   const std::string_view expected = value_of(catalog.contents, "split.tensors.count", found);
@@ -142,23 +153,23 @@ void add_unindexed(Catalog& catalog, const FileStore& store, std::unique_ptr<Fil
   const std::string_view parts =
       format.split_count_key.empty() ? "1" : value_of(header, format.split_count_key, "1");
   if (parts == "0" || parts == "1") {
-    add(catalog, std::move(file), std::move(header));
+    add_file(catalog, std::move(file), std::move(header));
   } else {
     add_splits(catalog, store, std::move(file), std::move(header));
   }
-  list_names(catalog);
+  build_name_table(catalog);
 }
 
-/// transformers would take another file of the folder, so the user may not get the weights that
-/// they expect.
-void warn_of_passed_over_file(Catalog& catalog, const FileStore& store) {
+/// Warns if transformers would choose another file in the folder, since the user may then not get
+/// the weights that they expect.
+void warn_of_preferred_file(Catalog& catalog, const FileStore& store) {
   for (const fs::path& other : preferred_by_transformers(catalog.path)) {
     if (std::ranges::count(catalog.paths, other) > 0) continue;
     try {
       if (!store.has_file(other)) continue;
     } catch (const Error& error) {
       if (error.error_number() != EACCES) throw;
-      continue;  // Some servers say so of any file that is not there.
+      continue;  // Some servers answer "forbidden" for any file that does not exist.
     }
     catalog.warnings.push_back(concat(printable(catalog.path.native()), ": this ",
                                       catalog.path.extension() == ".json" ? "index" : "file",
@@ -169,15 +180,15 @@ void warn_of_passed_over_file(Catalog& catalog, const FileStore& store) {
 
 }  // namespace
 
-// A save changes none of the shards that an index names until it has replaced or removed the index.
-// So they are those of one save if the index is still in place once they are all open.
+// A save changes none of the shards that an index names until it has replaced or removed that
+// index. So if the index is still in place once all the shards are open, they come from one save.
 std::shared_ptr<Catalog> Catalog::open(const fs::path& given, const OpenOptions& options) {
   const FileStore store(options.file_system, options.stop);
   if (options.only_safetensors) return std::make_shared<Catalog>(store.open(given), store, true);
   const auto locate = [&] { return locate_checkpoint(store, given, options); };
   const auto open_at = [&](const fs::path& path) {
     auto catalog = std::make_shared<Catalog>(store.open(path), store);
-    if (path != given) warn_of_passed_over_file(*catalog, store);
+    if (path != given) warn_of_preferred_file(*catalog, store);
     catalog->file_system = options.file_system;
     catalog->owns_folder = path != given || path.extension() == ".json";
     return catalog;
@@ -213,8 +224,8 @@ Catalog::Catalog(std::unique_ptr<File> first, const FileStore& store, bool only_
   location = store.is_local() ? local_path.native() : store.location_of(path);
   if (only_safetensors) {
     Header header = read_safetensors_header(*first);
-    add(*this, std::move(first), std::move(header));
-    list_names(*this);
+    add_file(*this, std::move(first), std::move(header));
+    build_name_table(*this);
   } else if (const std::optional<Index> index = read_index(*first)) {
     add_indexed(*this, store, *index);
   } else {
@@ -226,8 +237,8 @@ Catalog::Catalog(std::unique_ptr<File> first, const FileStore& store, bool only_
 StoredTensor Catalog::stored(const TensorInfo& tensor) const {
   const File* holder = files[tensor.file].get();
   if (tensor.verbatim) return {holder, tensor.offset, row_major(tensor.shape)};
-  const auto& [stand_in, offset, strides] = contents.placements.at(tensor.name);
-  return {stand_in ? stand_in.get() : holder, offset, {tensor.shape, strides}};
+  const auto& [own_file, offset, strides] = contents.placements.at(tensor.name);
+  return {own_file ? own_file.get() : holder, offset, {tensor.shape, strides}};
 }
 
 const TensorInfo& Catalog::tensor(std::string_view name) const {

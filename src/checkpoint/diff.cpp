@@ -27,7 +27,7 @@ bool has_plain_values(const TensorInfo& tensor) noexcept {
   return tensor.block_elements == 1 && is_castable(tensor.dtype);
 }
 
-/// Exact, where subtracting the two as doubles would lose their low bits.
+/// Subtracts as integers, because converting to double first would lose the low bits.
 template <std::integral A, std::integral B>
 double distance_between(A a, B b) noexcept {
   if (std::cmp_less(a, 0) != std::cmp_less(b, 0)) {
@@ -56,7 +56,7 @@ double magnitude_of(T value) noexcept {
   }
 }
 
-/// Adds what differs between two pieces to the difference of their tensors.
+/// Compares corresponding pieces of two tensors, and adds the result to a `TensorDifference`.
 class PieceComparer {
  public:
   explicit PieceComparer(const DiffOptions& options) : atol_(options.atol), rtol_(options.rtol) {}
@@ -72,8 +72,9 @@ class PieceComparer {
     if (!difference.largest_difference) {
       const auto [shorter, longer] = std::minmax({bytes_a.size(), bytes_b.size()});
       difference.mismatches += longer - shorter;
-      for (std::size_t i = 0; i < shorter; ++i)
+      for (std::size_t i = 0; i < shorter; ++i) {
         difference.mismatches += bytes_a[i] != bytes_b[i] ? 1U : 0U;
+      }
       return;
     }
 
@@ -112,7 +113,7 @@ class PieceComparer {
     for (std::size_t i = 0; i < values_a.size(); ++i) {
       const double distance = distance_between(values_a[i], values_b[i]);
       largest = std::max(largest, distance);
-      // Beside an infinity or a NaN, the tolerance itself is no number to go by.
+      // A distance that is not finite never matches, even if the tolerance is infinite too.
       const bool matches = distance == 0 || (std::isfinite(distance) &&
                                              distance <= atol_ + rtol_ * magnitude_of(values_b[i]));
       difference.mismatches += matches ? 0U : 1U;
@@ -131,14 +132,14 @@ class PieceComparer {
   Stream stream_{Device::cpu()};
 };
 
-/// One checkpoint's pieces, one at a time.
+/// Iterates over the pieces of a checkpoint's tensors, one at a time.
 class PieceCursor {
  public:
   PieceCursor(const Checkpoint& checkpoint, std::vector<TensorInfo> tensors,
               const DiffOptions& options)
       : reader_(checkpoint, std::move(tensors), options.dequantize, options.stop) {}
 
-  /// Null at the end.
+  /// Returns null after the last piece.
   const TensorPiece* next() {
     if (rest_.empty()) rest_ = reader_.next_batch();
     return rest_.empty() ? nullptr : &std::exchange(rest_, rest_.subspan(1)).front();
@@ -149,7 +150,8 @@ class PieceCursor {
   std::span<const TensorPiece> rest_;
 };
 
-/// A decoded weight is rounded as its plain copy was, so that the two can be equal.
+/// Describes `tensor` as it is to be read. A decoded weight that is compared with a plain floating
+/// one is rounded to that one's dtype, so that the two can be equal.
 TensorInfo as_compared(const Checkpoint& checkpoint, const Selection& tensor,
                        const Selection* other) {
   if (!tensor.decodes() || other == nullptr || other->decodes() ||
@@ -160,7 +162,8 @@ TensorInfo as_compared(const Checkpoint& checkpoint, const Selection& tensor,
   return Selection(*Internal::catalog(checkpoint), tensor.tensor().name, {}, options).info();
 }
 
-/// An entry for every name, in their order, with all that the headers can tell.
+/// Returns an entry for every name in either checkpoint, sorted by name, with the differences that
+/// the headers show.
 std::vector<TensorDifference> pair_tensors(const Checkpoint& a, const Checkpoint& b,
                                            bool dequantize) {
   const auto tensors_of = [&](const Checkpoint& checkpoint) {
@@ -251,16 +254,16 @@ std::string to_string(const TensorDifference& difference) {
   const auto& [name, a, b, dtype_differs, shape_differs, mismatches, largest] = difference;
   if (!a || !b) return concat(text, ": only in ", a ? 'A' : 'B');
   const char* separator = ": ";
-  const auto say = [&](const auto&... words) {
+  const auto append = [&](const auto&... words) {
     text += concat(std::exchange(separator, "; "), words...);
   };
-  if (dtype_differs) say("dtype ", printable(a->dtype_name), " and ", printable(b->dtype_name));
-  if (shape_differs) say("shape ", a->shape, " and ", b->shape);
+  if (dtype_differs) append("dtype ", printable(a->dtype_name), " and ", printable(b->dtype_name));
+  if (shape_differs) append("shape ", a->shape, " and ", b->shape);
   if (mismatches > 0) {
-    say(mismatches, " of ", largest ? a->shape.elements() : a->nbytes,
-        largest ? " values" : " bytes", mismatches == 1 ? " differs" : " differ");
+    append(mismatches, " of ", largest ? a->shape.elements() : a->nbytes,
+           largest ? " values" : " bytes", mismatches == 1 ? " differs" : " differ");
   }
-  if (largest) say("the largest difference is ", *largest);
+  if (largest) append("the largest difference is ", *largest);
   return text;
 }
 

@@ -9,40 +9,30 @@
 
 #include "checkpoint/atomic_save.hpp"
 #include "checkpoint/catalog.hpp"
+#include "checkpoint/save_folder.hpp"
 
 namespace ferry::detail {
 
 /// The limit for the files beside the weights, such as a config or a tokenizer.
 inline constexpr std::size_t largest_model_file = std::size_t{64} << 20U;
 
-/// A folder that may be about to be made. If it was not there before, and is empty in the end, it
-/// is removed again.
-class NewFolder {
- public:
-  explicit NewFolder(std::filesystem::path path);
-  NewFolder(const NewFolder&) = delete;
-  NewFolder& operator=(const NewFolder&) = delete;
-  ~NewFolder();
-
- private:
-  std::filesystem::path path_;  // Empty if it was there.
-};
-
-/// Copies of the small files in a model's folder, such as its config and its tokenizer, for the
-/// folder that it is converted into. They stay under hidden names until `commit`.
+/// Copies the small files of a model's folder, such as its config and its tokenizer, into the
+/// folder that it is converted into. The copies have hidden names until `commit`.
 class ModelFiles {
  public:
-  /// What is left out, or cannot be brought up to date, is added to `warnings`.
+  /// Makes the copies. Files that are left out, or cannot be updated, are reported in `warnings`.
   ModelFiles(const Catalog& source, std::filesystem::path destination,
              const ConvertOptions& options, std::vector<std::string>& warnings);
 
-  /// Puts them in place, and gives their paths.
+  /// Gives the copies their final names, and returns their paths.
   std::vector<std::filesystem::path> commit();
 
  private:
+  void warn_if_config_is_outdated() const;
   std::vector<std::filesystem::path> find_files(const Catalog& source);
   void stage(const std::filesystem::path& name);
-  [[nodiscard]] std::string up_to_date(const File& config) const;
+  [[nodiscard]] std::string up_to_date(const std::filesystem::path& path,
+                                       const std::string& text) const;
 
   const FileStore store_;
   const std::filesystem::path source_;

@@ -39,23 +39,24 @@ constexpr std::array signatures{
     Signature{"tjgg", "an old GGML model", convert_ggml},
 };
 
-/// A protocol buffer that starts with a small IR version, and then another field of a model.
+/// Matches a protocol buffer whose first field is a small IR version, followed by another field of
+/// an ONNX model.
 bool is_onnx(std::string_view start) {
   return start.size() > 2 && start[0] == '\x08' && start[1] > 0 && start[1] < 32 &&
          "\x12\x1a\x22\x28\x32\x3a\x42"sv.find(start[2]) != std::string_view::npos;
 }
 
-std::string verdict(std::string_view what, std::string_view remedy) {
+std::string diagnosis(std::string_view what, std::string_view remedy) {
   return "this is " + std::string(what) + "; " + std::string(remedy);
 }
 
 std::optional<std::string> recognise_text(std::string_view text) {
   if (text.starts_with("version https://git-lfs")) {
-    return verdict("a Git LFS pointer", "run `git lfs pull` to fetch the data");
+    return diagnosis("a Git LFS pointer", "run `git lfs pull` to fetch the data");
   }
-  if (text.starts_with('<')) return verdict("an HTML or XML page", download_failed);
+  if (text.starts_with('<')) return diagnosis("an HTML or XML page", download_failed);
   if (!text.starts_with('{') && !text.starts_with('[')) return std::nullopt;
-  return verdict("JSON, such as a server's error", download_failed);
+  return diagnosis("JSON, such as a server's error", download_failed);
 }
 
 }  // namespace
@@ -73,10 +74,10 @@ std::optional<std::string> recognise_other_format(std::string_view start) {
     return std::string("the file starts with nothing but zeros; ") + download_failed;
   }
   for (const auto& [magic, what, remedy] : signatures) {
-    if (start.starts_with(magic)) return verdict(what, remedy);
+    if (start.starts_with(magic)) return diagnosis(what, remedy);
   }
   if (is_onnx(start)) {
-    return verdict("an ONNX model", "write its initializers with safetensors.numpy.save_file");
+    return diagnosis("an ONNX model", "write its initializers with safetensors.numpy.save_file");
   }
   return recognise_text(opening_text(start));
 }

@@ -5,6 +5,7 @@
 #include "formats/diagnosis.hpp"
 #include "formats/header.hpp"
 #include "formats/json_reader.hpp"
+#include "formats/json_text.hpp"
 
 namespace ferry::detail {
 namespace {
@@ -28,7 +29,7 @@ class IndexBuilder final : public JsonReader {
   /// Empty if there was no weight map.
   std::optional<Index> take() && {
     if (!has_map_) return std::nullopt;
-    // Shards were numbered as they came, and are numbered again in the order of their names.
+    // Shards were numbered in the order of their first mention. Renumber them by name.
     std::vector<std::size_t> places(numbers_.size());
     for (const auto& [name, number] : numbers_) {
       places[number] = index_.shards.size();
@@ -72,7 +73,7 @@ class IndexBuilder final : public JsonReader {
   }
 
   Index index_;
-  std::map<std::string, std::size_t> numbers_;  // Of the shards.
+  std::map<std::string, std::size_t> numbers_;  // From a shard's name to its number.
   bool has_map_ = false;
   bool in_map_ = false;
   std::string tensor_;

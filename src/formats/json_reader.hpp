@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <string>
 #include <string_view>
-#include <utility>
 
 #include <nlohmann/json.hpp>
 
@@ -12,50 +11,11 @@
 
 namespace ferry::detail {
 
-/// Replaces a word wherever it stands outside the strings of a JSON text.
-inline void replace_word(std::string& json, std::string_view word, std::string_view replacement) {
-  if (json.find(word) == std::string::npos) return;
-  std::string replaced;
-  std::size_t copied = 0;
-  bool in_string = false;
-  for (std::size_t at = 0; at < json.size(); ++at) {
-    if (json[at] == '\\') {
-      ++at;
-    } else if (json[at] == '"') {
-      in_string = !in_string;
-    } else if (!in_string && at >= copied && json.compare(at, word.size(), word) == 0) {
-      replaced.append(json, copied, at - copied).append(replacement);
-      copied = at + word.size();
-    }
-  }
-  json = replaced.append(json, copied);
-}
-
-/// Python's `json` writes these words for floats that are not finite. Each becomes a number of the
-/// same length, so that errors still give the right position.
-inline void replace_non_finite_numbers(std::string& json) {
-  for (const std::string_view word : {"NaN", "Infinity"}) {
-    replace_word(json, word, std::string(word.size(), '9'));
-  }
-}
-
-/// Throws `BadFormat`.
-template <class Json>
-Json parse_json_object(const std::string& text) {
-  const auto limit_depth = [](int depth, typename Json::parse_event_t /*event*/, Json& /*value*/) {
-    if (std::cmp_less_equal(depth, deepest_nesting)) return true;
-    fail(ErrorCode::BadFormat, "it nests deeper than the limit of ", deepest_nesting);
-  };
-  Json contents = Json::parse(text, limit_depth, false);
-  if (!contents.is_object()) fail(ErrorCode::BadFormat, "it is not a valid JSON object");
-  return contents;
-}
-
-/// A base for what takes JSON as the parser goes, with no tree. That is how it sees duplicate keys,
-/// and stops at the first thing that is too deep or too long.
+/// A base class for readers that handle JSON event by event, without building a tree. That lets
+/// them see duplicate keys, and stop at the first value that is too deep or too long.
 class JsonReader : public nlohmann::json::json_sax_t {
  public:
-  /// `subject` is what messages call the text.
+  /// `subject` names the text in error messages.
   explicit JsonReader(const char* subject) noexcept : subject_(subject) {}
 
   /// Throws `BadFormat`.
@@ -81,7 +41,7 @@ class JsonReader : public nlohmann::json::json_sax_t {
 
   bool parse_error(std::size_t position, const std::string& /*token*/,
                    const nlohmann::json::exception& error) override {
-    // The parser's words, without its own position before them or the file's text after.
+    // Keep the parser's reason, without the position before it or the quoted input after it.
     std::string_view reason = error.what();
     reason = reason.substr(0, std::min<std::size_t>(reason.find("; last read"), 300));
     if (const std::size_t dash = reason.find(" - "); dash != std::string_view::npos) {
@@ -92,10 +52,11 @@ class JsonReader : public nlohmann::json::json_sax_t {
   }
 
  protected:
-  /// Passes over a value that the format leaves open, and refuses any other.
+  /// Called for a value that the reader has no use for, which `found` describes. Returns true if
+  /// the format allows any value there, and otherwise throws.
   virtual bool skip(const std::string& found) const = 0;
 
-  /// How many objects and lists are open. Whatever opens one calls `descend`.
+  /// The number of open objects and lists. `start_object` and `start_array` must call `descend`.
   [[nodiscard]] std::size_t depth() const noexcept { return depth_; }
   bool descend() {
     if (++depth_ <= deepest_nesting) return true;

@@ -13,22 +13,24 @@ namespace ferry::detail {
 namespace {
 
 constexpr std::string_view pickle_name = "data.pkl";
-/// A pickled integer, after the number of the protocol and any frame.
+/// The legacy format's magic number, as a pickled integer. It follows the protocol number and any
+/// frame.
 constexpr std::string_view legacy_magic = "\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19";
 
 Pickle read_state_pickle(HeaderReader& reader) {
   return {reader, [](std::string_view global) { return is_state_dict_global(global); }};
 }
 
-/// The members of the archive's one folder, which may have any name.
+/// A PyTorch zip archive. Its members are all in one folder, which may have any name.
 class TorchArchive {
  public:
   TorchArchive(const File& archive, std::span<const ZipMember> members, std::string_view folder)
       : archive_(archive) {
     for (const ZipMember& member : members) {
       if (!member.name.starts_with(folder)) continue;
-      if (members_.emplace(std::string_view(member.name).substr(folder.size()), &member).second)
+      if (members_.emplace(std::string_view(member.name).substr(folder.size()), &member).second) {
         continue;
+      }
       fail_on(archive.path(), ErrorCode::BadFormat, "the member ", quote(member.name),
               " appears twice");
     }
@@ -63,11 +65,12 @@ class TorchArchive {
             ", is unknown");
   }
 
-  /// Tensors that share a storage share its extent, and so what has been inflated of it.
+  /// Tensors that share a storage share one extent, so that its bytes are not inflated twice.
   Extent storage(const StorageId& id, DType dtype) {
     const auto found = members_.find(std::string("data/").append(id.key.substr(0, 256)));
-    if (found == members_.end())
+    if (found == members_.end()) {
       fail(ErrorCode::BadFormat, "its storage, ", quote(id.key), ", is missing");
+    }
     const ZipMember& member = *found->second;
     if (member.size != id.nbytes) {
       fail(ErrorCode::BadFormat, "its storage should have ", id.nbytes, " bytes but has ",
@@ -84,7 +87,8 @@ class TorchArchive {
   bool is_big_endian_ = false;
 };
 
-/// Each storage is a count of elements and then those elements, always little-endian.
+/// Finds each storage's bytes, from `offset` on. A storage is a count of elements followed by the
+/// elements, always little-endian.
 std::map<std::string_view, Range> place_legacy_storages(const File& file, const Pickle& state,
                                                         const Pickled& keys, std::uint64_t offset) {
   std::map<std::string_view, std::uint64_t> sizes;
@@ -99,8 +103,9 @@ std::map<std::string_view, Range> place_legacy_storages(const File& file, const 
   std::map<std::string_view, Range> storages;
   for (const Pickled* key : keys.items) {
     const auto size = sizes.find(key->text);
-    if (size == sizes.end())
+    if (size == sizes.end()) {
       fail(ErrorCode::BadFormat, "nothing uses the storage ", quote(key->text));
+    }
     const std::uint64_t start = offset + sizeof(std::int64_t);
     offset = checked_add<std::uint64_t>("its size", start, size->second);
     if (offset > file.size()) break;
@@ -131,8 +136,9 @@ bool is_legacy_pytorch(std::string_view start) noexcept {
 
 Header read_legacy_pytorch_header(const File& file) {
   HeaderReader reader(file);
-  for (int skipped = 0; skipped < 3; ++skipped)
+  for (int skipped = 0; skipped < 3; ++skipped) {
     read_state_pickle(reader);  // They describe the writer.
+  }
   const Pickle state = read_state_pickle(reader);
   const Pickle keys = read_state_pickle(reader);
   try {

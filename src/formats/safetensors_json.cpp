@@ -47,8 +47,9 @@ class HeaderBuilder final : public JsonReader {
   }
 
   bool start_object(std::size_t /*size*/) override {
-    if (next_ != Slot::Header && next_ != Slot::Tensor && next_ != Slot::Metadata)
+    if (next_ != Slot::Header && next_ != Slot::Tensor && next_ != Slot::Metadata) {
       skip("an object");
+    }
     return descend();
   }
 
@@ -165,7 +166,7 @@ class HeaderBuilder final : public JsonReader {
   bool has_metadata_ = false;
   Slot next_ = Slot::Header;
   std::string name_;   // The key at the top level.
-  std::string field_;  // The key within that.
+  std::string field_;  // The key within the object of `name_`.
   Entry entry_;
   Strides* numbers_ = nullptr;
 };

@@ -13,13 +13,13 @@
 
 namespace ferry::kernels {
 
-/// Axes from the innermost outwards. There is room for any rank, so it never allocates.
+/// Axes from the innermost outwards. The vector has room for any rank, so it never allocates.
 using Axes = detail::SmallVector<Axis, Shape::max_rank>;
 
 /// A distance in bytes on each side.
 using Offsets = backend::Row;
 
-/// Adds an axis outside the others. One that continues the last on both sides merges with it.
+/// Appends an outer axis. If it continues the last axis on both sides, the two are merged.
 inline void append_merging(Axes& axes, const Axis& axis) noexcept {
   if (axis.extent == 1) return;
   if (!axes.empty()) {
@@ -37,6 +37,17 @@ inline std::size_t count_elements(std::span<const Axis> axes) noexcept {
   std::size_t count = 1;
   for (const Axis& axis : axes) count *= static_cast<std::size_t>(axis.extent);
   return count;
+}
+
+/// Returns the offsets of the point that `for_each_point` visits at position `index`.
+inline Offsets offsets_of_point(std::span<const Axis> axes, std::int64_t index) noexcept {
+  Offsets offsets{};
+  for (const Axis& axis : axes) {
+    offsets.dst_offset += index % axis.extent * axis.dst_stride;
+    offsets.src_offset += index % axis.extent * axis.src_stride;
+    index /= axis.extent;
+  }
+  return offsets;
 }
 
 /// Calls `visit(dst, src)` at every point of `axes`, with the first axis changing fastest.

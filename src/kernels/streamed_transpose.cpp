@@ -16,7 +16,7 @@ class CutAxis {
 
   [[nodiscard]] std::int64_t parts() const noexcept { return parts_; }
 
-  /// The parts from `first` to `last`. It adds their start to `origin`.
+  /// Returns the parts from `first` up to `last` as one axis, and adds their start to `origin`.
   Axis select(std::int64_t first, std::int64_t last, Offsets& origin) const noexcept {
     const std::int64_t begin = first * length_;
     origin.dst_offset += begin * axis_.dst_stride;
@@ -31,22 +31,13 @@ class CutAxis {
   std::int64_t parts_;
 };
 
-Offsets offsets_of_point(std::span<const Axis> axes, std::int64_t index) noexcept {
-  Offsets offsets{};
-  for (const Axis& axis : axes) {
-    offsets.dst_offset += index % axis.extent * axis.dst_stride;
-    offsets.src_offset += index % axis.extent * axis.src_stride;
-    index /= axis.extent;
-  }
-  return offsets;
-}
-
 }  // namespace
 
-bool try_streamed_transpose(const KernelSet& kernels, const Effort& effort, std::byte* dst,
+bool try_streamed_transpose(const KernelSet& kernels, const CopyStrategy& strategy, std::byte* dst,
                             const std::byte* src, std::span<const Axis> axes,
                             std::int64_t width) noexcept {
-  // In bytes. With shorter rows, the lines at their ends would take much of the time.
+  // These are in bytes. With shorter rows, the partial lines at their ends would take much of the
+  // time.
   constexpr std::int64_t shortest_dst_row = 1024;
   constexpr std::int64_t shortest_src_row = 256;
 
@@ -65,7 +56,7 @@ bool try_streamed_transpose(const KernelSet& kernels, const Effort& effort, std:
   const CutAxis down(axes[0], shortest_dst_row / width);
 
   const std::size_t count = count_elements(others) * detail::as_size(strips.parts() * down.parts());
-  effort.share(count, [&](std::size_t first, std::size_t last) {
+  strategy.share(count, [&](std::size_t first, std::size_t last) {
     for (std::int64_t at = detail::as_signed(first); at < detail::as_signed(last);) {
       const std::int64_t begin = at % down.parts();
       const std::int64_t end = std::min(down.parts(), begin + detail::as_signed(last) - at);

@@ -18,9 +18,9 @@ namespace {
 
 constexpr int most_redirects = 10;
 
-/// The connections of all clients that are between requests. Together they are no more than one
-/// load uses, however many checkpoints are open. A forked child starts with none, so it neither
-/// uses nor shuts down its parent's.
+/// The idle connections of all clients. In total they are no more than one load uses, however many
+/// checkpoints are open. A forked child starts with none, so it neither uses nor shuts down its
+/// parent's.
 class IdleConnections {
  public:
   static IdleConnections& instance() {
@@ -28,7 +28,8 @@ class IdleConnections {
     return idle.get();
   }
 
-  /// The client's latest, which the server is least likely to have closed. Null if it has none.
+  /// Takes the client's most recently used connection, which the server is least likely to have
+  /// closed. Null if it has none.
   std::unique_ptr<Connection> take(const HttpClient& client) {
     const std::lock_guard lock(mutex_);
     const auto found = std::ranges::find(idle_, &client, &Entry::client);
@@ -39,7 +40,7 @@ class IdleConnections {
   }
 
   void give_back(const HttpClient& client, std::unique_ptr<Connection> connection) {
-    std::list<Entry> oldest;  // It is closed once the lock is free.
+    std::list<Entry> oldest;  // Declared first, so that it is closed after the unlock.
     const std::lock_guard lock(mutex_);
     idle_.push_front({&client, std::move(connection)});
     if (idle_.size() > client.settings().connections) {
@@ -54,7 +55,7 @@ class IdleConnections {
   };
 
   std::mutex mutex_;       // Guards `idle_`.
-  std::list<Entry> idle_;  // The latest first.
+  std::list<Entry> idle_;  // The most recently used is first.
 };
 
 /// The path and the query are left out, since either may hold a signature.
@@ -65,16 +66,6 @@ void trace_request(const Request& request, Clock::time_point begin, const Reply&
   arguments.add("status", static_cast<std::uint64_t>(reply.status));
   if (!reply.interruption.empty()) arguments.add("error", reply.interruption);
   trace::slice(trace::Track::of_this_thread(), "fetch", begin, Clock::now(), arguments);
-}
-
-Url redirect_target(const Reply& reply) {
-  std::optional<Url> target = Url::parse(reply.redirect);
-  if (!target) fail(ErrorCode::Io, "the server redirects to what is not an http or https URL");
-  if (reply.url.is_https() && !target->is_https()) {
-    fail(ErrorCode::Io, "the server redirects from https to ", printable(target->origin),
-         ", which is not encrypted");
-  }
-  return std::move(*target);
 }
 
 const char* meaning_of(long status) noexcept {
@@ -120,14 +111,20 @@ Reply HttpClient::exchange(const Request& request, const StopToken& stop) {
   return reply;
 }
 
-// Redirects are followed here because libcurl has no rule against a step down from https.
+// Redirects are followed here, because libcurl has no option to refuse only those from https to
+// http.
 Reply HttpClient::try_get(Request request, const StopToken& stop) {
   for (int redirects = 0; redirects <= most_redirects; ++redirects) {
     Reply reply = exchange(request, stop);
     if (reply.redirect.empty()) return reply;
-    const std::optional<Url> target = Url::parse(reply.redirect);
-    if (request.stops_at_folder && target && target->path == request.url.path + '/') return reply;
-    request.url = redirect_target(reply);
+    std::optional<Url> target = Url::parse(reply.redirect);
+    if (!target) fail(ErrorCode::Io, "the server redirects to what is not an http or https URL");
+    if (request.stops_at_folder && target->path == request.url.path + '/') return reply;
+    if (request.url.is_https() && !target->is_https()) {
+      fail(ErrorCode::Io, "the server redirects from https to ", printable(target->origin),
+           ", which is not encrypted");
+    }
+    request.url = std::move(*target);
   }
   fail(ErrorCode::Io, "the server redirects more than the limit of ", most_redirects, " times");
 }

@@ -6,6 +6,7 @@
 
 #include <ferry/device.hpp>
 
+#include "base/environment.hpp"
 #include "base/system.hpp"
 #include "kernels/kernels.hpp"
 #include "runtime/internal.hpp"
@@ -18,7 +19,7 @@ using namespace detail;
 
 namespace {
 
-/// Opens a driver's devices in turn, until `enough` says so.
+/// Opens a driver's devices in turn, and stops at the first for which `enough` returns true.
 BackendStatus probe(DriverEntry& entry, FunctionRef<bool(const Device&)> enough) {
   BackendStatus status{entry.name()};
   const auto note = [&](const Failure& failure) {
@@ -44,7 +45,8 @@ std::optional<Device> search_for_accelerator(const std::vector<DriverEntry*>& ca
   return std::nullopt;
 }
 
-/// The search is repeated only if it found nothing and a driver has been registered since.
+/// Returns the first hardware accelerator. The result is cached, and the search is repeated only if
+/// it found nothing and a driver has been registered since.
 std::optional<Device> first_accelerator() {
   struct Search {
     std::mutex mutex;
@@ -77,10 +79,10 @@ Device::Device(DeviceType type, int index) : Device(entry_for(type), index) {
 Device Device::cpu() { return {cpu_entry(), 0}; }
 
 Device Device::best() {
-  const char* chosen = std::getenv("FERRY_DEVICE");
-  if (chosen == nullptr || *chosen == '\0') return first_accelerator().value_or(cpu());
+  const std::optional<std::string> chosen = environment_variable({"FERRY_DEVICE"});
+  if (!chosen) return first_accelerator().value_or(cpu());
   try {
-    return parse(chosen);
+    return parse(*chosen);
   } catch (const Error& error) {
     fail_again(error, "FERRY_DEVICE: ", error.what());
   }
@@ -152,7 +154,8 @@ std::string_view simd_level() noexcept { return kernels::simd_level(); }
 std::string_view simd_warning() noexcept {
 #ifdef __x86_64__
   __builtin_cpu_init();
-  if (!__builtin_cpu_supports("avx2")) return {};  // No build would be faster here.
+  // Without AVX2, a build with SIMD kernels would be no faster.
+  if (!__builtin_cpu_supports("avx2")) return {};
 #endif
   const char* chosen = std::getenv("FERRY_SIMD");
   if (chosen != nullptr && strcasecmp(chosen, "portable") == 0) return {};

@@ -305,3 +305,21 @@ def test_a_file_beside_the_checkpoint_can_be_read(tmp_path):
     os.truncate(tmp_path / "config.json", (64 << 20) + 1)
     with pytest.raises(OSError, match="at most"):
         checkpoint.read_beside("config.json")
+
+
+def test_a_child_forked_during_a_save_holds_up_no_later_one(tmp_path):
+    program = """
+        import os, numpy as np
+        lifeline, held = os.pipe()
+        def fork_once(done, total, forked=[]):
+            if not forked:
+                forked.append(True)
+                if os.fork() == 0:
+                    os.close(held)
+                    os.read(lifeline, 1)  # It lives as long as its parent.
+                    os._exit(0)
+        ferry.save(sys.argv[1], {"x": np.ones(1)}, progress=fork_once)
+        ferry.save(sys.argv[1], {"x": np.full(1, 2.0)})
+        print(np.asarray(ferry.open(sys.argv[1]).load("cpu")["x"]), *os.listdir(sys.argv[1]))
+    """
+    assert run(program, tmp_path).stdout == "[2.] model.safetensors\n"
