@@ -12,7 +12,7 @@ from torch import nn
 
 import tensorferry as ferry
 from models import downloaded_folder
-from tensorferry.torch import offload, pager_of, save_file, undo_offload
+from tensorferry.torch import load_file, offload, pager_of, save_file, undo_offload
 
 WIDTH = 64
 MATRIX = 4 * WIDTH * WIDTH
@@ -140,6 +140,13 @@ def test_an_offloaded_model_can_be_saved(loaded, paged, tmp_path):
     again = offload(empty(Stack), tmp_path / "again.safetensors")
     assert torch.equal(again(TOKENS), loaded(TOKENS))
 
+    def odd_ones(weight):
+        return {"one": weight[:1, 3], "scalar": weight[2, 2], "none": weight[:0], "T": weight.T}
+
+    save_file(odd_ones(paged.head.weight) | {"flags": TOKENS > 3}, tmp_path / "odd.safetensors")
+    expected = odd_ones(loaded.head.weight) | {"flags": TOKENS > 3}
+    torch.testing.assert_close(load_file(tmp_path / "odd.safetensors"), expected, rtol=0, atol=0)
+
 
 @pytest.mark.parametrize(
     ("make", "shape"),
@@ -194,6 +201,55 @@ def test_it_accepts_what_a_strict_load_accepts(tmp_path):
     assert torch.equal(offload(empty(make), tmp_path)(x), expected(x))
 
 
+class Doubled(nn.Linear):
+    """It doubles what it loads, keeps the sum in a buffer, and converts old checkpoints."""
+
+    _version = 2
+
+    def __init__(self):
+        super().__init__(4, 4, bias=False)
+        self.register_buffer("total", torch.zeros(()), persistent=False)
+        self.step = torch.zeros(1, device="cpu")
+
+    def get_extra_state(self):
+        return self.step
+
+    def set_extra_state(self, state):
+        self.step = state
+
+    @torch.no_grad()
+    def _load_from_state_dict(self, state, prefix, metadata, *rest):
+        super()._load_from_state_dict(state, prefix, metadata, *rest)
+        self.weight.data *= 2 if metadata.get("version") == 2 else -1
+        self.total += self.weight.sum().item()
+
+
+def test_what_a_modules_own_loader_writes_is_kept(tmp_path):
+    original = Doubled()
+    original.step += 7
+    saved(original, tmp_path)
+    model = offload(empty(Doubled), tmp_path)
+    assert torch.equal(model.weight, 2 * original.weight)
+    assert (model.total, model.step) == (model.weight.sum(), 7)
+
+    model = empty(Doubled)
+    with pytest.raises(ValueError, match="names no weight"):
+        offload(model, tmp_path, resident="absent")
+    assert model.step == 0
+
+
+def test_codes_are_not_taken_for_weights(tmp_path):
+    save_file({"weight": torch.ones(4, 4, dtype=torch.int8), "SCB": torch.ones(4)}, tmp_path)
+    with pytest.raises(ValueError, match="in the model but I8"):
+        offload(nn.Linear(4, 4, bias=False), tmp_path)
+
+
+def test_a_tensor_that_pytorch_cannot_hold_is_passed_over(tmp_path):
+    narrow = ferry.BufferView(bytes(3)).typed("f6e2m3").shaped([4])
+    ferry.save(tmp_path, {"weight": torch.ones(1), "unused": narrow})
+    assert offload(empty(nn.PReLU), tmp_path).weight.tolist() == [1]
+
+
 def test_stored_names_can_be_renamed_or_left_out(tmp_path):
     loaded = saved(Stack(), tmp_path, lambda name: name.replace("layers", "blocks"))
 
@@ -214,6 +270,13 @@ def test_a_resident_weight_can_be_trained(loaded, tmp_path, pattern):
         torch.optim.SGD([weight], 0.1).step()
     assert torch.equal(paged(TOKENS), loaded(TOKENS))
     assert type(paged.layers[2].weight) is not nn.Parameter
+    assert torch.equal(undo_offload(paged).layers[1].weight, loaded.layers[1].weight)
+
+    model = Stack()
+    weight = model.layers[1].weight
+    assert offload(model, tmp_path, resident=pattern).layers[1].weight is weight
+    with pytest.raises(ferry.InvalidStateError, match="not given to offload"):
+        undo_offload(model.layers)
 
 
 def test_an_embedding_larger_than_the_budget_is_read_by_rows(tmp_path):

@@ -1,10 +1,12 @@
 """transformers' models under a budget give what transformers' own loader gives."""
 
 import copy
+import gc
 import json
 import re
 import subprocess
 import sys
+import weakref
 
 import fsspec
 import peft
@@ -216,6 +218,33 @@ def test_a_model_may_bring_its_own_code(llama, tmp_path, monkeypatch):
     assert_same_outputs(model, loaded(llama))
 
 
+def test_the_config_may_name_the_weights_and_an_adapter_beside_them_is_applied(llama, tmp_path):
+    with_lora(loaded(llama)).save_pretrained(tmp_path)
+    with pytest.raises(ferry.UnsupportedError, match="load_adapter"):
+        paged(tmp_path)
+    model = loaded(llama)
+    model.save_pretrained(tmp_path)
+    save_file({k: 2 * v for k, v in model.state_dict().items()}, tmp_path / "other.safetensors")
+    config = json.loads((tmp_path / "config.json").read_text())
+    config["transformers_weights"] = "other.safetensors"
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    assert_same_outputs(paged(tmp_path, torch_dtype="auto"), loaded(tmp_path))
+
+
+def test_a_name_on_the_hub_obeys_the_hubs_options(tmp_path):
+    with pytest.raises(OSError, match="cached files"):
+        paged("openai-community/gpt2", cache_dir=tmp_path, local_files_only=True)
+
+
+def test_a_model_is_freed_as_soon_as_it_is_dropped(llama):
+    model = paged(llama, "1GiB")
+    gc.collect()
+    outputs(model, TOKENS)
+    weights = weakref.ref(model.lm_head.weight.weights)
+    del model
+    assert weights() is None
+
+
 def test_what_cannot_work_is_refused_with_the_remedy(llama, tmp_path):
     with pytest.raises(ferry.OutOfMemoryError, match=r"embed_tokens\.weight"):
         paged(llama, device_budget="64KiB")
@@ -229,6 +258,10 @@ def test_what_cannot_work_is_refused_with_the_remedy(llama, tmp_path):
     assert_same_outputs(paged(tmp_path, config=loaded(llama).config), loaded(llama))
     with pytest.raises(ferry.UsageViolationError, match="name it in resident="):
         copy.deepcopy(paged(llama))
+    with pytest.raises(ferry.UnsupportedError, match="quantised by bitnet"):
+        paged(
+            llama, config=transformers.LlamaConfig(quantization_config={"quant_method": "bitnet"})
+        )
 
 
 @pytest.mark.parametrize("folder", ["llama", "mixtral"])

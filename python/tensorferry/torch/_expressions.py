@@ -121,12 +121,17 @@ class View:
         return meta.dtype == self.expression.dtype and not (meta.is_conj() or meta.is_neg())
 
     @cached_property
-    def is_all(self) -> bool:
+    def covers_in_order(self) -> bool:
         """Whether it has every element of the expression, in order, though in any shape."""
         meta = self.meta
         return bool(
             self.is_plain and meta.is_contiguous() and meta.nbytes == self.expression.nbytes
         )
+
+    @cached_property
+    def is_whole(self) -> bool:
+        """Whether it is the expression's value, in that shape too."""
+        return self.meta.shape == self.expression.shape and self.covers_in_order
 
     def narrowed(self) -> "View":
         """The same values, as a view of only the rows of the expression that hold them."""
@@ -172,9 +177,8 @@ class Copy(Expression):
         self._view = view.narrowed()
 
     def cut(self, start: int, stop: int) -> Expression:
-        inner = self._view.expression
-        if self._view.is_all and inner.shape == self.shape:
-            return Copy(View.whole(inner.cut(start, stop)), self.dtype)
+        if self._view.is_whole:
+            return Copy(View.whole(self._view.expression.cut(start, stop)), self.dtype)
         return Copy(self._view.rows(start, stop), self.dtype)
 
     def leaves(self) -> Iterator[Part]:
@@ -183,7 +187,7 @@ class Copy(Expression):
     @cached_property
     def parts(self) -> tuple[Part, ...] | None:
         inner = self._view.expression
-        if not self._view.is_all or (parts := inner.parts) is None:
+        if not self._view.covers_in_order or (parts := inner.parts) is None:
             return None
         # Two casts in a row would round differently from one.
         is_first_cast = all(part.dtype == inner.dtype for part in parts)
@@ -221,7 +225,9 @@ class Concatenation(Expression):
     @cached_property
     def parts(self) -> tuple[Part, ...] | None:
         if math.prod(self.shape[: self._axis]) == 1:
-            pieces = [view.expression.parts if view.is_all else None for view in self._views]
+            pieces = [
+                view.expression.parts if view.covers_in_order else None for view in self._views
+            ]
         elif self._axis == 1 and len(self.shape) > 2:
             pieces = [self.rows(i, i + 1).parts for i in range(self.shape[0])]
         else:

@@ -2,9 +2,9 @@
 
 import fnmatch
 import re
-import types
 import warnings
 import weakref
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TypeAlias, TypeVar
@@ -13,7 +13,7 @@ import torch
 from torch import nn
 
 import tensorferry as ferry
-from tensorferry.torch._lazy import ordinary_if_written
+from tensorferry.torch import _peft
 from tensorferry.torch._matching import Weight, is_transformers_model, owner_of
 from tensorferry.torch._paged import FastPagedTensor, PagedTensor
 from tensorferry.torch._virtual import VirtualTensor
@@ -29,8 +29,8 @@ class _Offload:
 
     pager: ferry.Pager
     training: bool
+    is_top: bool  # It is the model that was offloaded, or the one that peft has adapted in that.
     tensors: dict[str, torch.Tensor] = field(default_factory=dict)
-    methods: list[str] = field(default_factory=list)
 
 
 _offloads: weakref.WeakKeyDictionary[nn.Module, _Offload] = weakref.WeakKeyDictionary()
@@ -39,8 +39,6 @@ _offloads: weakref.WeakKeyDictionary[nn.Module, _Offload] = weakref.WeakKeyDicti
 def install(model: Model, weights: list[Weight], paged: PagedWeights, resident: Patterns) -> Model:
     """Gives each weight its value. Whatever can fail comes before the model is changed."""
     stays = _named_by(resident, weights)
-    for weight in weights:
-        weight.value = ordinary_if_written(weight.value)
     pageable = [
         weight
         for weight in weights
@@ -53,13 +51,20 @@ def install(model: Model, weights: list[Weight], paged: PagedWeights, resident: 
     replacements |= {id(weight): _ordinary_tensor(weight, paged) for weight in others}
     _warn_if_large([w for w in others if w.is_parameter and id(w) not in stays], paged.budget)
 
+    tops = model, _peft.base_of(model)
     for module in model.modules():
-        _offloads[module] = _Offload(paged.pager, module.training)
-        _override_methods(module)
+        _offloads[module] = _Offload(paged.pager, module.training, module in tops)
+        _adapt_methods(module)
+    uses = Counter(id(weight.tensor) for weight in weights)
     for weight in weights:
+        new = replacements[id(weight)]
+        is_resident = weight.is_parameter and not isinstance(new, PagedTensor)
+        if is_resident and uses[id(weight.tensor)] == 1 and weight.tensor.device == new.device:
+            weight.tensor.data, new = new.data, weight.tensor  # An optimiser may have it already.
         for module, name in (owner_of(model, each) for each in weight.names):
-            _offloads[module].tensors[name] = weight.tensor
-            setattr(module, name, replacements[id(weight)])
+            if not is_resident:
+                _offloads[module].tensors[name] = weight.tensor
+            setattr(module, name, new)
     model.eval()
     return model
 
@@ -67,7 +72,7 @@ def install(model: Model, weights: list[Weight], paged: PagedWeights, resident: 
 def undo_offload(model: Model) -> Model:
     """Gives the model back the tensors and mode that it had before `offload`, and returns it.
 
-    Adapters that were added since stay as they are.
+    Resident weights, and adapters that were added since, stay as they are.
     """
     _state_of("undo_offload", model)
     for module in model.modules():
@@ -75,8 +80,8 @@ def undo_offload(model: Model) -> Model:
             continue
         for name, tensor in state.tensors.items():
             setattr(module, name, tensor)
-        for name in state.methods:
-            vars(module).pop(name, None)
+        if isinstance(module, nn.RNNBase):
+            vars(module).pop("flatten_parameters", None)
         module.training = state.training
     return model
 
@@ -89,7 +94,7 @@ def pager_of(model: nn.Module) -> ferry.Pager:
 def _state_of(operation: str, model: nn.Module) -> _Offload:
     """The model may be a wrapper that peft or `torch.compile` has put around the offloaded one."""
     for module in model.modules():
-        if module in _offloads:
+        if module in _offloads and _offloads[module].is_top:
             return _offloads[module]
     raise ferry.InvalidStateError(f"{operation}: this model was not given to offload()")
 
@@ -122,7 +127,7 @@ def _paged_parameters(
         if isinstance(each, attention)
         for module in each.modules()
     }
-    not_only_looked_up = {
+    outside_embeddings = {
         id(parameter)
         for module in model.modules()
         if not isinstance(module, nn.Embedding)
@@ -134,12 +139,13 @@ def _paged_parameters(
         stored = weight.value.stored.narrowed()
         owners = [owner_of(model, name)[0] for name in weight.names]
         is_table = (
-            id(weight.tensor) not in not_only_looked_up
-            and id(weight.value) not in not_only_looked_up
+            id(weight.tensor) not in outside_embeddings
+            and id(weight.value) not in outside_embeddings
         )
         # Groups are made for the way that a weight will be used, so that what cannot fit is refused
         # now, and the pager sets its memory aside at once. Any other use makes its own group.
-        if weight.tensor.ndim == 3 and "expert" in weight.names[0]:
+        is_stack = weight.tensor.ndim == 3 and not isinstance(owners[0], nn.modules.conv._ConvNd)
+        if is_stack and "expert" in weight.names[0]:
             for expert in range(len(weight.tensor)):
                 paged.add(stored.rows(expert, expert + 1).expression)
         elif not is_table or stored.expression.nbytes <= paged.budget:
@@ -147,7 +153,7 @@ def _paged_parameters(
         expressions.add(stored.expression)
 
         kind = FastPagedTensor if in_attention.isdisjoint(owners) else PagedTensor
-        parameters[id(weight)] = _parameter(kind(paged, stored), weight)
+        parameters[id(weight)] = _parameter(kind(paged, weight.names[0], stored), weight)
     paged.keeps_leases = sum(expression.nbytes for expression in expressions) <= paged.budget
     return parameters
 
@@ -162,8 +168,6 @@ def _ordinary_tensor(weight: Weight, paged: PagedWeights) -> torch.Tensor:
     assert value is not None
     if isinstance(value, VirtualTensor):
         value = paged.reader.read(value.stored, paged.device)
-    elif value is weight.tensor and value.device == paged.device:
-        return value  # An optimiser may have it already.
     value = value.detach().to(paged.device)
     return _parameter(value, weight) if weight.is_parameter else value
 
@@ -178,14 +182,11 @@ def _warn_if_large(unpaged: list[Weight], budget: int) -> None:
         )
 
 
-def _override_methods(module: nn.Module) -> None:
-    methods: dict[str, object] = {}
+def _adapt_methods(module: nn.Module) -> None:
     if isinstance(module, nn.RNNBase):
         # On CUDA it would move the weights into one block, for good. cuDNN also takes them apart.
-        methods["flatten_parameters"] = lambda: None
+        module.flatten_parameters = lambda: None
     if is_transformers_model(module):
-        from tensorferry.torch._save_pretrained import save_pretrained
+        from tensorferry.torch._save_pretrained import extend_save_pretrained
 
-        methods["save_pretrained"] = types.MethodType(save_pretrained, module)
-    vars(module).update(methods)
-    _offloads[module].methods.extend(methods)
+        extend_save_pretrained()

@@ -9,9 +9,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch.utils.weak import WeakIdKeyDictionary
 
-from tensorferry.torch._expressions import Concatenation, Copy, Expression, Read, View
+from tensorferry.torch._expressions import Concatenation, Copy, Expression, Part, Read, View
 from tensorferry.torch._reader import CPU, Reader
 from tensorferry.torch._virtual import VirtualTensor
 
@@ -19,11 +18,21 @@ aten = torch.ops.aten
 
 _COMPARED_AT_ONCE = 16 << 20  # Bytes.
 
-# For the storage of a tensor on the meta device, the lazy tensor that was copied over all of it.
-_copied_to: WeakIdKeyDictionary = WeakIdKeyDictionary()
-
-# The values that a loader has written to, as some zero an embedding's row for padding.
+# What has been written over an expression's value. It is lazy if a lazy tensor was copied over all
+# of it, and otherwise in memory, as when a loader zeroes an embedding's row for padding.
 _written: weakref.WeakKeyDictionary[Expression, torch.Tensor] = weakref.WeakKeyDictionary()
+
+
+class _Placeholder(Read):
+    """A model's tensor, before a loader has given it a value."""
+
+    def __init__(self, name: str, original: torch.Tensor) -> None:
+        super().__init__(Part(name, original.dtype, tuple(original.shape), is_decoded=False))
+        self._original = original
+
+    def value(self) -> torch.Tensor:
+        value = torch.zeros(self.shape, dtype=self.dtype)
+        return value if self._original.is_meta else value.copy_(self._original.detach())
 
 
 class LazyTensor(VirtualTensor):
@@ -41,21 +50,31 @@ class LazyTensor(VirtualTensor):
 
     @data.setter
     def data(self, value: torch.Tensor) -> None:
-        if not _are_alike([self, value]) or (self.shape, self.stride()) != (
-            value.shape,
-            value.stride(),
-        ):
-            self._refuse("cannot be replaced while the model is being loaded")
-        self.stored = value.stored
+        if (self.shape, self.dtype) != (value.shape, value.dtype):
+            self._refuse("cannot be given another shape or dtype while the model is being loaded")
+        self.detach().copy_(value)
+
+    @property
+    def is_as_stored(self) -> bool:
+        """Whether its expression still gives its values."""
+        expression = self.stored.expression
+        return expression not in _written and not isinstance(expression, _Placeholder)
 
     def _fetch(self) -> torch.Tensor:
-        if (value := _written.get(self.stored.expression)) is not None:
-            return self.stored.of(value)
-        return self.reader.read(self.stored)
+        if self.is_as_stored:
+            return self.reader.read(self.stored)
+        return self.stored.of(self._value_of_expression())
+
+    def _value_of_expression(self) -> torch.Tensor:
+        expression = self.stored.expression
+        if (value := _written.get(expression)) is not None:
+            return value._fetch() if isinstance(value, LazyTensor) else value
+        if isinstance(expression, _Placeholder):
+            return expression.value()
+        return self.reader.value_of(expression)
 
     def _prepare_write(self, func: Any) -> None:
-        if self.stored.expression not in _written:
-            _written[self.stored.expression] = self.reader.value_of(self.stored.expression)
+        _written[self.stored.expression] = self._value_of_expression()
 
     @classmethod
     def _run_without_fetching(cls, func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -65,8 +84,8 @@ class LazyTensor(VirtualTensor):
             return args[0].clone()
         if func is aten.equal.default and _are_alike(args):
             return _equal(*args)
-        if func is aten.copy_.default and args[0].is_meta:
-            return _record_copy(*args[:2])
+        if func is aten.copy_.default:
+            return _assign(*args[:2])
         if func in (aten.clone.default, aten._to_copy.default) and _are_alike(args[:1]):
             first, expression = args[0], _copy(func, args[0], kwargs)
         elif func in (aten.cat.default, aten.stack.default) and _are_alike(args[0]):
@@ -82,22 +101,28 @@ def lazy_tensors(reader: Reader) -> dict[str, LazyTensor]:
     return {part.name: LazyTensor(reader, View.whole(Read(part))) for part in reader.parts()}
 
 
-def ordinary_if_written(tensor: torch.Tensor) -> torch.Tensor:
-    """A lazy tensor that has been written is no longer what its expression says."""
-    is_written = isinstance(tensor, LazyTensor) and tensor.stored.expression in _written
-    return tensor._fetch() if is_written else tensor
+def placeholder(reader: Reader, name: str, original: torch.Tensor) -> LazyTensor:
+    """Takes a tensor's place in a model, and whatever a loader writes to it."""
+    return LazyTensor(reader, View.whole(_Placeholder(name, original)))
 
 
-def copied_to(tensor: torch.Tensor) -> LazyTensor | None:
-    """The lazy tensor that `copy_` was last asked to write to this one, on the meta device."""
-    source: LazyTensor | None = _copied_to.get(tensor.untyped_storage())
-    return source
+def final_value(tensor: torch.Tensor) -> torch.Tensor | None:
+    """What a loader has left in a model's tensor: a lazy one that is as stored, an ordinary one, or
+    None if it has not written to a placeholder.
+    """
+    if not isinstance(tensor, LazyTensor) or tensor.is_as_stored:
+        return None if tensor.is_meta else tensor
+    value = _written.get(tensor.stored.expression)
+    return value if value is None or tensor.stored.is_whole else tensor._fetch()
 
 
-def _record_copy(target: torch.Tensor, source: LazyTensor) -> torch.Tensor:
-    storage = target.untyped_storage()
-    is_whole = target.is_contiguous() and target.nbytes == storage.nbytes()
-    _copied_to[storage] = source if is_whole and target.shape == source.shape else None
+def _assign(target: torch.Tensor, source: torch.Tensor) -> Any:
+    if not (isinstance(target, LazyTensor) and target.stored.is_whole and _are_alike([source])):
+        return NotImplemented
+    if target.shape != source.shape:
+        return NotImplemented
+    copy = Copy(source.stored, target.dtype)
+    _written[target.stored.expression] = LazyTensor(source.reader, View.whole(copy))
     return target
 
 
@@ -108,7 +133,7 @@ def _are_alike(tensors: Sequence[torch.Tensor]) -> bool:
         and each.reader is tensors[0].reader
         and (each.dtype, each.ndim) == (tensors[0].dtype, tensors[0].ndim)
         and each.numel() > 0
-        and each.stored.expression not in _written
+        and each.is_as_stored
         for each in tensors
     )
 

@@ -1,15 +1,17 @@
 """Finds each of a model's tensors in a checkpoint, by having the model load lazy tensors."""
 
 import sys
+from collections import OrderedDict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import Any, cast
 
 import torch
 
 import tensorferry as ferry
 from tensorferry.torch import _peft
 from tensorferry.torch._expressions import CASTABLE
-from tensorferry.torch._lazy import copied_to, lazy_tensors
+from tensorferry.torch._lazy import final_value, lazy_tensors, placeholder
 from tensorferry.torch._reader import Reader
 from tensorferry.torch._virtual import VirtualTensor
 
@@ -110,19 +112,19 @@ def _with_values(weights: list[Weight], values: State, ties: Mapping[str, str]) 
 
 
 def _load(model: torch.nn.Module, weights: list[Weight], state: State, reader: Reader) -> State:
-    """What the model's own loader makes of the state, by the model's names. The model has empty
-    stand-ins for its tensors meanwhile, and is then as it was.
+    """What the model's own loader makes of the state, by the model's names. The model has
+    placeholders for its tensors meanwhile, and then gets those tensors back.
     """
     originals = {name: weight.tensor for weight in weights for name in weight.names}
     slots = {name: owner_of(model, name) for name in originals}
     try:
         for weight in weights:
             for name in weight.names:
-                empty = torch.empty(weight.tensor.shape, dtype=weight.tensor.dtype, device="meta")
+                empty = placeholder(reader, name, weight.tensor)
                 setattr(
                     *slots[name], torch.nn.Parameter(empty, False) if weight.is_parameter else empty
                 )
-        casts_itself = _run_loader(model, state, originals, reader)
+        _run_loader(model, state, originals, reader)
         loaded = {name: getattr(*slot) for name, slot in slots.items()}
     finally:
         for name, slot in slots.items():
@@ -131,29 +133,37 @@ def _load(model: torch.nn.Module, weights: list[Weight], state: State, reader: R
     values: State = {}
     by_identity: dict[int, torch.Tensor] = {}  # A module may be in the model twice.
     for name, tensor in loaded.items():
-        if (value := copied_to(tensor) if tensor.is_meta else tensor) is not None:
-            dtype = value.dtype if casts_itself else originals[name].dtype
-            value = value if casts_itself else value.contiguous()
-            _check_cast(name, originals[name], value, dtype, reader)
-            values[name] = by_identity.setdefault(id(tensor), value.detach().to(dtype))
+        if tensor is not None and (value := final_value(tensor)) is not None:
+            _check_cast(name, originals[name], value, reader)
+            values[name] = by_identity.setdefault(id(tensor), value.detach())
     return values
 
 
-def _run_loader(model: torch.nn.Module, state: State, originals: State, reader: Reader) -> bool:
-    """Says whether the loader has chosen the tensors' dtypes."""
-    is_transformers = is_transformers_model(model)
+def _run_loader(model: torch.nn.Module, state: State, originals: State, reader: Reader) -> None:
     try:
-        if is_transformers:
+        if is_transformers_model(model):
             _load_as_transformers_does(model, state)
         else:
-            model.load_state_dict(state, strict=False, assign=True)
+            model.load_state_dict(_with_versions(model, state), strict=False)
     except RuntimeError as error:
         for name, original in originals.items():
             stored = state.get(name)
             if isinstance(stored, VirtualTensor) and stored.shape != original.shape:
-                raise _mismatch(name, original, stored.stored_name, reader) from None
+                raise _mismatch(name, original, stored.label, reader) from None
         raise ferry.InvalidArgumentError(f"offload: {error}") from error
-    return is_transformers
+
+
+def _with_versions(model: torch.nn.Module, state: State) -> State:
+    """A checkpoint does not say which version of a module wrote it. If it has all of a module's
+    names it is taken to be current, and otherwise the module's loader may convert it.
+    """
+    current = model.state_dict(keep_vars=True)
+    lacking = [name.split(".") for name in current if name not in state]
+    outdated = {".".join(path[:depth]) for path in lacking for depth in range(len(path))}
+    versioned: Any = OrderedDict(state)
+    versions = getattr(current, "_metadata", {})
+    versioned._metadata = {path: versions[path] for path in versions if path not in outdated}
+    return cast(State, versioned)
 
 
 def _load_as_transformers_does(model: torch.nn.Module, state: State) -> None:
@@ -182,16 +192,14 @@ def is_transformers_model(model: torch.nn.Module) -> bool:
     return isinstance(model, sys.modules["transformers"].PreTrainedModel)
 
 
-def _check_cast(
-    name: str, original: torch.Tensor, value: torch.Tensor, dtype: torch.dtype, reader: Reader
-) -> None:
-    """Quantised codes and narrow floats have scales beside them, which a cast would leave out."""
+def _check_cast(name: str, original: torch.Tensor, value: torch.Tensor, reader: Reader) -> None:
+    """Narrow floats and matrices of integers have scales beside them, which a cast leaves out."""
     if not isinstance(value, VirtualTensor):
         return
     for part in value.stored.expression.leaves():
-        if part.dtype == dtype or part.dtype in CASTABLE:
-            continue
-        if part.dtype.is_floating_point or reader.checkpoint.tensor(part.name).encoding:
+        is_matrix_of_codes = len(part.shape) > 1 and value.is_floating_point()
+        is_scaled = part.dtype.is_floating_point or is_matrix_of_codes
+        if part.dtype != value.dtype and part.dtype not in CASTABLE and is_scaled:
             raise _mismatch(name, original, part.name, reader)
 
 

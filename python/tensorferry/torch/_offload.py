@@ -1,6 +1,9 @@
 """Inference with a model whose weights stay on disk until they are needed."""
 
+import copy
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 
@@ -45,15 +48,32 @@ def offload(
     reader = Reader(checkpoint, dequantize)
     paged = PagedWeights(reader, _devices.resolve(device), device_budget, host_budget)
 
-    weights = match(model, reader, rename)
-    adapters = _peft.added_tensors(model)
-    for weight in weights:
-        if weight.value is None and not weight.is_parameter:
-            weight.value = _unstored_buffer(model, weight, paged.device)
-        elif id(weight.tensor) in adapters and weight.value is None and not weight.tensor.is_meta:
-            weight.value = weight.tensor
-    _check_complete(model, weights, adapters, reader)
-    return install(model, weights, paged, resident)
+    with _extra_state_restored_on_failure(model):
+        weights = match(model, reader, rename)
+        adapters = _peft.added_tensors(model)
+        for weight in (each for each in weights if each.value is None):
+            if not weight.is_parameter:
+                weight.value = _unstored_buffer(model, weight, paged.device)
+            elif id(weight.tensor) in adapters and not weight.tensor.is_meta:
+                weight.value = weight.tensor
+        _check_complete(model, weights, adapters, reader)
+        return install(model, weights, paged, resident)
+
+
+@contextmanager
+def _extra_state_restored_on_failure(model: torch.nn.Module) -> Iterator[None]:
+    before = {
+        module: copy.deepcopy(module.get_extra_state())
+        for module in model.modules()
+        if type(module).get_extra_state is not torch.nn.Module.get_extra_state
+        and type(module).set_extra_state is not torch.nn.Module.set_extra_state
+    }
+    try:
+        yield
+    except BaseException:
+        for module, state in before.items():
+            module.set_extra_state(state)
+        raise
 
 
 def _check_complete(

@@ -29,21 +29,26 @@ class PagedTensor(VirtualTensor):
 
     weights: PagedWeights
     is_expert: bool  # It was selected from a stack, so only its own rows are fetched.
-    is_whole: bool  # It is the expression's value, as that is.
+    weight_name: str  # The model's name for the weight that it is a view of.
 
-    def __new__(cls, weights: PagedWeights, stored: View, is_expert: bool = False) -> "PagedTensor":
+    def __new__(
+        cls, weights: PagedWeights, name: str, stored: View, is_expert: bool = False
+    ) -> "PagedTensor":
         self = cls._make(weights.reader, stored, weights.device)
-        self.weights, self.is_expert = weights, is_expert
-        self.is_whole = stored.meta.shape == stored.expression.shape and stored.is_all
+        self.weights, self.weight_name, self.is_expert = weights, name, is_expert
         return self
+
+    @property
+    def label(self) -> str:
+        return self.weight_name
 
     def _with_view(self, meta: torch.Tensor, func: Any) -> "PagedTensor":
         selects_expert = func is torch.ops.aten.select.int and meta.ndim >= 2
         view = View(self.stored.expression, meta)
-        return type(self)(self.weights, view, self.is_expert or selects_expert)
+        return type(self)(self.weights, self.weight_name, view, self.is_expert or selects_expert)
 
     def _fetch(self) -> torch.Tensor:
-        if self.is_whole:
+        if self.stored.is_whole:
             return self.weights.value_of(self.stored.expression)
         view = self.stored
         if self.is_expert or view.expression.nbytes > self.weights.budget:

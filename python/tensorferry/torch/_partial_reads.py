@@ -106,10 +106,9 @@ def _take(
 ) -> Any:
     """`tensor[ids]`."""
     shape = tensor.meta.shape
-    is_whole = tensor.is_all and shape == tensor.expression.shape
-    if not is_whole or ids.dtype not in (torch.int32, torch.int64):
+    if not tensor.is_whole or ids.dtype not in (torch.int32, torch.int64):
         return NotImplemented
-    if (whole := weights.value_if_resident(tensor.expression)) is not None:
+    if (whole := weights.value_if_on_device(tensor.expression)) is not None:
         return whole[ids] if counts_from_end else _look_up(whole, ids)
 
     ids = ids.to(weights.device)

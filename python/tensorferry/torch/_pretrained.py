@@ -1,6 +1,7 @@
 """A transformers model under a budget. transformers itself loads it, from lazy tensors."""
 
 import copy
+import json
 import os
 import re
 import tempfile
@@ -12,12 +13,29 @@ import torch
 import tensorferry as ferry
 from tensorferry.torch import _devices
 from tensorferry.torch._install import Patterns, install
-from tensorferry.torch._matching import Rename, advice_on_quantised, stored_state, weights_of
+from tensorferry.torch._lazy import final_value
+from tensorferry.torch._matching import (
+    Rename,
+    Weight,
+    advice_on_quantised,
+    stored_state,
+    weights_of,
+)
 from tensorferry.torch._reader import Reader
 from tensorferry.torch._virtual import VirtualTensor
 from tensorferry.torch._weights import PagedWeights
 
 _HUB_NAME = re.compile(r"\w[\w.-]*(/[\w.-]+)?")
+_HUB_OPTIONS = ("cache_dir", "force_download", "local_files_only", "proxies", "token")
+
+_REFUSED_OPTIONS = {
+    "device_map": "give one device= and a device_budget=",
+    "quantization_config": "quantise the model first, and give the result's location",
+    **dict.fromkeys(
+        ("gguf_file", "state_dict", "subfolder", "use_safetensors"),
+        "give the location of the file or folder that has the weights",
+    ),
+}
 
 
 def from_pretrained(
@@ -45,13 +63,13 @@ def from_pretrained(
     Raises `InvalidArgumentError` if there is no config.json beside the weights, and
     `OutOfMemoryError` if a weight is larger than the budget.
     """
-    for option in ("device_map", "quantization_config", "gguf_file", "state_dict", "subfolder"):
-        if option in options:
-            raise ferry.InvalidArgumentError(
-                f"from_pretrained: {option}= cannot be used, since the weights are paged from the "
-                "location onto one device"
-            )
-    checkpoint = _open(location, variant, revision)
+    for option, reason in _REFUSED_OPTIONS.items():
+        if options.pop(option, None) is not None:
+            raise ferry.InvalidArgumentError(f"from_pretrained: {option}= cannot be used; {reason}")
+    dtype = dtype or options.pop("torch_dtype", None)
+    hub_options = {name: options.pop(name) for name in _HUB_OPTIONS if name in options}
+    checkpoint = _open(location, variant, revision, hub_options)
+    has_adapter = _has_adapter(checkpoint)
     reader = Reader(checkpoint, dequantize)
     paged = PagedWeights(reader, _devices.resolve(device), device_budget, host_budget)
 
@@ -72,49 +90,95 @@ def from_pretrained(
     # A URL may hold a secret, and peft writes this name into an adapter's config.
     model.name_or_path = model.config.name_or_path = "" if "://" in (named or "://") else named
 
-    weights = weights_of(model)
-    for weight in weights:
-        weight.value = weight.tensor
-        if isinstance(weight.value, VirtualTensor):  # `undo_offload` leaves an empty model.
-            empty = torch.empty(weight.value.shape, dtype=weight.value.dtype, device="meta")
-            weight.tensor = (
-                torch.nn.Parameter(empty, weight.value.requires_grad)
-                if weight.is_parameter
-                else empty
-            )
-    install(model, weights, paged, resident)
+    install(model, _loaded_weights(model), paged, resident)
+    if has_adapter:
+        model.load_adapter(str(folder))
     return result
 
 
+def _loaded_weights(model: torch.nn.Module) -> list[Weight]:
+    """Those that are lazy stand for empty ones, which is what `undo_offload` will leave."""
+    weights = weights_of(model)
+    for weight in weights:
+        loaded = weight.tensor
+        weight.value = final_value(loaded)
+        if isinstance(loaded, VirtualTensor):
+            empty = torch.empty(loaded.shape, dtype=loaded.dtype, device="meta")
+            weight.tensor = (
+                torch.nn.Parameter(empty, loaded.requires_grad) if weight.is_parameter else empty
+            )
+    return weights
+
+
 def _open(
-    location: str | os.PathLike[str] | ferry.Checkpoint, variant: str | None, revision: str | None
+    location: str | os.PathLike[str] | ferry.Checkpoint,
+    variant: str | None,
+    revision: str | None,
+    hub_options: dict[str, Any],
 ) -> ferry.Checkpoint:
     if isinstance(location, ferry.Checkpoint):
         return location
     if isinstance(location, str) and _HUB_NAME.fullmatch(location) and not Path(location).exists():
-        return ferry.open(_download(location, variant, revision), variant=variant)
+        location, revision = _download(location, variant, revision, hub_options), None
+    if (config := Path(location, "config.json")).is_file() and (named := _named_weights(config)):
+        location = Path(location, named)
     return ferry.open(location, variant=variant, revision=revision)
 
 
-def _download(name: str, variant: str | None, revision: str | None) -> Path:
+def _download(
+    name: str, variant: str | None, revision: str | None, options: dict[str, Any]
+) -> Path:
     """Has transformers put a model of the Hub into its cache, and gives the folder there."""
     from transformers.utils.hub import cached_file, get_checkpoint_shard_files
 
-    folder = Path(cached_file(name, "config.json", revision=revision)).parent
-    commit = folder.name
+    config = Path(cached_file(name, "config.json", revision=revision, **options))
+    options = options | {"revision": config.parent.name}  # The commit.
 
     def optional(file: str) -> Any:
-        return cached_file(name, file, revision=commit, _raise_exceptions_for_missing_entries=False)
+        return cached_file(name, file, _raise_exceptions_for_missing_entries=False, **options)
 
     optional("generation_config.json")
     infix = f".{variant}" if variant else ""
-    for stem, ending in (("model", "safetensors"), ("pytorch_model", "bin")):
-        if optional(f"{stem}{infix}.{ending}"):
-            break
-        if index := optional(f"{stem}.{ending}.index{infix}.json"):
-            get_checkpoint_shard_files(name, index, revision=commit)
-            break
-    return folder
+    named = _named_weights(config)
+    usual = (
+        f"model{infix}.safetensors",
+        f"model.safetensors.index{infix}.json",
+        f"pytorch_model{infix}.bin",
+        f"pytorch_model.bin.index{infix}.json",
+    )
+    weights = next(filter(None, map(optional, [named] if named else usual)), "")
+    if weights.endswith(".json"):
+        get_checkpoint_shard_files(name, weights, **options)
+    return config.parent
+
+
+def _named_weights(config: Path) -> str | None:
+    """The file of weights that a config names in place of the usual ones, if it does."""
+    name: str | None = json.loads(config.read_bytes()).get("transformers_weights")
+    if name and (Path(name).is_absolute() or ".." in Path(name).parts):
+        raise ferry.BadFormatError(f"from_pretrained: {config} names weights outside its folder")
+    return name
+
+
+def _read_if_there(checkpoint: ferry.Checkpoint, name: str) -> bytes | None:
+    try:
+        return checkpoint.read_beside(name)
+    except PermissionError:
+        if checkpoint.path:
+            raise
+        return None  # A bucket that may not be listed says so of any file that it lacks.
+
+
+def _has_adapter(checkpoint: ferry.Checkpoint) -> bool:
+    """Whether one of peft's is in the model's folder. transformers would apply it."""
+    if _read_if_there(checkpoint, "adapter_config.json") is None:
+        return False
+    if checkpoint.path is None or checkpoint.path.name.startswith("adapter_model"):
+        raise ferry.UnsupportedError(
+            "from_pretrained: the location has an adapter; give that of the base model alone, and "
+            "then call the model's load_adapter()"
+        )
+    return True
 
 
 def _folder_with_configs(checkpoint: ferry.Checkpoint, scratch: Path) -> Path:
@@ -127,7 +191,7 @@ def _folder_with_configs(checkpoint: ferry.Checkpoint, scratch: Path) -> Path:
     folder = checkpoint.path.parent if checkpoint.path else scratch
     if folder is scratch:
         for name in ("config.json", "generation_config.json"):
-            if (contents := checkpoint.read_beside(name)) is not None:
+            if (contents := _read_if_there(checkpoint, name)) is not None:
                 (scratch / name).write_bytes(contents)
     return folder
 
@@ -178,11 +242,14 @@ def _generation_config(folder: Path) -> Any:
 
 def _forget_quantisation(config: Any, reader: Reader) -> None:
     """The weights arrive decoded, so transformers must build the plain model."""
-    if not reader.dequantize and (advice := advice_on_quantised(reader.checkpoint.tensors())):
+    advice = advice_on_quantised(reader.checkpoint.tensors())
+    if advice and not reader.dequantize:
         raise ferry.InvalidArgumentError(f"from_pretrained: the checkpoint is quantised{advice}")
     for each in (config, config.get_text_config(decoder=True)):
-        for setting in ("quantization_config", "quantization"):
-            if vars(each).pop(setting, None) and not reader.dequantize:
-                raise ferry.InvalidArgumentError(
-                    "from_pretrained: the checkpoint is quantised; pass dequantize=True"
-                )
+        vars(each).pop("quantization", None)  # MLX's.
+        if (settings := vars(each).pop("quantization_config", None)) and not advice:
+            method = settings.get("quant_method") if isinstance(settings, dict) else settings
+            raise ferry.UnsupportedError(
+                f"from_pretrained: the config says that the model is quantised by {method}, but no "
+                "weight has a known encoding; to run it as stored, pass a config= without that"
+            )

@@ -19,10 +19,13 @@ class Reader:
     dequantize: bool
 
     def parts(self) -> list[Part]:
-        """Each of the checkpoint's tensors."""
+        """Each of the checkpoint's tensors that PyTorch has a dtype for."""
         parts = []
         for info in self.checkpoint.tensors(dequantize=self.dequantize):
-            dtype, shape = torch_layout(info)
+            try:
+                dtype, shape = torch_layout(info)
+            except (BufferError, ferry.UnsupportedError):
+                continue
             parts.append(
                 Part(info.name, dtype, tuple(shape), self.dequantize and bool(info.encoding))
             )

@@ -1,14 +1,16 @@
 """`save_pretrained` for an offloaded model. transformers' own needs each shard whole in memory."""
 
+import functools
 import os
 import shutil
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import torch
 from transformers.core_model_loading import revert_weight_conversion
-from transformers.modeling_utils import remove_tied_weights_from_state_dict
+from transformers.modeling_utils import PreTrainedModel, remove_tied_weights_from_state_dict
 
 import tensorferry as ferry
 from tensorferry.torch._lazy import LazyTensor
@@ -16,7 +18,27 @@ from tensorferry.torch._save import save_file
 from tensorferry.torch._virtual import VirtualTensor
 
 
-def save_pretrained(
+@functools.cache
+def extend_save_pretrained() -> None:
+    """Has transformers' method stream the weights of an offloaded model. Others are not affected.
+
+    A method of the model's own would make a reference cycle, so that `del model` freed nothing.
+    """
+    original = PreTrainedModel.save_pretrained
+
+    @functools.wraps(original)
+    def save_pretrained(model: Any, *args: Any, **kwargs: Any) -> Any:
+        is_offloaded = any(isinstance(each, VirtualTensor) for each in model.parameters())
+        saves_only_adapter = getattr(model, "_hf_peft_config_loaded", False)
+        if is_offloaded and not saves_only_adapter:
+            return _save_offloaded(original, model, *args, **kwargs)
+        return original(model, *args, **kwargs)
+
+    PreTrainedModel.save_pretrained = save_pretrained
+
+
+def _save_offloaded(
+    save_by_transformers: Callable[..., None],
     model: Any,
     save_directory: str | os.PathLike[str],
     is_main_process: bool = True,
@@ -28,19 +50,6 @@ def save_pretrained(
     **options: Any,
 ) -> None:
     """Writes the files that transformers would, reading the weights a few rows at a time."""
-    save_by_transformers = type(model).save_pretrained
-    if getattr(model, "_hf_peft_config_loaded", False):  # Only the adapter is saved.
-        save_by_transformers(
-            model,
-            save_directory,
-            is_main_process,
-            state_dict,
-            push_to_hub,
-            max_shard_size,
-            variant,
-            **options,
-        )
-        return
     if push_to_hub or variant:
         raise ferry.UnsupportedError(
             "save_pretrained: an offloaded model is saved only to a folder and without a variant; "

@@ -71,7 +71,11 @@ class _ComputedFile:
             tensor.detach()[None] if not tensor.ndim else tensor, start // row, -(-stop // row)
         )
         self._position += stop - start
-        wanted = rows.contiguous().view(-1).view(torch.uint8)[start % row :][: stop - start]
+        wanted = (
+            rows.contiguous()
+            .as_strided([rows.numel()], [1])
+            .view(torch.uint8)[start % row :][: stop - start]
+        )
         return bytes(ferry.BufferView(wanted.cpu()))
 
     def _rows(self, tensor: torch.Tensor, start: int, stop: int) -> torch.Tensor:

@@ -68,15 +68,16 @@ class VirtualTensor(torch.Tensor):  # type: ignore[misc]  # mypy does not read P
         raise NotImplementedError
 
     @property
-    def stored_name(self) -> str:
+    def label(self) -> str:
+        """Its name in messages."""
         return next(self.stored.expression.leaves()).name
 
     def __repr__(self) -> str:
         kind = type(self).__name__
-        return f'{kind}("{self.stored_name}", {list(self.shape)}, {self.dtype}, {self.device})'
+        return f'{kind}("{self.label}", {list(self.shape)}, {self.dtype}, {self.device})'
 
     def _refuse(self, what: str) -> NoReturn:
-        raise ferry.UsageViolationError(f'the offloaded weight "{self.stored_name}" {what}')
+        raise ferry.UsageViolationError(f'the offloaded weight "{self.label}" {what}')
 
     @property
     def data(self) -> torch.Tensor:
@@ -98,9 +99,7 @@ class VirtualTensor(torch.Tensor):  # type: ignore[misc]  # mypy does not read P
         self._refuse("cannot be pickled; save it with tensorferry.torch.save_file")
 
     def _refuse_address(self, *args: object, **kwargs: object) -> NoReturn:
-        raise _NoAddressError(
-            f'the offloaded weight "{self.stored_name}" has no address; clone() it'
-        )
+        raise _NoAddressError(f'the offloaded weight "{self.label}" has no address; clone() it')
 
     __dlpack__ = data_ptr = _refuse_address
 
@@ -117,13 +116,14 @@ class VirtualTensor(torch.Tensor):  # type: ignore[misc]  # mypy does not read P
         kwargs: dict[str, Any] | None = None,
     ) -> Any:
         kwargs = kwargs or {}
-        if func._schema.is_mutable:
-            _prepare_writes(func, args, kwargs)
-        elif func.is_view and isinstance(args[0], VirtualTensor):
+        if func.is_view and not func._schema.is_mutable and isinstance(args[0], VirtualTensor):
             return args[0]._view(func, args[1:], kwargs)
         try:
-            result = cls._run_without_fetching(func, args, kwargs)
-            return _run(func, args, kwargs) if result is NotImplemented else result
+            if (result := cls._run_without_fetching(func, args, kwargs)) is not NotImplemented:
+                return result
+            if func._schema.is_mutable:
+                _prepare_writes(func, args, kwargs)
+            return _run(func, args, kwargs)
         except BaseException as error:
             traceback.clear_frames(error.__traceback__)  # Whoever keeps it would keep the values.
             raise

@@ -52,7 +52,7 @@ class PagedWeights:
             return [self.value_of(expression) for expression in expressions]
         return self._lease(expressions)
 
-    def value_if_resident(self, expression: Expression) -> torch.Tensor | None:
+    def value_if_on_device(self, expression: Expression) -> torch.Tensor | None:
         if (kept := self._kept.get((expression, self._stream()))) is not None:
             return kept
         if expression not in self._keys:
