@@ -5,6 +5,7 @@ As a program it sweeps them all, or those named: `./run sweep [MODEL_TYPE...]`.
 
 import collections
 import inspect
+import itertools
 import multiprocessing
 import sys
 import tempfile
@@ -23,15 +24,13 @@ from tensorferry.torch import from_pretrained, pager_of  # noqa: E402
 MOST_PARAMETERS = 25_000_000
 SECONDS_FOR_EACH = 60
 
-# The first head that an architecture has is the one that is tested.
+# The first head that an architecture can be built with is the one that is tested.
 HEADS = {
+    "AutoModelForSeq2SeqLM": modeling_auto.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES,
     "AutoModelForCausalLM": modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES,
     "AutoModelForImageTextToText": modeling_auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES,
     "AutoModel": modeling_auto.MODEL_MAPPING_NAMES,
 }
-HEADS = {
-    "AutoModelForSeq2SeqLM": modeling_auto.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES
-} | HEADS
 
 
 def settings(groups):
@@ -44,7 +43,7 @@ COUNTS = settings(
         "num_decoder_layers num_encoder_layers num_experts_per_tok moe_topk moe_k top_k_experts "
         "moe_top_k",
         8: "num_experts num_local_experts n_routed_experts moe_num_experts",
-        1: "n_group topk_group first_k_dense_replace",
+        1: "n_group topk_group first_k_dense_replace n_shared_experts n_groups mamba_n_groups",
         64: "intermediate_size ffn_dim d_ff encoder_ffn_dim decoder_ffn_dim ffn_hidden_size "
         "moe_intermediate_size shared_expert_intermediate_size shared_intermediate_size "
         "intermediate_size_mlp expert_ffn_hidden_size dim_ff d_inner",
@@ -56,17 +55,23 @@ WIDTHS = settings(
         "word_embed_proj_dim attention_hidden_size",
         4: "num_attention_heads n_head n_heads num_heads encoder_attention_heads "
         "decoder_attention_heads num_key_value_heads num_kv_heads",
-        16: "head_dim d_kv d_head kv_channels v_head_dim q_lora_rank kv_lora_rank",
-        8: "qk_rope_head_dim qk_nope_head_dim rotary_dim",
+        16: "head_dim d_kv d_head kv_channels v_head_dim q_lora_rank kv_lora_rank mamba_d_head "
+        "mamba_head_dim mamba_d_state ssm_state_size mamba_chunk_size",
+        8: "qk_rope_head_dim qk_nope_head_dim rotary_dim mamba_n_heads mamba_num_heads",
     }
 )
 VOCABULARY = settings({512: "vocab_size vocab_size_per_layer_input decoder_vocab_size"})
-HEAD_SIZES = {name: size for name, size in WIDTHS.items() if size <= 16 and size != 4}
+# Two heads of 128, which many models' rotary embeddings are fixed to.
+LARGE_HEADS = {name: {64: 256, 4: 2}[size] for name, size in WIDTHS.items() if size in (64, 4)}
+# Sizes that some default configs leave as None, although the model needs them.
+OFTEN_UNSET = (
+    "head_dim num_key_value_heads vocab_size n_routed_experts n_shared_experts num_experts_per_tok"
+)
 
 # Tried in turn, since many configs tie one size to another.
 WAYS_TO_SHRINK = [
     COUNTS | WIDTHS | VOCABULARY,
-    COUNTS | {k: v for k, v in WIDTHS.items() if k not in HEAD_SIZES} | VOCABULARY,
+    COUNTS | LARGE_HEADS | VOCABULARY,
     COUNTS | WIDTHS,
     {k: v for k, v in COUNTS.items() if v != 2} | WIDTHS | VOCABULARY,
     COUNTS | VOCABULARY,
@@ -89,6 +94,10 @@ def shrunk(config, sizes):
             continue
         elif type(value) is int and name in sizes:
             arguments[name] = min(value, sizes[name])
+        elif value is None and name in sizes and name in OFTEN_UNSET.split():
+            arguments[name] = sizes[name]
+        elif sizes and isinstance(value, list | tuple) and name in ("depths", "hidden_sizes"):
+            arguments[name] = [min(each, 1 if name == "depths" else 64) for each in value]
         elif type(value) is int and name.endswith(("_token_id", "_token_index")):
             vocabulary = sizes.get("vocab_size", value + 1)
             arguments[name] = value if value < vocabulary else 100 + value % 400
@@ -107,9 +116,13 @@ def inputs_for(model):
     return [
         {"input_ids": tokens, "decoder_input_ids": tokens},
         {"input_ids": tokens},
+        {"input_ids": tokens, "use_cache": False},
         {"pixel_values": pixels},
         {"input_ids": tokens[:1], "pixel_values": pixels},
         {"input_values": torch.randn(1, 4000)},
+        {"input_values": torch.randn(1, 1, 4000)},
+        {"input_values": torch.randn(1, 4000), "decoder_input_ids": tokens[:1]},
+        {"input_features": torch.randn(2, bins, frames)},
         {"input_features": torch.randn(2, bins, frames), "decoder_input_ids": tokens},
         {"input_features": torch.randn(2, frames, bins)},
     ]
@@ -125,7 +138,7 @@ def working_inputs(model):
     taken = inspect.signature(model.forward).parameters
     for inputs in inputs_for(model):
         try:
-            if inputs.keys() <= taken.keys() and outputs(model, inputs):
+            if inputs.keys() - {"use_cache"} <= taken.keys() and outputs(model, inputs):
                 return inputs
         except Exception:
             continue
@@ -134,9 +147,9 @@ def working_inputs(model):
 
 def build(model_type, **overrides):
     """Gives the Auto class, a small model with random weights, and inputs for it or None."""
-    head = next(name for name, types in HEADS.items() if model_type in types)
-    auto_class, built, reason = getattr(transformers, head), None, "it stays too large"
-    for sizes in WAYS_TO_SHRINK:
+    heads = [getattr(transformers, name) for name, types in HEADS.items() if model_type in types]
+    built, reason = None, "it stays too large"
+    for auto_class, sizes in itertools.product(heads, WAYS_TO_SHRINK):
         try:
             default = transformers.AutoConfig.for_model(model_type)
             config = type(default)(**shrunk(default, sizes) | overrides)
