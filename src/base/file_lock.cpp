@@ -10,6 +10,8 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include "base/stop.hpp"
+
 namespace ferry::detail {
 namespace {
 
@@ -69,7 +71,7 @@ FileLock::FileLock(std::filesystem::path path, const StopToken& stop) : path_(st
     if (!file) return;
     while (::flock(file.number(), LOCK_EX | LOCK_NB) != 0) {
       if (errno != EWOULDBLOCK && errno != EINTR) return;  // The file system has no locks.
-      if (stop.stop_requested()) fail(ErrorCode::Cancelled, "cancelled by its stop token");
+      check_not_stopped(stop);
       std::this_thread::sleep_for(std::chrono::milliseconds(2));
     }
   } while (!file.is_at(path_));  // Try again if the previous holder has removed the file.

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/checked.hpp"
+#include "base/stop.hpp"
 #include "formats/inflater.hpp"
 
 namespace ferry::detail {
@@ -68,7 +69,7 @@ class InflatedSource final : public Source {
     std::vector<std::byte> buffer;
     std::span<const std::byte> input;
     while (!bytes.empty()) {
-      if (stop.stop_requested()) fail(ErrorCode::Cancelled, "cancelled by its stop token");
+      check_not_stopped(stop);
       if (input.empty()) input = read_input(buffer, bytes.size(), stop);
       const std::size_t room = restart_interval - inflater.produced() % restart_interval;
       std::span<std::byte> output = bytes.first(std::min(bytes.size(), room));

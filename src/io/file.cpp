@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/checked.hpp"
+#include "base/stop.hpp"
 #include "base/thread_pool.hpp"
 
 namespace ferry::detail {
@@ -48,9 +49,7 @@ void File::read_widened(const ReadRequest& request, const StopToken& stop) const
 }
 
 std::string File::read_text(std::uint64_t offset, std::size_t size) const {
-  if (opening_stop_.stop_requested()) {
-    fail_on(path_, ErrorCode::Cancelled, "cancelled by its stop token");
-  }
+  check_not_stopped(opening_stop_, path_);
   if (offset + size <= start_.size()) return start_.substr(offset, size);
   std::string text(size, '\0');
   const ReadRequest request{offset, std::as_writable_bytes(std::span(text))};

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/checked.hpp"
+#include "base/stop.hpp"
 #include "base/system.hpp"
 #include "runtime/host_access.hpp"
 #include "runtime/open_device.hpp"
@@ -387,7 +388,7 @@ bool Residency::await_change(Lock& held, Ledger::Epoch seen, Clock::duration lon
   bool changed = false;
   const Failure failure = attempt([&] {
     changed = ledger_->await_change(seen, start + longest);
-    if (stop.stop_requested()) fail(ErrorCode::Cancelled, "cancelled by its stop token");
+    check_not_stopped(stop);
   });
   held.lock();
   stats_.room_wait_time += Clock::now() - start;

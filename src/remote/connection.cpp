@@ -12,6 +12,7 @@
 
 #include "base/exit_gate.hpp"
 #include "base/parking.hpp"
+#include "base/stop.hpp"
 
 namespace ferry::detail {
 namespace {
@@ -241,10 +242,6 @@ Reply Connection::get(const Request& request, const Credentials& credentials,
   Exchange exchange(multi_.get(), easy_.get(), request);
   exchange.prepare(credentials, settings);
   return std::move(exchange).run(settings.timeout, stop);
-}
-
-void check_not_stopped(const StopToken& stop) {
-  if (stop.stop_requested()) fail(ErrorCode::Cancelled, "cancelled by its stop token");
 }
 
 }  // namespace ferry::detail

@@ -24,7 +24,4 @@ class Connection {
   curl::Owned<curl::Easy> easy_ = curl::own(curl::api().easy_init());
 };
 
-/// Throws `Cancelled` if the token asks to stop.
-void check_not_stopped(const StopToken& stop);
-
 }  // namespace ferry::detail

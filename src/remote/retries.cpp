@@ -5,6 +5,7 @@
 #include <random>
 #include <thread>
 
+#include "base/stop.hpp"
 #include "base/trace.hpp"
 #include "remote/connection.hpp"
 

@@ -1,5 +1,6 @@
 #include "transfer/progress_tracker.hpp"
 
+#include "base/stop.hpp"
 #include "transfer/task.hpp"
 
 namespace ferry::detail {
@@ -9,7 +10,7 @@ void ProgressTracker::check() {
     const std::lock_guard lock(mutex_);
     throw_if(failure_);
   }
-  if (stop_.stop_requested()) fail(ErrorCode::Cancelled, "cancelled by its stop token");
+  check_not_stopped(stop_);
 }
 
 void ProgressTracker::advance(std::size_t bytes) {
