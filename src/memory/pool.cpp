@@ -278,10 +278,11 @@ Pool::Block Pool::grow(Lock& lock, const Request& request, std::size_t wanted, P
     refuse(request.size, "the pool is at its limit");
   }
   // A slab for one size of block must leave room under the limit for other sizes.
-  const bool for_arena = request.index != &small_ && request.index != &large_;
-  const std::size_t most = std::min(for_arena ? room : room / 4, options_.largest_slab);
+  const bool for_size_class = request.index == &small_ || request.index == &large_;
+  const std::size_t most = std::min(for_size_class ? room / 4 : room, options_.largest_slab);
   std::size_t size = round_up(wanted, slab_unit());
-  if (size > most) size = for_arena ? std::max(least, most / slab_unit() * slab_unit()) : least;
+  if (size > most)
+    size = for_size_class ? least : std::max(least, most / slab_unit() * slab_unit());
 
   Slabs fresh;
   Slab& slab = fresh.emplace_back(Slab{source_, {}, size, request.index});

@@ -7,6 +7,8 @@
 #include "runtime/internal.hpp"
 #include "runtime/open_device.hpp"
 #include "runtime/registry.hpp"
+#include "runtime/storage.hpp"
+#include "transfer/copy.hpp"
 #include "transfer/operand.hpp"
 
 namespace ferry {
@@ -119,6 +121,30 @@ std::span<std::byte> BufferView::as_writable_bytes() const {
   return host_bytes("as_writable_bytes", *this, true);
 }
 
+std::size_t BufferView::count_elements(const char* operation, ElementType type) const {
+  const std::size_t count = layout_of(operation, *this).shape.elements();
+  check_element_type(operation, type, *dtype_);
+  return count;
+}
+
+void BufferView::check_span(const char* operation, ElementType type, std::size_t alignment) const {
+  if (count_elements(operation, type) == 0) return;
+  if (!is_contiguous()) {
+    fail(ErrorCode::InvalidArgument, operation, ": shape ", *shape(), " has strides ",
+         list(strides()), ", so the view is not contiguous; use to_vector()");
+  }
+  const Storage& storage = *Internal::storage(*this);
+  if (storage.host_visible() &&
+      reinterpret_cast<std::uintptr_t>(storage.host() + offset_) % alignment != 0) {
+    fail(ErrorCode::InvalidArgument, operation, ": the elements are not aligned to ", alignment,
+         " bytes; use to_vector()");
+  }
+}
+
+void BufferView::read(std::span<std::byte> bytes) const {
+  copy_now("to_vector", wrap(bytes.data(), bytes.size()), *this);
+}
+
 BufferView BufferView::typed(DType dtype) const {
   BufferView view = *this;
   view.dtype_ = dtype;
@@ -193,6 +219,11 @@ BufferView BufferView::with_layout(const char* operation, Layout layout) const {
   layout.origin -= reach.begin;
   view.layout_ = std::move(layout);
   return view;
+}
+
+BufferView empty(const Shape& shape, DType dtype, const Device& device) {
+  const BufferDescriptor bytes(byte_size(shape, dtype), Storage::any_usage);
+  return Buffer(device, bytes.with_dtype(dtype).with_shape(shape));
 }
 
 std::string to_string(const BufferView& view) {

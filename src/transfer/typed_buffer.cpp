@@ -1,5 +1,3 @@
-// Memory with an element type: `TypedBuffer`, `empty`, and the typed accessors of `BufferView`.
-
 #include <ferry/typed_buffer.hpp>
 
 #include "base/checked.hpp"
@@ -101,36 +99,6 @@ std::string ElementBuffer::describe() const {
 }
 
 }  // namespace detail
-
-BufferView empty(const Shape& shape, DType dtype, const Device& device) {
-  const BufferDescriptor bytes(byte_size(shape, dtype), detail::Storage::any_usage);
-  return Buffer(device, bytes.with_dtype(dtype).with_shape(shape));
-}
-
-std::size_t BufferView::count_elements(const char* operation, detail::ElementType type) const {
-  const std::size_t count = detail::layout_of(operation, *this).shape.elements();
-  detail::check_element_type(operation, type, *dtype_);
-  return count;
-}
-
-void BufferView::check_span(const char* operation, detail::ElementType type,
-                            std::size_t alignment) const {
-  if (count_elements(operation, type) == 0) return;
-  if (!is_contiguous()) {
-    detail::fail(ErrorCode::InvalidArgument, operation, ": shape ", *shape(), " has strides ",
-                 detail::list(strides()), ", so the view is not contiguous; use to_vector()");
-  }
-  const detail::Storage& storage = *detail::Internal::storage(*this);
-  if (storage.host_visible() &&
-      reinterpret_cast<std::uintptr_t>(storage.host() + offset_) % alignment != 0) {
-    detail::fail(ErrorCode::InvalidArgument, operation, ": the elements are not aligned to ",
-                 alignment, " bytes; use to_vector()");
-  }
-}
-
-void BufferView::read(std::span<std::byte> bytes) const {
-  detail::copy_now("to_vector", wrap(bytes.data(), bytes.size()), *this);
-}
 
 PendingHostCopy& PendingHostCopy::operator=(PendingHostCopy&& other) noexcept {
   PendingHostCopy taken(std::move(other));
