@@ -61,9 +61,11 @@ Descriptor Descriptor::nameless(const std::filesystem::path& folder) {
   std::string name = folder / ".ferry-XXXXXX";
   Descriptor opened;
   opened.path_ = folder;
-  opened.number_ = above_standard_streams(::mkostemp(name.data(), O_CLOEXEC));
+  const int created = ::mkostemp(name.data(), O_CLOEXEC);
+  // The name is removed first, so that no file is left if the descriptor cannot be moved.
+  if (created >= 0) ::unlink(name.c_str());
+  opened.number_ = above_standard_streams(created);
   if (!opened) fail_to("create a file there", folder);
-  ::unlink(name.c_str());
   return opened;
 }
 
