@@ -38,25 +38,26 @@ struct PointerInfo {
   std::size_t size = 0;
 };
 
-bool is_read_only(const Api& api, CUdeviceptr address) {
-  CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_ACCESS_FLAGS;
-  unsigned access = 0;
-  void* answer = &access;
-  return api.pointer_attributes.result(1, &attribute, &answer, address) == CUDA_SUCCESS &&
-         access == CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READ;
-}
-
 }  // namespace
 
 bool is_pinned(const Context& context, std::span<const std::byte> bytes) {
   return PointerInfo(context.api(), address_of(bytes.data())).has_pinned(bytes.size());
 }
 
+bool is_pinned_read_only(const Context& context, std::span<const std::byte> bytes) {
+  CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_ACCESS_FLAGS;
+  unsigned access = 0;
+  void* answer = &access;
+  const CUdeviceptr address = address_of(bytes.data());
+  return context.api().pointer_attributes.result(1, &attribute, &answer, address) == CUDA_SUCCESS &&
+         access == CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READ;
+}
+
 std::optional<backend::Allocation> describe_if_pinned(const Context& context,
                                                       std::span<std::byte> bytes, bool to_write) {
   const PointerInfo info(context.api(), address_of(bytes.data()));
   if (!info.has_pinned(bytes.size())) return std::nullopt;
-  if (to_write && is_read_only(context.api(), info.address)) return std::nullopt;
+  if (to_write && is_pinned_read_only(context, bytes)) return std::nullopt;
   backend::Allocation pinned = describe_pinned(context, bytes);
   // Memory that was registered only for another device is pageable and unmapped for this one.
   if (info.ordinal != context.ordinal() && pinned.address == nullptr) return std::nullopt;

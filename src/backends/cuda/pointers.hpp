@@ -13,6 +13,9 @@ namespace ferry::cuda {
 /// Whether all of `bytes` lies in one pinned range.
 bool is_pinned(const Context& context, std::span<const std::byte> bytes);
 
+/// Whether pinned bytes were registered so that the device may only read them.
+bool is_pinned_read_only(const Context& context, std::span<const std::byte> bytes);
+
 /// Describes pinned host memory, with its address on the device if it has one.
 backend::Allocation describe_pinned(const Context& context, std::span<std::byte> bytes,
                                     MemoryLocation location = MemoryLocation::HostCached);

@@ -60,14 +60,14 @@ std::optional<backend::Allocation> Registrations::find_foreign(const Context& co
   std::optional<backend::Allocation> pinned = describe_if_pinned(context, bytes, to_write);
   lock.lock();
   const std::shared_ptr<Entry> own = first_in(pages_of(bytes));
-  const bool may_be_own = removals != removals_ || (own && own->hold != Hold::Borrowed);
+  const bool may_be_own = removals != removals_ || (own && !own->is_borrowed());
   return may_be_own ? std::nullopt : pinned;
 }
 
 bool Registrations::acquire(const Context& context, std::span<std::byte> bytes, bool read_only) {
   std::unique_lock lock(mutex_);
   if (const std::shared_ptr<Entry> other = first_in(pages_of(bytes))) {
-    const bool serves = other->hold != Hold::None && (read_only || other->hold != Hold::ReadOnly) &&
+    const bool serves = other->hold != Hold::None && (read_only || other->is_writable()) &&
                         addresses_of(other->bytes).contains(addresses_of(bytes));
     if (serves) ++other->users;
     return serves;
@@ -94,7 +94,10 @@ bool Registrations::acquire(const Context& context, std::span<std::byte> bytes, 
 Registrations::Hold Registrations::register_with_driver(const Context& context,
                                                         std::span<std::byte> bytes,
                                                         bool read_only) {
-  if (is_pinned(context, bytes)) return Hold::Borrowed;
+  if (is_pinned(context, bytes)) {
+    if (!is_pinned_read_only(context, bytes)) return Hold::Borrowed;
+    return read_only ? Hold::BorrowedReadOnly : Hold::None;
+  }
   if (!context.properties().registers_host_memory) return Hold::None;
 
   const auto registers = [&](unsigned extra_flags) {

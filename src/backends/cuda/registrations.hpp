@@ -18,7 +18,8 @@ namespace ferry::cuda {
 class Registrations {
  public:
   /// Pins the bytes. Returns nothing if they cannot be pinned, as when only some of their pages
-  /// already are. Throws `OutOfMemory` at the system's limit.
+  /// already are, or when bytes to be written are already pinned read-only. Throws `OutOfMemory` at
+  /// the system's limit.
   std::optional<backend::Allocation> pin(const Context& context, std::span<std::byte> bytes,
                                          bool read_only);
   void unpin(const Context& context, const std::byte* bytes) noexcept;
@@ -30,13 +31,21 @@ class Registrations {
 
  private:
   enum class Hold : std::uint8_t {
-    None,      // Not pinned yet, or not any more.
-    Borrowed,  // Someone else pinned it, and will unpin it.
+    None,              // Not pinned yet, or not any more.
+    Borrowed,          // Someone else pinned it, and will unpin it.
+    BorrowedReadOnly,  // The same, and the device may not write it.
     Writable,
     ReadOnly,
   };
 
   struct Entry {
+    [[nodiscard]] bool is_borrowed() const noexcept {
+      return hold == Hold::Borrowed || hold == Hold::BorrowedReadOnly;
+    }
+    [[nodiscard]] bool is_writable() const noexcept {
+      return hold == Hold::Borrowed || hold == Hold::Writable;
+    }
+
     std::span<std::byte> bytes;
     Hold hold = Hold::None;
     std::size_t users = 1;

@@ -107,6 +107,27 @@ TEST_F(ForeignMemory, WhatOthersHaveRegisteredIsCopiedDirectlyOnlyWhereThatIsVal
   }
 }
 
+TEST_F(ForeignMemory, AReadOnlyRegistrationServesOnlyReadOnlyPins) {
+  const application::CurrentContext context(0);
+  const Buffer source = buffer_of(gpu(), pattern(MiB));
+  Bytes host(MiB);
+  constexpr unsigned flags = CU_MEMHOSTREGISTER_DEVICEMAP | CU_MEMHOSTREGISTER_READ_ONLY;
+  ASSERT_EQ(cuMemHostRegister(host.data(), host.size(), flags), CUDA_SUCCESS);
+  {
+    const PinToken writable = pin(view_of(host), gpu());
+    EXPECT_FALSE(writable.is_pinned());
+    copy(view_of(host), source, Stream(gpu())).synchronize();
+    EXPECT_TRUE(same_bytes(host, pattern(MiB)));
+  }
+  {
+    const void* const bytes = host.data();
+    const PinToken read_only = pin(BufferView::wrap(bytes, host.size()), gpu());
+    EXPECT_TRUE(read_only.is_pinned());
+    EXPECT_FALSE(pin(view_of(host), gpu()).is_pinned());
+  }
+  EXPECT_EQ(cuMemHostUnregister(host.data()), CUDA_SUCCESS);
+}
+
 TEST_F(ForeignMemory, APinForAnotherDeviceMayBeDroppedDuringACopy) {
   boot({.devices = 2});
   Bytes host = pattern(MiB);
