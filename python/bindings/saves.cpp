@@ -43,6 +43,12 @@ SaveOptions save_options(const Metadata& metadata,
   return options;
 }
 
+/// Waits for the stream's work and for pending writes to the views. Ctrl-C can interrupt the wait.
+void wait_for_earlier_work(const NamedViews& views, const Stream& stream) {
+  wait_ignoring_failures(std::array{without_gil([&] { return stream.record(); })});
+  for (const auto& [name, view] : views) wait_ignoring_failures(pending_writes(view));
+}
+
 void save_now(const std::filesystem::path& path, const SavedTensors& tensors,
               const Metadata& metadata, const std::optional<Like<ByteCount>>& max_shard_size,
               const Progress& progress, const std::optional<StopFlag>& stop,
@@ -58,8 +64,7 @@ void save_now(const std::filesystem::path& path, const SavedTensors& tensors,
 
   // Earlier work is awaited first, so that Ctrl-C finds the save either not yet begun, or running
   // and able to stop soon.
-  wait_ignoring_failures(std::array{without_gil([&] { return on.record(); })});
-  for (const auto& [name, view] : views) wait_ignoring_failures(pending_writes(view));
+  wait_for_earlier_work(views, on);
   call_interruptibly([=, views = std::move(views)] { save(path, views, on, options); },
                      &cancellation);
 }
@@ -70,6 +75,7 @@ nb::bytes serialize_now(const SavedTensors& tensors, const Metadata& metadata,
                             .keep_empty_metadata = keep_empty_metadata};
   const NamedViews views = import_mapping(tensors, pointer_to(stream));
   const Stream on = placement_for(views, stream).stream;
+  wait_for_earlier_work(views, on);
   nb::object file;
   const auto allocate = [&](std::size_t size) {
     const nb::gil_scoped_acquire held;

@@ -99,6 +99,17 @@ void bind_views(nb::module_& module) {
           },
           "axis"_a, "start"_a = nb::none(), "stop"_a = nb::none(), "step"_a = 1,
           "Returns a view of NumPy's `start:stop:step` along one axis.");
+
+  module.def(
+      "empty",
+      [](const Like<Shape>& shape, const Like<DType>& dtype,
+         const std::optional<Like<Device>>& device) {
+        return View(without_gil([extents = shape.get(), type = dtype.get(), on = get(device)] {
+          return empty(extents, type, on ? *on : Device::best());
+        }));
+      },
+      "shape"_a, "dtype"_a, "device"_a = nb::none(),
+      "Allocates a writable, uninitialised, row-major tensor. The default device is the best one.");
 }
 
 }  // namespace ferry::python

@@ -88,6 +88,16 @@ def test_views_agree_with_numpy():
     assert (view.sliced(0, 1).offset, view.sliced(1, 1).is_contiguous) == (24, False)
 
 
+def test_empty_makes_a_writable_row_major_tensor():
+    values = np.arange(6, dtype="f4").reshape(2, 3)
+    view = ferry.empty([2, 3], "f32", "cpu")
+    assert view.dtype is DType.F32
+    assert np.asarray(view).flags.c_contiguous
+    np.asarray(view)[:] = values
+    assert np.array_equal(np.asarray(view), values)
+    assert ferry.empty([0], np.uint8).buffer.device == ferry.Device.best()
+
+
 def test_a_typed_buffer_is_a_vector(stream):
     vector = ferry.TypedBuffer("cpu", 3, "i16")
     assert (vector.size, vector.size_bytes, vector.dtype) == (3, 6, DType.I16)

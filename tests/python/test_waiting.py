@@ -104,6 +104,7 @@ INTERRUPTED = """
         lambda: memoryview(view),
         lambda: numpy.asarray(view),
         lambda: ferry.save(os.path.join(folder, "never.safetensors"), {"x": view}),
+        lambda: ferry.serialize({"x": view}),
         lambda: ferry.open(folder).load_into({"x": view}),
         lambda: pager.acquire("b"),
     ]:
@@ -117,7 +118,7 @@ INTERRUPTED = """
 
 
 def test_every_wait_yields_to_ctrl_c(tmp_path):
-    assert run(f"folder = {str(tmp_path)!r}", INTERRUPTED) == "!" * 14
+    assert run(f"folder = {str(tmp_path)!r}", INTERRUPTED) == "!" * 15
 
 
 def test_a_stop_token_ends_a_wait_for_room(stream, gate):
