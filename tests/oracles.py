@@ -33,7 +33,7 @@ def ggml() -> ctypes.CDLL:
 
 
 def ggml_decodes(kind: int, blocks: np.ndarray) -> np.ndarray:
-    """Rows of bytes as rows of f32."""
+    """Decodes rows of bytes to rows of f32 with ggml."""
     blocks = np.ascontiguousarray(blocks)
     width = blocks.shape[-1] // ggml().ggml_type_size(kind) * ggml().ggml_blck_size(kind)
     weights = np.empty((*blocks.shape[:-1], width), "f4")

@@ -20,7 +20,7 @@ Tensors = Mapping[str, torch.Tensor]
 
 
 def write_gguf(path: Path, tensors: Mapping[str, tuple[Any, np.ndarray]]) -> ferry.Checkpoint:
-    """Each is a type and its rows of bytes, or None and a plain array."""
+    """Writes a GGUF file. Each tensor is a type and rows of bytes, or None and a plain array."""
     writer = gguf.GGUFWriter(path, "test")
     for name, (kind, data) in tensors.items():
         writer.add_tensor(name, data, raw_dtype=kind)
@@ -36,7 +36,7 @@ def finish_gguf(writer: gguf.GGUFWriter) -> None:
 
 
 def write_model(folder: Path, tensors: Tensors, config: object, **top: object) -> ferry.Checkpoint:
-    """`config` is its quantization_config, if it has one."""
+    """Writes a model's folder. `config` is its quantization_config, if it has one."""
     folder.mkdir(exist_ok=True)
     stored = {name: tensor.detach().contiguous() for name, tensor in tensors.items()}
     safetensors.torch.save_file(stored, folder / "model.safetensors")
@@ -55,7 +55,7 @@ def decoded(checkpoint: ferry.Checkpoint, **options: Any) -> dict[str, torch.Ten
 
 
 def assert_same_bits(actual: torch.Tensor, expected: torch.Tensor | np.ndarray) -> None:
-    """Apart from which NaN a NaN is."""
+    """Asserts that the bits are equal, except that any NaN matches any other."""
     expected = torch.as_tensor(expected)
     assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
     same = (actual == expected) & (actual.signbit() == expected.signbit())
@@ -64,7 +64,7 @@ def assert_same_bits(actual: torch.Tensor, expected: torch.Tensor | np.ndarray) 
 
 
 def with_odd_values(scales: torch.Tensor) -> torch.Tensor:
-    """Its first are zero, subnormal, infinite and NaN, as far as it has room for."""
+    """Returns a copy that starts with zeros, a subnormal, infinity and NaN, if it has room."""
     odd = [0.0, torch.finfo(scales.dtype).tiny / 4, torch.inf, torch.nan, -0.0]
     flat = scales.flatten().clone()
     if len(flat) > len(odd):
@@ -73,7 +73,7 @@ def with_odd_values(scales: torch.Tensor) -> torch.Tensor:
 
 
 def block_fp8(weights: torch.Tensor, size: int = 128) -> tuple[torch.Tensor, ...]:
-    """The codes, the scales, and what they stand for."""
+    """Quantises to fp8 in blocks. Returns the codes, the scales and the decoded weights."""
     rows, columns = weights.shape[-2:]
     largest = torch.nn.functional.max_pool2d(weights.abs()[None], size, ceil_mode=True)[0]
     scales = largest / 448

@@ -143,7 +143,7 @@ TEST_F(Reads, ALackOfDescriptorsEndsDirectReadsOnlyWhileItLasts) {
 }
 
 #ifdef __linux__
-// As on a shared model volume.
+// On a shared model volume, the files belong to another user.
 TEST_F(Reads, AnotherUsersFileIsSeenNotToBeCached) {
   if (geteuid() != 0) GTEST_SKIP() << "skipped: only root can become another user";
   if (load_exactly(write_uncached(), ReadMode::Auto).direct_bytes == 0) {

@@ -41,7 +41,7 @@ void save_version(const fs::path& path, unsigned version, std::size_t shards,
   save_async(path, tensors, Stream(cpu), options).completion.synchronize();
 }
 
-/// 0 for a mixture.
+/// Returns the version that all three tensors belong to, or 0 if they are a mixture.
 unsigned version_of(const Checkpoint& checkpoint) {
   const Checkpoint::Arrays arrays = checkpoint.load(Stream(Device::cpu()));
   for (unsigned version = 1; version < 10; ++version) {
@@ -66,7 +66,7 @@ Names names_in(const fs::path& folder) {
   return names;
 }
 
-/// Says whether the child was killed, as it is at its `step`th call to the system.
+/// Returns whether the child was killed. The child is killed at its `step`th system call.
 bool save_and_die_at(int step, const fs::path& path, std::size_t shards, bool in_background) {
   const pid_t child = fork();
   if (child == 0) {
@@ -147,7 +147,7 @@ TEST_F(Saves, AShardNamedAsTheTargetIsNotWrittenOver) {
   EXPECT_EQ(version_at(file), 1);
 }
 
-/// Whether it is in the background.
+/// The parameter says whether the save runs in the background.
 class EitherSave : public ::testing::TestWithParam<bool> {};
 INSTANTIATE_TEST_SUITE_P(, EitherSave, ::testing::Bool());
 

@@ -202,7 +202,7 @@ TEST_F(Shards, TwoThousandLoadUnderALimitOf256OpenFiles) {
   ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &low), 0);
   expect_whole(folder.path(), 2000);
 
-  // One that could not be kept open is not taken for the file that has replaced it.
+  // A shard that could not be kept open must not be confused with a file that has replaced it.
   const Checkpoint checkpoint = Checkpoint::open(folder.path());
   write_shard("new", {999});
   fs::rename(folder.path() / "new", folder.path() / "part999");

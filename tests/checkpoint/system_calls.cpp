@@ -1,4 +1,5 @@
-// These take the place of the C library's functions throughout the program.
+// Replaces the C library's file functions throughout the program, so that a test can intercept
+// them.
 
 #include "checkpoint/system_calls.hpp"
 

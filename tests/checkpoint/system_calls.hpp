@@ -16,12 +16,12 @@ struct SystemCall {
   bool direct = false;  ///< Whether it opens, reads or writes a file for direct I/O.
   off_t offset = 0;
   std::size_t size = 0;
-  const void* bytes = nullptr;  ///< Of a read.
+  const void* bytes = nullptr;  ///< The destination of a read.
 };
 
-/// While it lives, sees each of those calls first, on whichever thread makes it. It may block, and
-/// returns 0 or the error that the call gets instead. No work is in flight when it is made or
-/// dropped.
+/// While this object lives, its hook sees each `SystemCall` first, on the thread that makes the
+/// call. The hook may block, and returns 0 or the error that the call gets instead. No work may be
+/// in flight when the object is made or destroyed.
 class SystemCallHook {
  public:
   explicit SystemCallHook(std::function<int(SystemCall&)> hook);

@@ -60,7 +60,7 @@ def write_model(folder, tensors, config=None):
 
 
 def write_zeros(path, shapes):
-    """A sparse file, which takes no room however large it is."""
+    """Writes a sparse checkpoint, which takes no room however large it is."""
     header, end = {}, 0
     for name, shape in shapes.items():
         size = 4 * int(np.prod(shape))

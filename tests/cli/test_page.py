@@ -54,7 +54,7 @@ def test_the_policy_decides_what_is_evicted_and_fetched_ahead(model):
 
 
 def flip_last_bit_unseen(path):
-    """As a failing disk would: the file keeps its size and its time."""
+    """Flips the last bit but keeps the file's size and time, as a failing disk would."""
     before, contents = path.stat(), bytearray(path.read_bytes())
     contents[-1] ^= 1
     path.write_bytes(contents)
@@ -108,7 +108,7 @@ def test_wrong_usage_exits_with_2(model, arguments):
 
 
 def tracks_of(path):
-    """The slices of each track, by the names of its group and of itself."""
+    """Returns the slices of each track, keyed by the names of its group and of the track."""
     events = json.loads(path.read_text("utf-8"))["traceEvents"]
     names = {(e["pid"], e.get("tid")): e["args"]["name"] for e in events if e["ph"] == "M"}
     tracks = defaultdict(list)

@@ -157,7 +157,7 @@ class BlockProgram {
     hold_ = cache_.hold(as_keys(held_keys_));
   }
 
-  /// Lets later work pile up behind one stream, or lets all of it go.
+  /// Blocks a stream, so that later work queues behind it, or unblocks all the streams.
   void stall() {
     if (below(3) == 0) return gates_.clear();
     gates_.emplace_back(any_stream());

@@ -6,7 +6,7 @@
 
 #include "support/support.hpp"
 
-/// Skips a test that needs to do something to the device that its subject cannot.
+/// Skips a test that needs a control that its subject does not have.
 #define FERRY_REQUIRE_CONTROL(control, ability) \
   if (!controls.control) GTEST_SKIP() << "skipped: this device " ability
 
@@ -25,7 +25,7 @@ const std::vector<Subject>& all_subjects();
 /// One device, and two streams on it.
 class Conformance : public ::testing::TestWithParam<Subject> {
  protected:
-  /// Lets the streams run dry, so that no test's work shows in the next one's statistics.
+  /// Waits for the streams, so that one test's work does not show in the next test's statistics.
   void TearDown() override;
 
   /// Memory on the device.

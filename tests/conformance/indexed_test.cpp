@@ -97,7 +97,7 @@ TEST_P(Indexed, IndicesAreReadInStreamOrder) {
   gate.open();
   EXPECT_EQ(values_of<int>(result), std::vector{12});
 
-  // Even an earlier task that did not declare them is seen.
+  // The gather sees an earlier task's write to the indices, even if the task did not declare it.
   const auto undeclared = indices.as_writable_bytes();
   const Gate second(stream);
   stream.submit([undeclared] { undeclared[0] = std::byte{0}; });

@@ -47,7 +47,8 @@ TEST_P(Memory, ASteadyLoopAsksTheDeviceForNothing) {
   const MemoryStats warm = memory_stats(device);
   for (int i = 0; i < 5; ++i) round();
   MemoryStats later = memory_stats(device);
-  later.limit_bytes = warm.limit_bytes;  // It may follow what other programs hold.
+  // The limit may change with the memory that other programs hold.
+  later.limit_bytes = warm.limit_bytes;
   EXPECT_EQ(later, warm);
 }
 

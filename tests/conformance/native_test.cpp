@@ -86,7 +86,7 @@ TEST_P(NativeStreams, IndicesThatTheOwnerHasYetToWriteAreNotCheckedEarly) {
   std::array<std::int64_t, 1> index{99};
   Guard stalled = controls.stall(stream.native_handle());
   const Event gathered = gather(picked, table, BufferView::wrap(std::span(index)), stream);
-  index[0] = 2;  // As the kernel that is held up would.
+  index[0] = 2;  // This write stands for one that the stalled kernel would make.
   stalled.reset();
   gathered.synchronize();
   EXPECT_EQ(values_of<int>(picked), std::vector{2});

@@ -48,7 +48,8 @@ TEST_P(Order, BlocksOfOnePoolNeitherWaitForEachOtherNorShareFailures) {
   EXPECT_TRUE(fails(overlapping, TaskFailed));
   EXPECT_EQ(values_of<int>(block(11)), (std::vector{60, 124}));
   other.recover();
-  other.submit({}, {block(10)}, [] {});  // It is taken to mend what it declared.
+  // A task that succeeds clears the failure from the memory that it declared as written.
+  other.submit({}, {block(10)}, [] {});
   EXPECT_NO_THROW(read(pool));
 }
 

@@ -14,7 +14,8 @@
 
 #pragma GCC visibility push(default)
 
-/// What tests tell the simulated driver and ask of it. Any thread may call these at any time.
+/// The controls and counters of the simulated driver, for tests. Any thread may call these
+/// functions at any time.
 namespace ferry::sim {
 
 /// The machine and its driver. Fixed from one `restart` to the next.
@@ -33,17 +34,17 @@ struct Behaviour {
   std::uint64_t seed = 0;
   bool lazy = false;         ///< Work runs only when a query or a wait needs it.
   bool stalls = false;       ///< Freeing, unregistering and loading wait for the whole device.
-  bool loss_spreads = true;  ///< A sticky error takes every device with it.
+  bool loss_spreads = true;  ///< A sticky error on one device loses all of them.
   std::size_t device_memory = std::size_t{16} << 30;                    ///< For each device.
   std::size_t pinned_memory = std::numeric_limits<std::size_t>::max();  ///< For the process.
 };
 
-/// The settings that the environment gave, and the defaults for the rest.
+/// These two functions return the settings from the environment, with defaults for the rest.
 Profile initial_profile();
 Behaviour initial_behaviour();
 
-/// Becomes a driver that has not been initialised: every handle and allocation is gone. Aborts if
-/// a thread is waiting in the driver. Unclaimed violations stay.
+/// Returns the driver to its uninitialised state, and destroys every handle and allocation. Aborts
+/// if a thread is waiting in the driver. Violations that have not been taken are kept.
 void restart(const Profile& profile = initial_profile(),
              const Behaviour& behaviour = initial_behaviour());
 
@@ -68,7 +69,7 @@ void release(CUstream stream);
 /// false if there is none, or if it waits for another held stream.
 bool step(CUstream stream);
 
-/// Also holds the streams that are made before `release_all`.
+/// Holds every stream, including those that are created before the next `release_all`.
 void hold_all();
 void release_all();
 
@@ -80,12 +81,13 @@ struct Fault {
   bool persistent = false;  ///< Also hits every match after the nth.
 };
 
-/// Makes a call return the error. A call that frees, destroys or pops still takes effect, since
-/// its caller has no other way to be rid of the thing.
+/// Makes a call return the error. A call that frees, destroys or pops still takes effect, because
+/// its caller has no other way to release the resource.
 void fail_call(const Fault& fault);
 
-/// Lets a copy, fill or kernel be queued, and fail when its turn comes. An error that is not sticky
-/// shows on its stream until reported once, and for good on events recorded there in between.
+/// Lets a copy, fill or kernel be queued, and makes it fail when it runs. An error that is not
+/// sticky stays on its stream until it has been reported once. Events recorded on the stream in the
+/// meantime keep the error for good.
 void fail_operation(const Fault& fault);
 
 enum class Rule : std::uint8_t {
@@ -120,34 +122,35 @@ struct Violation {
   std::uint64_t seed;
 };
 
-/// Claims the violations so far. Any that are unclaimed at exit make the process fail.
+/// Returns the logged violations and clears the log. Any left at exit make the process fail.
 std::vector<Violation> take_violations();
 
-/// Each allocation, registration, stream, event, module and retain that remains, such as "a stream
-/// on device 0". What a lost device owned is excused.
+/// Describes each allocation, registration, stream, event, module and context retain that remains,
+/// such as "a stream on device 0". The resources of a lost device are left out.
 std::vector<std::string> holdings();
 
-/// Logs a violation for each of those, and for each pushed context. Call it after a teardown.
+/// Logs a violation for each entry of `holdings`, and for each pushed context. Call it after a
+/// teardown.
 void report_leaks();
 
 /// Logs a violation if the thread's contexts or capture mode differ after `action`.
 void check_restores_thread(const std::function<void()>& action);
 
 struct Counters {
-  std::uint64_t calls = 0;  ///< Those that `fail_call` can hit.
+  std::uint64_t calls = 0;  ///< The calls that `fail_call` can hit.
   std::map<std::string, std::uint64_t, std::less<>> calls_to;
-  std::uint64_t operations = 0;  ///< Those that `fail_operation` can hit.
+  std::uint64_t operations = 0;  ///< The operations that `fail_operation` can hit.
   std::uint64_t faults_injected = 0;
   std::uint64_t allocations = 0;    ///< Of device, managed and pinned memory.
   std::uint64_t pinning_calls = 0;  ///< Host allocations and registrations, refused ones too.
   std::uint64_t device_synchronizations = 0;  ///< Calls that may wait for the whole device.
-  std::uint64_t copy_submissions = 0;         ///< A batch or a 2-D copy is one.
+  std::uint64_t copy_submissions = 0;         ///< A batch or a 2-D copy counts once.
   std::uint64_t pageable_copies = 0;
   std::uint64_t bytes_copied = 0;
   std::uint64_t kernel_launches = 0;
   std::uint64_t most_copies_in_flight = 0;  ///< Submitted, and not yet seen to have finished.
 
-  // Present levels, which `reset` leaves alone.
+  // These are current levels, so `reset` leaves them alone.
   std::uint64_t device_bytes = 0;
   std::uint64_t managed_bytes = 0;
   std::uint64_t pinned_bytes = 0;
@@ -156,7 +159,8 @@ struct Counters {
 
 Counters counters();
 
-/// Blocks until other threads have made `condition` true. It must not call the simulator.
+/// Blocks until other threads have made `condition` true. The condition must not call the
+/// simulator.
 void wait_until(const std::function<bool(const Counters&)>& condition);
 
 }  // namespace ferry::sim

@@ -9,7 +9,8 @@ namespace {
 template <class Item>
 void add(const char* name) {
   const auto body = [](KernelThread& thread, const std::byte* parameters) {
-    // In place, since a copy of the map for each thread would cost far more than its work.
+    // The map is used in place, because copying it for each thread would cost far more than the
+    // thread's work.
     const auto& map = *reinterpret_cast<const cuda::ThreadMap*>(parameters);
     const auto& item = *reinterpret_cast<const Item*>(parameters + sizeof map);
     const unsigned index = thread.block_index.x * thread.block_dim.x + thread.thread_index.x;

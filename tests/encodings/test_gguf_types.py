@@ -115,7 +115,7 @@ def test_nvfp4_gets_the_global_scale_beside_it(tmp_path):
 
 @pytest.fixture(scope="module")
 def gpt2():
-    """Its first block, as llama.cpp names and lays it out."""
+    """Returns GPT-2's first block, as llama.cpp names it and lays it out."""
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.GPT2, 1)
     with safetensors.safe_open(downloaded("openai-community/gpt2"), "numpy") as model:
         return {

@@ -49,7 +49,7 @@ def compressed_config(form, *formats):
 
 
 def compress(form, arguments, **tensors):
-    """What compressed-tensors stores, and what it makes of that again."""
+    """Returns what compressed-tensors stores, and a function that decompresses it."""
     scheme = QuantizationScheme(targets=["Linear"], weights=arguments)
     compressor = BaseCompressor.get_value_from_registry(form)
     stored = compressor.compress(tensors, scheme)

@@ -52,7 +52,7 @@ def written(save: Callable[[io.BytesIO], object]) -> bytes:
 
 
 def torch_files(is_zip: bool) -> list[bytes]:
-    """The older format is pickles with nothing around them, so changes to it reach them best."""
+    """The older format is bare pickles, so the fuzzer's changes reach the pickle parser best."""
     import torch  # Slow to import, and the other parsers do not need it.
 
     base = torch.arange(24.0).reshape(4, 6)

@@ -143,7 +143,7 @@ class Casts : public EachKernelSet {
 };
 INSTANTIATE_TEST_SUITE_P(, Casts, kernel_sets(), kernel_set_name);
 
-// Each lies just above a tie, on which it would land if it were first rounded to f32.
+// Each input lies just above a tie, and would land on the tie if it were first rounded to f32.
 TEST_P(Casts, WideTypesRoundOnce) {
   EXPECT_EQ(to_bf16(1 + 0x1p-8 + 0x1p-50), 0x3F81);
   EXPECT_EQ(to_bf16(std::int32_t{0x4040'0001}), 0x4E81);

@@ -17,7 +17,7 @@ constexpr std::array one_of_each_width{U8, BF16, F32, F64, C128};
 
 std::int64_t size_of(DType dtype) { return detail::as_signed(detail::element_size(dtype)); }
 
-/// From a dense source of `height` by `width`.
+/// Returns a transpose of a dense source of `height` by `width` elements.
 LayoutCase transposed(DType to, DType from, std::int64_t height, std::int64_t width) {
   return {
       to,
@@ -67,7 +67,8 @@ TEST_P(Layouts, TransposeIntoWholeCacheLines) {
   check(transposed(BF16, F32, 160, 263));
 }
 
-// Rows of 1 KiB in the destination and 256 bytes in the source are the least for that kernel.
+// The kernel for large transposes needs rows of at least 1 KiB in the destination and 256 bytes in
+// the source.
 TEST_P(Layouts, LargeTransposesAtAnyAlignment) {
   for (const DType dtype : {U8, BF16, F32, F64}) {
     const std::int64_t line = 64 / size_of(dtype);

@@ -7,10 +7,10 @@
 
 namespace ferry::kernels {
 
-/// Gives a number from its first argument to its second.
+/// A function that returns a number between its two arguments.
 using Draw = detail::FunctionRef<std::int64_t(std::int64_t, std::int64_t)>;
 
-/// A valid copy of any kind. Smaller draws make a simpler one.
+/// Returns a random valid copy of any kind. Smaller numbers from `draw` give a simpler copy.
 LayoutCase random_layout(Draw draw);
 
 }  // namespace ferry::kernels

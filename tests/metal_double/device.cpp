@@ -136,8 +136,8 @@ const Methods& Pipeline::methods() const {
   return table;
 }
 
-std::vector<void*> plug_in(const std::vector<Gpu>& gpus) {
-  const std::lock_guard lock(big_lock());
+std::vector<void*> set_gpus(const std::vector<Gpu>& gpus) {
+  const std::lock_guard lock(global_lock());
   static std::uint64_t last_id = 0;
   plugged_in().clear();
   for (const Gpu& gpu : gpus) plugged_in().push_back(new Device(gpu, ++last_id));
@@ -145,7 +145,7 @@ std::vector<void*> plug_in(const std::vector<Gpu>& gpus) {
 }
 
 extern "C" void* MTLCopyAllDevices() {
-  const std::lock_guard lock(big_lock());
+  const std::lock_guard lock(global_lock());
   std::vector<Object*> listed;
   for (Device* device : plugged_in()) {
     if (device->gpu.listed) listed.push_back(device);
@@ -154,7 +154,7 @@ extern "C" void* MTLCopyAllDevices() {
 }
 
 extern "C" void* MTLCreateSystemDefaultDevice() {
-  const std::lock_guard lock(big_lock());
+  const std::lock_guard lock(global_lock());
   return plugged_in().empty() ? nullptr : plugged_in().front()->retain();
 }
 

@@ -14,7 +14,7 @@ struct State {
   std::condition_variable_any changed;
   std::vector<CommandQueue*> busy_queues;
   double clock = 1000;
-  int copies_until_fault = -1;  // Negative for never.
+  int copies_until_fault = -1;  // A negative value means that no copy fails.
   Fault copy_fault = Fault::PageFault;
   bool refuses_commit = false;
 };
@@ -118,8 +118,9 @@ bool advance(CommandBuffer& buffer) {
   return buffer.commands.size() < left;
 }
 
-/// A wait holds back only its own command buffer, so the newest that can run goes first, which
-/// shows up any missing order. They complete in the order of their commits.
+/// A wait holds back only its own command buffer. The newest command buffer that can run goes
+/// first, to expose any missing ordering. Command buffers still complete in the order of their
+/// commits.
 bool advance(CommandQueue& queue) {
   if (queue.committed.empty()) return false;
   if (std::any_of(queue.committed.rbegin(), queue.committed.rend(),
@@ -153,14 +154,14 @@ void schedule(CommandBuffer& buffer) {
 
 void run_until(CommandQueue& queue, const std::function<bool()>& done) {
   while (!done()) {
-    if (!advance(queue) && !advance_any()) state().changed.wait(big_lock());
+    if (!advance(queue) && !advance_any()) state().changed.wait(global_lock());
   }
 }
 
 void wake_all() { state().changed.notify_all(); }
 
 std::size_t expire_waits() {
-  const std::lock_guard lock(big_lock());
+  const std::lock_guard lock(global_lock());
   while (advance_any()) {
   }
   std::size_t expired = 0;
@@ -176,18 +177,18 @@ std::size_t expire_waits() {
 }
 
 void fail_copy(int spared, Fault fault) {
-  const std::lock_guard lock(big_lock());
+  const std::lock_guard lock(global_lock());
   state().copies_until_fault = spared;
   state().copy_fault = fault;
 }
 
 void refuse_next_commit() {
-  const std::lock_guard lock(big_lock());
+  const std::lock_guard lock(global_lock());
   state().refuses_commit = true;
 }
 
 void revoke_access(void* device) {
-  const std::lock_guard lock(big_lock());
+  const std::lock_guard lock(global_lock());
   as<Device>(static_cast<Object*>(device)).revoked = true;
   wake_all();
 }

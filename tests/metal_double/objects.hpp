@@ -101,7 +101,7 @@ using Bindings = std::map<std::size_t, Binding>;
 /// A function of the library's kernels.metal, which the stand-in has as C++.
 using Shader = Operation (*)(const Bindings& bindings, std::size_t threads);
 
-/// Null if there is none of that name.
+/// Returns the shader of that name, or null if there is none.
 Shader find_shader(std::string_view name);
 bool is_known_source(std::string_view source);
 
@@ -149,10 +149,10 @@ struct CommandBuffer final : Child {
   void check_open() const;
 
   CommandQueue* const queue;
-  std::deque<std::variant<Pass, Signal, Wait>> commands;  ///< Those that have yet to run.
+  std::deque<std::variant<Pass, Signal, Wait>> commands;  ///< The commands that have not run yet.
   std::vector<Wait> passed_waits;
   std::optional<Fault> fault;
-  std::size_t position = 0;  ///< Among those committed to its queue.
+  std::size_t position = 0;  ///< The buffer's place among those committed to its queue.
   bool encoding = false;
   std::size_t status = not_enqueued;
   Object* error = nullptr;
@@ -183,7 +183,7 @@ struct CommandQueue final : Child {
 /// Hands a committed command buffer to the GPU.
 void schedule(CommandBuffer& buffer);
 
-/// Runs as little as it takes for `done` to hold, and blocks while nothing can run.
+/// Runs only as much work as `done` needs to become true, and blocks while nothing can run.
 void run_until(CommandQueue& queue, const std::function<bool()>& done);
 
 /// Tells blocked threads that something has changed.

@@ -113,17 +113,17 @@ void require(bool holds, std::string_view breach) {
   std::abort();
 }
 
-std::mutex& big_lock() { return globals().lock; }
+std::mutex& global_lock() { return globals().lock; }
 
 Counts& running_counts() { return globals().counts; }
 
 Counts counts() {
-  const std::lock_guard lock(big_lock());
+  const std::lock_guard lock(global_lock());
   return running_counts();
 }
 
 std::size_t live_objects_since(const Counts& then) {
-  const std::lock_guard lock(big_lock());
+  const std::lock_guard lock(global_lock());
   const auto made = std::span(globals().every_object).subspan(then.objects_made);
   return static_cast<std::size_t>(std::ranges::count_if(made, &Object::is_alive));
 }
@@ -174,12 +174,12 @@ const std::string& text_of(Object* string) { return as<String>(string).text; }
 extern "C" {
 
 const void* sel_registerName(const char* name) {
-  const std::lock_guard lock(big_lock());
+  const std::lock_guard lock(global_lock());
   return globals().selectors.emplace(name).first->c_str();
 }
 
 void* objc_getClass(const char* name) {
-  const std::lock_guard lock(big_lock());
+  const std::lock_guard lock(global_lock());
   static Object* const string_class = new StringClass;
   return std::string_view(name) == "NSString" ? string_class : nullptr;
 }
@@ -188,15 +188,15 @@ void* objc_autoreleasePoolPush() { return innermost_pool = new Pool{innermost_po
 
 void objc_autoreleasePoolPop(void* token) {
   require(token == innermost_pool, "an autorelease pool was popped out of order");
-  const std::lock_guard lock(big_lock());
+  const std::lock_guard lock(global_lock());
   for (Object* object : innermost_pool->objects) object->release();
   delete std::exchange(innermost_pool, innermost_pool->outer);
 }
 
 [[gnu::used, gnu::visibility("hidden")]] Implementation look_up(Object* self, Selector selector) {
   if (self == nullptr) return reinterpret_cast<Implementation>(&answer_for_nil);
-  const std::lock_guard lock(big_lock());
-  // Which methods autorelease is Apple's secret, so all of them need a pool.
+  const std::lock_guard lock(global_lock());
+  // Apple does not document which methods autorelease, so every message needs a pool.
   require(innermost_pool != nullptr, "a message was sent with no autorelease pool");
   require(self->is_alive(), "a message was sent to a deallocated object");
   const Implementation found = find_method(*self, selector);
@@ -206,8 +206,9 @@ void objc_autoreleasePoolPop(void* token) {
 
 }  // extern "C"
 
-// As the real one does, it jumps to the method with the caller's registers and stack as they were,
-// so a caller with the wrong signature passes nonsense. No method takes a floating-point argument.
+// Like the real `objc_msgSend`, this jumps to the method with the caller's registers and stack
+// unchanged, so a caller with the wrong signature passes garbage. No method takes a floating-point
+// argument.
 asm(R"(
   .pushsection .text
   .globl objc_msgSend

@@ -13,11 +13,11 @@
 /// Objects, messages, reference counts and autorelease pools.
 namespace ferry::metal_double {
 
-/// Aborts unless a rule holds.
+/// Aborts with the message `breach` unless `holds` is true.
 void require(bool holds, std::string_view breach);
 
 /// Guards the whole stand-in. Every method runs under it.
-std::mutex& big_lock();
+std::mutex& global_lock();
 
 Counts& running_counts();
 
@@ -25,7 +25,8 @@ using Selector = const char*;
 using Implementation = void (*)();
 using Methods = std::map<std::string_view, Implementation>;
 
-/// Its memory outlives its last reference, so that any later use is caught.
+/// A reference-counted Objective-C object. Its memory is kept after its last release, so that any
+/// later use is caught.
 class Object {
  public:
   Object();
@@ -55,7 +56,7 @@ class Object {
   std::vector<Object*> held_;
 };
 
-/// An argument as the class that it must have.
+/// Casts a method's argument to `T`. Aborts if it is null, deallocated or of another class.
 template <class T>
 T& as(Object* object) {
   require(object != nullptr && object->is_alive(), "an argument is null or deallocated");
@@ -70,7 +71,7 @@ struct Thunk;
 template <class Class, class Result, class... Args, Result (Class::*Method)(Args...)>
 struct Thunk<Method> {
   static Result call(Object* self, Selector /*selector*/, Args... args) {
-    const std::lock_guard lock(big_lock());
+    const std::lock_guard lock(global_lock());
     return (static_cast<Class*>(self)->*Method)(args...);
   }
 };
@@ -79,25 +80,26 @@ template <class Class, class Value, Value Class::* Property>
   requires std::is_object_v<Value>
 struct Thunk<Property> {
   static std::remove_const_t<Value> call(Object* self, Selector /*selector*/) {
-    const std::lock_guard lock(big_lock());
+    const std::lock_guard lock(global_lock());
     return static_cast<Class*>(self)->*Property;
   }
 };
 
-/// What a message calls: a member function, or the getter of a data member.
+/// Returns the implementation of a message, from a member function or as the getter of a data
+/// member.
 template <auto Member>
 Implementation method() {
   return reinterpret_cast<Implementation>(&Thunk<Member>::call);
 }
 
-/// A table that lasts through exit.
+/// Stores a method table so that it stays valid while the process exits.
 const Methods& method_table(Methods methods);
 
-/// Each is autoreleased.
+/// These two functions return autoreleased objects.
 Object* make_string(std::string text);
 Object* make_error(std::ptrdiff_t code, std::string description);
 
-/// The caller owns it.
+/// Returns an array that the caller must release.
 Object* new_array(const std::vector<Object*>& elements);
 
 const std::string& text_of(Object* string);

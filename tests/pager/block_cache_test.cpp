@@ -17,7 +17,7 @@ class BlockCacheTest : public ::testing::Test {
   [[nodiscard]] BlockCache make_cache(std::size_t host_blocks, std::size_t disk_blocks) const {
     return {{layer}, {host_blocks * sizeof(int), disk_blocks * sizeof(int), folder.path()}};
   }
-  /// Of the keys below 8.
+  /// Returns the keys from 0 to 7 that the cache holds.
   static Ints keys_in(const BlockCache& cache) {
     Ints keys{0, 1, 2, 3, 4, 5, 6, 7};
     std::erase_if(keys, [&](int key) { return cache.match({key}) == 0; });

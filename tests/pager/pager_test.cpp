@@ -72,7 +72,7 @@ TEST_F(Pagers, AWaitForRoomCanBeStoppedAndCountsAsAStall) {
     std::ignore = pager.acquire(name, stream, LeaseMode::ReadOnly, Stopped());
   };
   const Gate gate(stream);
-  acquire("0");  // There is room, so it has no need to ask.
+  acquire("0");  // There is room, so the pager does not wait and never checks the stop token.
   EXPECT_EQ(pager.stats().stall_time.count(), 0);
   EXPECT_TRUE(throws(Cancelled, [&] { acquire("1"); }));
   EXPECT_GT(pager.stats().stall_time.count(), 0);
@@ -162,11 +162,11 @@ TEST_F(Pagers, ANeededReadPassesEveryPrefetch) {
   pager.prefetch("10");
   for (unsigned number = 1; number < 8; ++number) pager.prefetch(key(number));
   pager.prefetch("11");
-  // Of these, the first has been started, and the second is still behind reads that are held.
+  // The read of "10" has started, and the read of "11" is still queued behind reads that are held.
   for (const unsigned number : {10U, 11U}) {
     EXPECT_EQ(contents(pager, number), pattern(group_size, number));
   }
-  // Nor does it wait for a read that another stream needs.
+  // An acquire does not wait for a read that another stream needs, either.
   const Lease slow = pager.acquire("7", stream);
   pager.add("zeros", {group_size}, DType::U8);
   EXPECT_EQ(read(pager.acquire("zeros", Stream(cpu)).view()), Bytes(group_size, 0));
@@ -417,7 +417,7 @@ TEST_F(Pagers, ASlowSpillOfOlderBytesDoesNotReplaceNewerOnes) {
     stream.synchronize();
     pager.remove("1");
     pager.remove("2");
-    // Its new bytes go to the host before that has ended.
+    // The new bytes of block 0 go to the host before that write to the disk has ended.
     const Lease fourth = pager.acquire("4", stream);
     const Lease fifth = pager.acquire("5", stream);
     writes.set_value();

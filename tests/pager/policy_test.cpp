@@ -143,7 +143,7 @@ TEST_F(PagerPolicies, AutoFetchesAheadForModelsThatTakeTurnsAtRandom) {
   for (int pass = 0; pass < 200; ++pass) {
     std::ranges::copy(cycle(random() % 2 == 0 ? "a" : "b", 10, 1), std::back_inserter(steps));
   }
-  // Once it has seen both, only the first layer of a pass is a surprise.
+  // Once the policy has seen both orders, it misses only the first layer of each pass.
   EXPECT_LE(replay(steps, 6, Auto).misses, 200 + 2 * 10);
 }
 

@@ -125,7 +125,8 @@ TEST_F(SharedPagers, RoomThatComesFreeGoesToTheEarliestCall) {
   auto small = waiting_for(pager, {"5"});
   first.open();
   own.synchronize();
-  // It stands back for a while, but not for ever, since the other stream may be waiting for it.
+  // The small request yields to the large request for a while, but not for ever, because the other
+  // stream may be waiting for the small request.
   EXPECT_EQ(read(small.get().front().view()), pattern(size, 5));
   EXPECT_GE(pager.stats().room_wait_time, std::chrono::milliseconds(500));
   second.open();

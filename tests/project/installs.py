@@ -69,7 +69,7 @@ class User:
         return warned
 
     def load_gpt2(self, checksums=True):
-        """Loads it in each way, and returns the level of the kernels that did so."""
+        """Loads GPT-2 in each way, and returns the SIMD level of the kernels that did so."""
         model = downloaded("openai-community/gpt2")
         expected = as_safetensors_reads(model)
         if not checksums:
@@ -105,7 +105,7 @@ def user(tmp_path):
 
 @pytest.fixture(scope="module")
 def sdist(tmp_path_factory):
-    """As a plain `python -m build` makes it on this machine, which has Highway and xxHash."""
+    """Builds an sdist as a plain `python -m build` does where Highway and xxHash are installed."""
     folder = tmp_path_factory.mktemp("dist")
     status = ["git", "-C", TOP, "status", "--porcelain"]
     before = subprocess.check_output(status)

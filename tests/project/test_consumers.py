@@ -43,7 +43,7 @@ def test_pkg_config_finds_the_static_library(installed, tmp_path):
 
 @pytest.fixture(scope="module")
 def shared(tmp_path_factory):
-    """A project that has built it with Clang, as a shared library, in paths with spaces."""
+    """A project that has built ferry with Clang, as a shared library, in paths with spaces."""
     name = "clang++" if sys.platform == "darwin" else "clang++-19"
     compiler = shutil.which(name) or cannot_run(f"no {name}")
     folder = tmp_path_factory.mktemp("shared library")

@@ -37,7 +37,7 @@ class Machine:
         )
 
     def configure(self, variables, source="."):
-        """Returns its warnings, on one line."""
+        """Configures the project, and returns CMake's warnings on one line."""
         variables = variables | {
             "CMAKE_EXPORT_COMPILE_COMMANDS": "ON",
             "CMAKE_FIND_ROOT_PATH": self.folder / "root",

@@ -47,7 +47,7 @@ _pointer_in = c.PYFUNCTYPE(c.c_void_p, c.py_object, c.c_char_p)(
 
 
 def contents(capsule):
-    """Those of a versioned capsule, which the caller keeps."""
+    """Returns the contents of a versioned capsule. The caller keeps the capsule."""
     return Versioned.from_address(_pointer_in(capsule, b"dltensor_versioned"))
 
 

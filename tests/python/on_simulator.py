@@ -46,7 +46,7 @@ def release(native):
 
 
 def claim_violations():
-    """Whether there were any. Those that are left fail the process as it exits."""
+    """Takes the logged violations, and says whether there were any. Any left fail the exit."""
 
     class Vector(c.Structure):
         _fields_ = [(name, c.c_void_p) for name in ("begin", "end", "capacity")]
@@ -154,7 +154,7 @@ def test_the_consumer_may_destroy_its_stream_before_it_drops_the_tensor(theirs):
 
 
 def drop_during_a_capture(theirs, once_dropped):
-    """What the consumer then reads, and the result of the capture."""
+    """Returns what the consumer reads after the drop, and the result of the capture."""
     value = ferry.Array.full([LENGTH], 7, "f32", device="cuda:0")
     lent = [value.__dlpack__(stream=theirs, max_version=(1, 0))]
     call("cuStreamSynchronize", theirs)

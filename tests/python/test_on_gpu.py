@@ -51,11 +51,11 @@ class Cuda:
         return graph.replay
 
     def loaded_bytes(self):
-        """By the count of the allocator that owns what `load_file` gives."""
+        """Returns the bytes in use, by the count of the allocator that `load_file` uses."""
         return torch.cuda.memory_allocated()
 
     def taken_bytes(self):
-        """From the system."""
+        """Returns the bytes that have been taken from the system."""
         free, total = torch.cuda.mem_get_info()
         return total - free
 
@@ -135,7 +135,7 @@ def assert_same(actual, expected):
 
 
 def assert_same_values(actual, expected):
-    """If they differ, this says by how much."""
+    """Asserts that the values are equal, and otherwise reports by how much they differ."""
     torch.testing.assert_close(actual, expected, rtol=0, atol=0)
 
 
@@ -369,7 +369,7 @@ def test_save_file_waits_for_pytorchs_write(gpu, side, tmp_path):
 
 @pytest.fixture
 def given(gpu):
-    """Makes PyTorch the device's allocator. Has the tensors that it gave, while they live."""
+    """Makes PyTorch the device's allocator, and tracks its tensors for as long as they live."""
     tensors = weakref.WeakValueDictionary()
 
     def allocate(nbytes):
@@ -455,7 +455,7 @@ def test_offload_runs_pytorchs_own_modules(gpu, tmp_path, make, shape):
 
 
 def test_a_recurrent_module_does_not_flatten_paged_weights_for_cudnn(tmp_path, monkeypatch):
-    """With this much of a disguise, PyTorch takes the path that it takes on CUDA."""
+    """The test imitates just enough of CUDA for PyTorch to take the path that it takes there."""
     loaded, paged = loaded_and_paged(Cpu(), lambda: nn.GRU(8, 8), tmp_path)
     monkeypatch.setattr(type(paged.weight_ih_l0), "is_cuda", True)
     monkeypatch.setattr(torch.backends.cudnn.m, "is_acceptable", lambda tensor: True)

@@ -262,7 +262,7 @@ def test_mapped_tensors_outlast_a_save_over_their_file(path):
 
 
 def test_a_misaligned_file_is_mapped_as_the_real_package_maps_it(path):
-    """GPT-2's is one, and copying it would double the time of `from_pretrained`."""
+    """GPT-2's file is misaligned, and copying it would double the time of `from_pretrained`."""
     header = json.dumps({"x": {"dtype": "F64", "shape": [2], "data_offsets": [0, 16]}}).encode()
     header += b" " * (-len(header) % 8 + 3)
     path.write_bytes(len(header).to_bytes(8, "little") + header + np.arange(2.0).tobytes())

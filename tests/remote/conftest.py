@@ -54,7 +54,7 @@ def need(program):
 
 @pytest.fixture(scope="session")
 def nginx(tmp_path_factory):
-    """It serves `root` at `http` and at `https`, whose `certificate` is its own authority."""
+    """An nginx that serves `root` at `http` and `https`. Its `certificate` is self-signed."""
     need(servers.NGINX)
     folder = tmp_path_factory.mktemp("nginx")
     (folder / "root").mkdir()

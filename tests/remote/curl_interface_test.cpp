@@ -1,4 +1,4 @@
-// The library declares libcurl's numbers itself. Here they meet libcurl's own headers.
+// The library declares libcurl's constants itself. These tests compare them with libcurl's headers.
 
 #include <cstddef>
 

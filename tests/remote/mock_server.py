@@ -24,7 +24,7 @@ class Reply:
     body: bytes = b""
 
     def encode(self):
-        """A header whose value is None is left out."""
+        """Returns the reply's bytes. A header whose value is None is left out."""
         headers = {"Content-Length": len(self.body)} | self.headers
         lines = [f"{name}: {value}\r\n" for name, value in headers.items() if value is not None]
         return f"HTTP/1.1 {self.status} Any\r\n{''.join(lines)}\r\n".encode() + self.body
@@ -59,7 +59,7 @@ class Request(http.server.BaseHTTPRequestHandler):
         self.close_connection = True
 
     def stall(self, after=b""):
-        """Until the client has gone."""
+        """Sends `after`, and then waits until the client has gone."""
         self.hang_up(after)
         self.rfile.read(1)
 

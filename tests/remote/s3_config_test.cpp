@@ -1,4 +1,4 @@
-// Amazon's own addresses, which no test may ask. They are only worked out here.
+// No test may contact Amazon's own addresses, so these tests only check how they are built.
 
 #include "remote/s3_config.hpp"
 

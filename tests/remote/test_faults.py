@@ -25,7 +25,7 @@ KINDS = ["http", "s3", "hf"]
 
 
 def halfway(reply):
-    """Up to the middle of the body, or of the headers if there is none."""
+    """Returns the reply up to the middle of its body, or of its headers if it has no body."""
     whole = reply.encode()
     return whole[: -(len(reply.body) // 2 + 1 if reply.body else len(whole) // 2)]
 

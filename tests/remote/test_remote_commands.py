@@ -18,7 +18,7 @@ MIB = 1 << 20
 
 @pytest.fixture(scope="module")
 def gpt2(nginx):
-    """It is in the folders "gpt2-whole" and "gpt2-sharded" of nginx. This is what it holds."""
+    """Puts GPT-2 in nginx's folders "gpt2-whole" and "gpt2-sharded", and returns its tensors."""
     path = downloaded("openai-community/gpt2")
     whole, parts = nginx.root / "gpt2-whole", nginx.root / "gpt2-sharded"
     whole.mkdir()

@@ -17,7 +17,7 @@ using detail::ByteSet;
 using detail::Internal;
 using detail::Operation;
 
-/// Random strided and indexed bytes below 256, and the same as bits.
+/// A random strided or indexed set of bytes below address 256, together with the same set as bits.
 struct SomeBytes {
   explicit SomeBytes(std::mt19937& random) {
     const auto between = [&](int low, int high) {
@@ -90,7 +90,7 @@ class TrackerTest : public ::testing::Test {
   std::vector<std::shared_ptr<Operation>> operations;
 };
 
-// There is enough of it to move from the list into the map many times.
+// There is enough work to move entries from the tracker's list into its map many times.
 TEST_F(TrackerTest, WorkFollowsAllThatConflictsWithItAndNothingElse) {
   constexpr std::size_t count = 400;
   std::mt19937 random(2);  // NOLINT(*-random-generator-seed)

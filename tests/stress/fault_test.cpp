@@ -18,7 +18,8 @@ namespace {
 
 using Ints = std::vector<int>;
 
-/// Not an `Error`, so that it is not taken for the fault's.
+/// Throws unless `holds` is true. The exception is not an `Error`, so that it cannot be mistaken
+/// for the result of the injected fault.
 void require(bool holds) {
   if (!holds) throw std::logic_error("wrong bytes");
 }
@@ -94,7 +95,7 @@ void page_blocks(const Place& place) {
     }
     require(found == Ints{block + 1});
   }
-  // Nor does a fault leave part of a set leased.
+  // A fault must not leave part of a set leased either.
   try {
     require(values_of<int>(pager.acquire_all({"0", "1"}, stream).back().view()) == Ints{2});
   } catch (const std::exception&) {
@@ -103,7 +104,7 @@ void page_blocks(const Place& place) {
   }
 }
 
-/// Whatever the fault loses, a key that is left has its own block.
+/// A fault may make the cache lose keys, but each key that remains must still have its own block.
 void cache_blocks(const Place& place) {
   const BufferView layer = tensor_of(place.device, Ints{0, 1, 2, 3, 4, 5, 6, 7}, Shape{2, 4});
   const BlockCache cache({layer}, {8, 16, place.folder, 1});
@@ -131,10 +132,11 @@ struct Work {
 
 class Faults : public ::testing::TestWithParam<Work> {
  protected:
-  /// Runs the work under `trial`, which injects a fault and says whether it struck.
+  /// Runs the work under `trial`, which injects a fault, and then again with no fault. Returns
+  /// whether the fault was triggered.
   static bool survives(const Place& place,
                        const std::function<bool(void (*)(const Place&))>& trial) {
-    const bool struck = trial([](const Place& where) {
+    const bool triggered = trial([](const Place& where) {
       try {
         GetParam().run(where);
       } catch (const Error&) {  // NOLINT(bugprone-empty-catch): an error is a right outcome
@@ -142,11 +144,11 @@ class Faults : public ::testing::TestWithParam<Work> {
       }
     });
     GetParam().run(place);
-    // Work that was abandoned lets go as it finishes. A leak makes the test time out.
+    // Abandoned work frees its memory as it finishes. A leak makes the test time out.
     for (const Device& device : {place.device, Device::cpu()}) {
       while (memory_stats(device).active_allocations > 0) std::this_thread::yield();
     }
-    return struck;
+    return triggered;
   }
 
   static bool survives_shortage(const Place& place, Resource resource, int spared) {
@@ -154,7 +156,7 @@ class Faults : public ::testing::TestWithParam<Work> {
     return survives(place, [&](auto work) {
       const Shortage shortage(resource, spared);
       work(place);
-      return shortage.has_struck();
+      return shortage.was_triggered();
     });
   }
 

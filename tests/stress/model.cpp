@@ -14,12 +14,14 @@ namespace ferry::testing {
 namespace {
 
 constexpr int steps = 40;
-constexpr int length = 24;  // Of each buffer, in rows. All the elements of a row are the same.
-/// In one program of so many, rows are so long that a few of them take several chunks of staging.
+// The number of rows in each buffer. All the elements of a row have the same value.
+constexpr int length = 24;
+/// One program in this many has rows so long that a few of them take several chunks of staging.
 constexpr std::uint32_t seeds_per_large_program = 50;
 constexpr std::int64_t long_row = 200'003;
 
-/// The injected failures, one bit for each, of which any may be the one reported. 0 is success.
+/// A set of injected failures, with one bit for each step. The library may report any member of the
+/// set. The empty set means success.
 using Causes = std::uint64_t;
 
 struct Cell {
@@ -40,7 +42,7 @@ struct ModelStream {
   Causes failed = 0;
 };
 
-/// Some elements of a buffer: for the library, and for the model.
+/// Some rows of a buffer, as the library's view and as the model's cells.
 struct Part {
   ModelBuffer* buffer;
   BufferView view;
@@ -77,7 +79,7 @@ class Program {
     }
   }
 
-  /// Throws what went wrong.
+  /// Runs the program, and throws if the library disagrees with the model.
   void run() {
     for (step_ = 0; step_ < steps; ++step_) {
       log_ << '\n' << step_ << ": ";
@@ -151,7 +153,8 @@ class Program {
     }
   }
 
-  /// The model of any operation: it has read `values`, and writes them to `targets` in order.
+  /// Updates the model for an operation that reads `values` and writes them to `targets` in order.
+  /// `causes` holds the failures that the operation meets.
   void apply(ModelStream& own, const Event& event, const Part& dst,
              const std::vector<Cell*>& targets, const std::vector<Cell>& values, Causes causes) {
     if (own.failed == 0) own.failed = causes;
@@ -181,8 +184,8 @@ class Program {
     apply(own, copy(dst.view, src.view, own.stream), dst, dst.cells, values, causes_in(values));
   }
 
-  /// Threads copy one source to rows of one buffer at once, all on one stream. Their order is not
-  /// known, so none may fail by itself.
+  /// Several threads copy one source to different rows of one buffer, all on one stream. Their
+  /// order is unknown, so the step is skipped if the source could make a copy fail.
   void copy_in_threads() {
     constexpr int threads = 3;
     log_ << "copy in threads";
@@ -250,7 +253,8 @@ class Program {
           causes_in(values));
   }
 
-  /// Flips some bits in place, or fails, as it always does on memory that the host cannot see.
+  /// Submits a task that either flips some bits in place or throws. On memory that the host cannot
+  /// see, the task always throws.
   void run_task() {
     log_ << "task";
     const Part part = any_part(1 + below(8), true);
@@ -271,7 +275,7 @@ class Program {
     apply(own, event, part, part.cells, values, causes);
   }
 
-  /// Lets later work pile up behind one stream, or lets an earlier pile go.
+  /// Blocks a stream with a gate, so that later work queues behind it, or opens an earlier gate.
   void hold() {
     if (!gates_.empty() && below(3) == 0) {
       log_ << "open a gate";
@@ -303,7 +307,8 @@ class Program {
     ModelStream& own = any(streams_);
     log_ << "replace " << buffer.view << " and " << own.stream;
     const Device device = buffer.view.buffer().device();
-    buffer.view = BufferView::wrap(nullptr, 0);  // So that the new one may get its memory.
+    // The old buffer is dropped first, so that the new buffer may reuse its memory.
+    buffer.view = BufferView::wrap(nullptr, 0);
     buffer = new_buffer(device);
     own = {Stream(own.stream.device())};
   }
@@ -332,7 +337,7 @@ class Program {
     });
   }
 
-  /// Reads all of a buffer, in runs that have the same outcome.
+  /// Checks a whole buffer, with one read for each run of rows that share the same failures.
   void check_each_run(ModelBuffer& buffer) {
     const auto unwritten = [&](int at) {
       return buffer.cells.at(static_cast<std::size_t>(at)).unwritten;

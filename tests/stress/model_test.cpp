@@ -10,7 +10,8 @@
 namespace ferry::testing {
 namespace {
 
-/// Runs on every device that there is, and on the test devices. FERRY_PROGRAMS says how many.
+/// Runs random programs on every real device and on the test devices. FERRY_PROGRAMS sets the
+/// number of programs.
 TEST(RandomPrograms, GiveTheBytesAndErrorsOfASequentialModel) {
   for (const Abilities abilities : {Abilities::Blocking, Abilities::Bare, Abilities::Full}) {
     make_test_device(abilities);

@@ -1,4 +1,4 @@
-// These take the place of the standard functions throughout the program.
+// Replaces `operator new` and `pthread_create` throughout the program, so that they can fail.
 
 #include "stress/shortages.hpp"
 
@@ -14,7 +14,8 @@
 namespace ferry::testing {
 namespace {
 
-/// For each resource, one more than the requests to spare. It stops at 0.
+/// For each resource, the number of requests up to and including the one to refuse. Zero means that
+/// no request is refused.
 constinit std::array<std::atomic<int>, 2> countdowns{};
 
 std::atomic<int>& countdown(Resource resource) {
@@ -36,7 +37,7 @@ Shortage::Shortage(Resource resource, int spared) : resource_(resource) {
 
 Shortage::~Shortage() { countdown(resource_) = 0; }
 
-bool Shortage::has_struck() const { return countdown(resource_) == 0; }
+bool Shortage::was_triggered() const { return countdown(resource_) == 0; }
 
 }  // namespace ferry::testing
 

@@ -6,8 +6,8 @@ namespace ferry::testing {
 
 enum class Resource : std::uint8_t { Heap, Threads };
 
-/// While it lives, the request for a resource that comes after `spared` others is refused, on
-/// whichever thread makes it.
+/// While this object lives, `spared` requests for the resource succeed and the next is refused, on
+/// whichever thread makes it. Later requests succeed again.
 class Shortage {
  public:
   Shortage(Resource resource, int spared);
@@ -15,7 +15,7 @@ class Shortage {
   Shortage& operator=(const Shortage&) = delete;
   ~Shortage();
 
-  [[nodiscard]] bool has_struck() const;
+  [[nodiscard]] bool was_triggered() const;
 
  private:
   Resource resource_;

@@ -9,7 +9,7 @@
 
 namespace ferry::testing {
 
-/// A new folder that is removed with all that it holds.
+/// A temporary folder, which the destructor removes with its contents.
 class TempFolder {
  public:
   TempFolder();
@@ -19,7 +19,7 @@ class TempFolder {
 
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
 
-  /// Writes a file in it, with any folders on the way, and returns the file's path.
+  /// Writes a file in the folder, creates any missing parent folders, and returns the file's path.
   std::filesystem::path write(const std::filesystem::path& name, std::string_view contents) const;
 
  private:
@@ -27,13 +27,13 @@ class TempFolder {
 };
 
 struct StoredTensor {
-  std::string name;  ///< As it stands in the JSON.
+  std::string name;  ///< The name as it is written in the JSON header.
   std::string dtype;
   Shape shape;
   Bytes bytes;
 };
 
-/// A safetensors file with exactly this header, right or wrong.
+/// Returns a safetensors file with exactly this header, which need not be valid.
 std::string safetensors_file(std::string_view header, std::string_view data);
 
 /// A valid file with an unpadded header, so that its data is not aligned.

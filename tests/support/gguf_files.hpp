@@ -6,7 +6,7 @@
 
 #include "support/support.hpp"
 
-/// The pieces of a GGUF file, right or wrong.
+/// Builders for the parts of a GGUF file, which need not be valid.
 namespace ferry::testing::gguf_files {
 
 inline std::string number(std::uint64_t value, unsigned size) {
@@ -21,7 +21,7 @@ inline std::string entry(const std::string& key, std::uint32_t type, const std::
   return text(key) + number(type, 4) + value;
 }
 
-/// Extents are innermost first.
+/// Encodes a tensor's description. The extents are listed innermost first.
 inline std::string tensor(const std::string& name, const std::vector<std::uint64_t>& extents,
                           std::uint32_t type, std::uint64_t offset) {
   std::string bytes = text(name) + number(extents.size(), 4);

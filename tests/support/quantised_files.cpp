@@ -23,7 +23,8 @@ StoredTensor arbitrary_tensor(const char* name, const char* dtype, std::size_t w
 std::string of_every_gguf_type() {
   constexpr auto types = std::to_array<std::uint32_t>(
       {2, 3, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 20, 23, 34, 35, 39, 40, 41, 42});
-  constexpr std::size_t room = 2048;  // For the blocks of any of them.
+  // This many bytes hold the blocks of a tensor of any of the types.
+  constexpr std::size_t room = 2048;
   std::vector<std::string> tensors;
   tensors.reserve(types.size());
   for (const std::uint32_t type : types) {

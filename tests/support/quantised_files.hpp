@@ -6,9 +6,9 @@
 
 namespace ferry::testing {
 
-/// Small checkpoints of arbitrary bytes, so with scales of every kind. Between them they have each
-/// GGUF type that needs no table, fp8 with ragged blocks, MXFP4 and AWQ. Their weights have at
-/// least 3 rows and 70 columns.
+/// Writes small checkpoints of arbitrary bytes, so that their scales take every kind of value.
+/// Together they cover each GGUF type that needs no table, fp8 with ragged blocks, MXFP4 and AWQ.
+/// Their weights have at least 3 rows and 70 columns.
 std::vector<Checkpoint> write_quantised_models(const TempFolder& folder);
 
 }  // namespace ferry::testing

@@ -23,15 +23,15 @@ inline constexpr std::size_t MiB = 1024 * KiB;
 inline constexpr BufferUsage any_usage =
     BufferUsage::ReadWrite | BufferUsage::MapRead | BufferUsage::MapWrite;
 
-/// Bytes that differ from place to place and from seed to seed.
+/// Returns bytes that vary with their position and with the seed.
 Bytes pattern(std::size_t size, unsigned seed = 1);
 
-/// Uninitialised, untyped memory.
+/// Allocates uninitialised, untyped memory.
 Buffer allocate(const Device& device, std::size_t size);
 
 Buffer buffer_of(const Device& device, const Bytes& bytes);
 
-/// A row-major tensor, which is a vector if no shape is given.
+/// Makes a row-major tensor that holds `values`. It is a vector if no shape is given.
 template <class T>
 BufferView tensor_of(const Device& device, const std::vector<T>& values,
                      const std::optional<Shape>& shape = std::nullopt) {
@@ -41,7 +41,7 @@ BufferView tensor_of(const Device& device, const std::vector<T>& values,
                             .with_initial_data(values));
 }
 
-/// Blocks, on a stream of its own, and gives a view's elements in row-major order.
+/// Returns a view's elements in row-major order. It copies on a stream of its own, and blocks.
 Bytes read(const BufferView& view);
 
 template <class T>
@@ -55,22 +55,23 @@ std::vector<T> values_of(const BufferView& view) {
 /// Compares large runs of bytes without printing them.
 ::testing::AssertionResult same_bytes(const Bytes& actual, const Bytes& expected);
 
-/// Whether `action` throws an `Error` with that code, whose message has all of `words`.
+/// Checks that `action` throws an `Error` with that code, whose message has all of `words`.
 ::testing::AssertionResult throws(ErrorCode code, const std::function<void()>& action,
                                   std::initializer_list<std::string_view> words = {});
 
-/// Whether waiting on `event` throws such an error.
+/// Checks that waiting for `event` throws an `Error` with that code and those words.
 ::testing::AssertionResult fails(const Event& event, ErrorCode code,
                                  std::initializer_list<std::string_view> words = {});
 
-/// Whether work that must be held up is. Given time, it would finish if it were not.
+/// Checks that an event is still pending after a pause in which unblocked work would have finished.
 ::testing::AssertionResult stays_pending(const Event& event);
 
 /// Submits a task that throws `message` instead of writing `writes`.
 Event fail_on(const Stream& stream, const std::vector<BufferView>& writes = {},
               const char* message = "boom");
 
-/// A task that holds up its stream, and the memory that it declares, until it is opened or dropped.
+/// A task that blocks its stream, and work on the memory that it declares, until the gate is opened
+/// or destroyed.
 class Gate {
  public:
   explicit Gate(const Stream& stream, const std::vector<BufferView>& reads = {},
@@ -92,10 +93,11 @@ class Gate {
 /// Runs `body(0)` to `body(count - 1)` on threads that start together, and waits for them.
 void in_threads(int count, const std::function<void(int)>& body);
 
-/// A line of /proc/self/status, such as "VmRSS" (in bytes) or "Threads". Empty off Linux.
+/// Returns a field of /proc/self/status, such as "VmRSS" (in bytes) or "Threads". Returns nothing
+/// on systems other than Linux.
 std::optional<std::size_t> process_status(std::string_view field);
 
-/// Whether a sanitizer is on, whose shadow memory and threads spoil those figures.
+/// Whether a sanitizer is on. Its shadow memory and threads distort `process_status`.
 bool is_sanitized();
 
 }  // namespace ferry::testing

@@ -30,7 +30,7 @@ NativeStream::Point NativeStream::mark() {
 }
 
 std::shared_ptr<void> NativeStream::stall() {
-  // A promise that is dropped makes its future ready.
+  // Destroying a promise makes its future ready, which ends the stall.
   auto promise = std::make_shared<std::promise<void>>();
   enqueue([released = promise->get_future().share()] { released.wait(); });
   return promise;

@@ -14,19 +14,20 @@
 
 namespace ferry::testing {
 
-/// The test device's stream: commands run later, in order, on a thread that starts with the first.
+/// The test device's stream. Commands run later, in order, on a thread that the first command
+/// starts.
 class NativeStream {
  public:
   struct Reached {
     std::chrono::steady_clock::time_point time;
-    std::optional<Error> error;  ///< The first since the point before.
+    std::optional<Error> error;  ///< The first error since the previous point.
   };
   using Point = std::shared_future<Reached>;
 
   NativeStream() = default;
   NativeStream(const NativeStream&) = delete;
   NativeStream& operator=(const NativeStream&) = delete;
-  /// Runs what is left.
+  /// Runs the remaining commands.
   ~NativeStream();
 
   void enqueue(std::function<void()> command);
@@ -43,7 +44,7 @@ class NativeStream {
   std::deque<std::function<void()>> commands_;
   bool closing_ = false;
   std::thread thread_;
-  std::optional<Error> error_;  // The thread's own.
+  std::optional<Error> error_;  // Only the stream's thread uses this.
 };
 
 }  // namespace ferry::testing

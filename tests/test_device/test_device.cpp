@@ -27,7 +27,8 @@ struct Memory {
   std::byte* bytes;
 };
 
-/// A breach of the back-end interface is the library's fault, which no test may catch.
+/// Aborts on a breach of the back-end interface. That is a bug in the library, so no test may be
+/// able to catch it.
 void require(bool holds, const char* rule) {
   if (holds) return;
   std::fputs((std::string("test device: ") + rule + '\n').c_str(), stderr);
@@ -93,7 +94,7 @@ class TestQueue final : public backend::Queue {
   }
   void copy_runs(Region dst, Region src, std::span<const backend::Run> runs) override {
     std::vector<Copy> copies;
-    // Backwards, because the runs of a batch have no order.
+    // The runs of a batch have no guaranteed order, so they are copied last to first.
     for (auto run = runs.rbegin(); run != runs.rend(); ++run) {
       copies.push_back({resolve(dst + run->dst_offset, run->size),
                         resolve(src + run->src_offset, run->size), run->size});
@@ -129,7 +130,7 @@ class TestQueue final : public backend::Queue {
     submit([point = static_cast<const TestMarker&>(marker).point()] { point.wait(); });
   }
   std::unique_ptr<backend::Marker> mark(bool /*timed*/) override {
-    submit([] {});  // So that a lost device says so.
+    submit([] {});  // An empty command makes a lost device report its loss.
     return stream_ ? std::make_unique<TestMarker>(knobs_, stream_->mark()) : nullptr;
   }
   void* native_handle() override { return stream_.get(); }

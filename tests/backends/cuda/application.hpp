@@ -8,7 +8,7 @@
 
 #include "backends/cuda/api.hpp"
 
-/// What a program does with CUDA by itself, beside the library. It works on any driver.
+/// Calls that an application makes to CUDA directly, beside the library. They work on any driver.
 namespace ferry::testing::application {
 
 const cuda::Api& api();
@@ -28,7 +28,7 @@ class CurrentContext {
   CUcontext handle_ = nullptr;
 };
 
-// The library has used these devices, which keeps their contexts alive.
+// The library must already have used `device`, because that keeps the device's context alive.
 std::shared_ptr<void> new_stream(const Device& device, unsigned flags = CU_STREAM_NON_BLOCKING);
 std::shared_ptr<void> new_device_memory(const Device& device, std::size_t size);
 std::shared_ptr<void> new_managed_memory(const Device& device, std::size_t size);

@@ -136,7 +136,8 @@ TEST_F(Driver, WaitsForTheWorkOfAStreamThatIsGone) {
   const Buffer buffer = allocate(gpu(), 64);
   application::fill(application::new_stream(gpu()).get(), buffer, std::byte{7});
   synchronize_context(gpu());
-  EXPECT_EQ(read(buffer), Bytes(64, 7));  // Any earlier, and the simulator would report a race.
+  // If the read could begin before the fill had ended, the simulator would report a race.
+  EXPECT_EQ(read(buffer), Bytes(64, 7));
   EXPECT_TRUE(throws(Unsupported, [] { synchronize_context(Device::cpu()); }));
 }
 
@@ -165,7 +166,7 @@ TEST_F(Driver, BorrowsTheLegacyStream) {
   EXPECT_EQ(legacy.native_handle(), CU_STREAM_LEGACY);
   application::fill(nullptr, buffer, std::byte{7});
 
-  // Rows this long would go in a batch, which that stream does not take.
+  // Rows this long would normally be copied in a batch, which the legacy stream does not accept.
   const HostTransferBuffer rows({3, 32 * KiB}, DType::U8, HostTransferPolicy::Transfer, gpu());
   gather(rows, BufferView(buffer).typed(DType::U8).shaped({2, 32 * KiB}), {1, 0, 0}, legacy);
   EXPECT_TRUE(same_bytes(read(rows), Bytes(96 * KiB, 7)));
@@ -188,7 +189,8 @@ TEST_F(Driver, OrdersStreamsOnTheDevice) {
   Held held(first);
   fill(buffer, std::uint8_t{1}, first);
   fill({buffer, 0, 4}, std::uint8_t{2}, second);
-  // Both are on the device while the first cannot run, so the host did not wait for it.
+  // Both fills reach the device while the first stream is held, so the host did not wait for the
+  // first fill.
   sim::wait_until([](const sim::Counters& counters) { return counters.operations == 2; });
   held.release();
   EXPECT_EQ(read(buffer), (Bytes{2, 2, 2, 2, 1, 1, 1, 1}));
@@ -219,7 +221,8 @@ TEST_F(Driver, IsLeftAloneOnceTheProcessExits) {
     const Stream& stream = streams.emplace_back(gpu());
     set_memory_limit(gpu(), 64 * MiB);
     outliving = {allocate(gpu(), MiB), allocate_in(MemoryLocation::HostCached, MiB)};
-    set_memory_limit(gpu(), 0);  // So that dropping it would free it at once.
+    // With no room for a cache, dropping the buffer would free its memory at once.
+    set_memory_limit(gpu(), 0);
     if (stalled) sim::hold(static_cast<CUstream>(stream.native_handle()));
     for (int i = 0; i < 100; ++i) copy(outliving[0], outliving[1], stream);
     std::exit(0);

@@ -1,4 +1,4 @@
-// That the fast paths are taken, by the simulator's counters. None of this measures time.
+// Checks with the simulator's counters that the fast paths are taken. Nothing here measures time.
 
 #include <cstdlib>
 #include <numeric>

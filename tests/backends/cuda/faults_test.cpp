@@ -13,7 +13,8 @@ class Faults : public SimulatedMachine {
  protected:
   using Inject = void (*)(const sim::Fault&);
 
-  /// Function by function, so that none is missed when a wait polls more or less often.
+  /// Fails each call in turn. Calls are counted for each function separately, so that none is
+  /// missed when a wait polls more or less often.
   void sweep(const sim::Profile& profile, CUresult error, Inject inject) {
     boot(profile, {}, ptx());
     ASSERT_EQ(run_workload(), 0);
@@ -31,7 +32,7 @@ class Faults : public SimulatedMachine {
   }
 
  private:
-  /// Says whether the fault was hit.
+  /// Runs the workload with one fault, and returns whether the fault was hit.
   bool survive(const sim::Fault& fault, Inject inject) const {
     SCOPED_TRACE("with a fault in number " + std::to_string(fault.nth) + " of " + fault.function);
     inject(fault);
@@ -48,7 +49,8 @@ class Faults : public SimulatedMachine {
     return hit;
   }
 
-  /// Returns how many of its steps threw. Each checks its own bytes if it gets that far.
+  /// Runs the workload, and returns how many steps threw. A step that does not throw checks its
+  /// bytes.
   int run_workload() const {
     int failed = 0;
     for (const auto step :
@@ -64,7 +66,8 @@ class Faults : public SimulatedMachine {
     return failed;
   }
 
-  /// A stream or a pager that has run dry by the end of its step, even if that throws.
+  /// A stream or a pager whose destructor waits for its work, so that none outlasts a step that
+  /// throws.
   template <class Base>
   struct Drained : Base {
     using Base::Base;

@@ -141,7 +141,8 @@ TEST_F(FieldCases, AForkedChildIsToldWhyAndCallsNoDriver) {
   std::optional<Stream> stream(gpu());
   std::vector buffers{allocate(gpu(), 64), pinned(pattern(64)).view().buffer(),
                       allocate(gpu(), MiB)};
-  set_memory_limit(gpu(), 0);  // So that dropping one would free it at once.
+  // With no room for a cache, dropping a buffer would free its memory at once.
+  set_memory_limit(gpu(), 0);
   Held held(*stream);
   const Event pending = copy(buffers[0], buffers[1], *stream);
   sim::wait_until([](const sim::Counters& counters) { return counters.blocked_threads == 1; });

@@ -16,8 +16,8 @@ namespace ferry::testing {
 
 using enum ErrorCode;
 
-/// A simulated machine that has just been switched on, with a back end that has not yet seen it.
-/// The test fails if the simulator saw a violation.
+/// A fixture with a freshly started simulated driver, and a back end that has not used it yet. The
+/// test fails if the simulator saw a violation.
 class SimulatedMachine : public ::testing::Test {
  protected:
   SimulatedMachine() { boot(); }

@@ -5,13 +5,14 @@
 namespace ferry::metal::application {
 namespace {
 
-/// A launch is given a command buffer, and anything else a queue.
+/// Fills a view natively. `native` is a command buffer inside a launch, and a queue otherwise.
 void fill(Id native, const BufferView& view, std::byte value) {
   const AutoreleasePool pool;
   const bool is_queue = objc::responds_to(native, mtl::command_buffer);
   Id command_buffer = is_queue ? mtl::command_buffer(native) : native;
   const BufferHandle handle = view.buffer().handle();
-  // The suite's only ragged view ends its buffer, so the last word ends in padding.
+  // The size can be rounded up to whole words, because the suite's only view with an odd size ends
+  // at the end of its buffer, where there is padding.
   encode_fill(command_buffer, handle.get<BufferHandle::Kind::Metal>(),
               {handle.offset() + view.offset(), detail::round_up(view.size(), 4)},
               std::to_integer<std::uint8_t>(value));

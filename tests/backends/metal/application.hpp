@@ -12,7 +12,8 @@ inline const Message<Id()> command_queue{"commandQueue"};
 /// Holds up the rest of a command buffer, by a wait for an event, until the guard is dropped.
 conformance::Guard encode_stall(Id command_buffer);
 
-/// Commits a command buffer that is held up so. Later ones may run, but cannot complete.
+/// Commits a command buffer that waits until the guard is dropped. Later command buffers may run,
+/// but cannot complete.
 conformance::Guard stall(Id queue);
 
 /// Adds a blit pass that fills whole words.

@@ -42,7 +42,7 @@ class Metal : public ::testing::Test {
                              {handle.offset(), handle.size()}, value);
   }
 
-  /// As a user with the queue would, in a command buffer of their own.
+  /// Fills a buffer in a separate command buffer, as a user who has the native queue would.
   static void commit_fill(Id queue, const Buffer& buffer, std::uint8_t value) {
     const AutoreleasePool pool;
     Id command_buffer = mtl::command_buffer(queue);
@@ -270,7 +270,7 @@ TEST_F(Metal, SoIsWorkThatWaitsForAnotherStream) {
   EXPECT_EQ(read(buffer), Bytes(64, 3));
 }
 
-// Straight on the back end, whose calls show when they block.
+// This test calls the back end directly, so that it can see which calls block.
 TEST_F(Metal, OnlyOneCommandBufferWaitsBehindTheOneThatRuns) {
   const auto opened = make_driver(metal_double::library_path())->open(0);
   const auto queue = opened->make_queue();
@@ -384,7 +384,8 @@ TEST_F(Metal, ForeignObjectsThatMetalWouldAbortOnAreRefused) {
   EXPECT_TRUE(throws(DeviceMismatch, [&] { static_cast<void>(adopt(their_buffer)); }, {"Another"}));
 }
 
-// Straight on the back end, because the library's threads let go of a queue in their own time.
+// This test calls the back end directly, because the library's threads release a queue at an
+// unpredictable time.
 TEST_F(Metal, EveryObjectIsReleased) {
   const Counts before = counts();
   {

@@ -30,9 +30,10 @@ std::pair<std::string, std::vector<metal::Id>> metal::simulate_machine(
     const std::vector<metal_double::Gpu>& gpus) {
   static int machines = 0;
   const std::string name = "metal-" + std::to_string(machines++);
-  const std::vector<Id> natives = metal_double::plug_in(gpus);
+  const std::vector<Id> natives = metal_double::set_gpus(gpus);
   auto driver = make_driver(metal_double::library_path());
-  if (!gpus.empty()) driver->device_count();  // It keeps to the GPUs that it first finds.
+  // This makes the driver list its GPUs now. It keeps the list that it first finds.
+  if (!gpus.empty()) driver->device_count();
   backend::register_driver(name, std::move(driver));
   return {name, natives};
 }

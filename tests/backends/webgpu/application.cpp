@@ -82,7 +82,8 @@ WGPUAdapterType type_of_last_opened_adapter() { return pretended_adapters.at(las
 
 void zero_timestamps() { timestamps_are_zero = true; }
 
-// These stand between the library and wgpu, because a program's own symbols are found first.
+// These functions intercept the library's calls to wgpu, because a program's own symbols are found
+// first.
 // NOLINTBEGIN(readability-identifier-naming, readability-inconsistent-declaration-parameter-name)
 
 extern "C" std::size_t wgpuInstanceEnumerateAdapters(

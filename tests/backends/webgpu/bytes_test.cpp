@@ -1,4 +1,4 @@
-// WebGPU copies whole words, and the library any bytes.
+// WebGPU copies only whole words, but the library must copy any range of bytes.
 
 #include <algorithm>
 #include <array>

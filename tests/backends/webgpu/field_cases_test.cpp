@@ -35,7 +35,7 @@ TEST(WebGpuFieldCases, LowLimitsAreWorkedAroundOrNamed) {
   };
   EXPECT_TRUE(same_bytes(convert(device), convert(Device::cpu())));
 
-  // These two are the shader's work, across three bindings.
+  // The shader does this fill and this copy, and each spans three bindings.
   const Buffer buffer = allocate(device, 3 * MiB + 1);
   fill(buffer, std::uint8_t{7}, stream);
   EXPECT_TRUE(same_bytes(read(buffer), Bytes(3 * MiB + 1, 7)));

@@ -11,7 +11,7 @@
 namespace ferry::testing::webgpu {
 namespace {
 
-/// Of the GPU with that name, or zero.
+/// Returns the size of the named GPU's largest device-local heap, or zero if it is not found.
 std::size_t largest_local_heap(const std::string& name) {
   const VkInstanceCreateInfo defaults{VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO};
   VkInstance instance = nullptr;

@@ -19,7 +19,8 @@ TEST_F(WebGpuProcess, MayExitWithWorkInFlight) {
     static std::vector<Stream> streams;
     const Device device = Device::parse("webgpu");
     outliving = {allocate(device, 3 * MiB + 1), allocate(Device::cpu(), 3 * MiB + 1)};
-    set_memory_limit(device, 0);  // So that dropping it would free it at once.
+    // With no room for a cache, dropping the buffer would free its memory at once.
+    set_memory_limit(device, 0);
     const Stream& stream = streams.emplace_back(device);
     const Event first = fill(outliving[0], std::uint8_t{1}, stream);
     for (unsigned i = 0; i < 100; ++i) copy(outliving[1 - i % 2], outliving[i % 2], stream);

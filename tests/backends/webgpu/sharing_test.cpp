@@ -17,7 +17,7 @@ Buffer adopt(const Device& device, const OwnBuffer& buffer, std::size_t size,
   return Buffer::adopt(device, {size, usage}, BufferHandle::webgpu(buffer.get(), size), buffer);
 }
 
-/// On a device that the library made, or on one that it adopted.
+/// The parameter is true for a device that the library adopted, and false for one that it made.
 class WebGpuSharing : public ::testing::TestWithParam<bool> {
  protected:
   [[nodiscard]] OwnBuffer own_buffer(std::size_t size, WGPUBufferUsage usage = copies) const {

@@ -70,7 +70,7 @@ def test_without_a_driver_it_says_what_to_install(tmp_path):
 
 
 def library_of_version(path, version):
-    """Has that version, and no other function."""
+    """Builds a library that reports that version and has no other function."""
     path.parent.mkdir(parents=True, exist_ok=True)
     source = f'extern "C" unsigned wgpuGetVersion() {{ return {version}; }}'
     compile_it = ["c++", "-shared", "-fPIC", "-xc++", "-", "-o", path]

@@ -77,7 +77,8 @@ CUresult cuMemAllocManaged(CUdeviceptr* address, size_t size, unsigned flags) {
     CUdeviceptr& result = required(address);
     result = allocate(call, MemoryKind::Managed, size).base;
 
-    // A real driver accepts both, and the program dies when it touches the memory.
+    // A real driver allows the allocation in both of these cases, and the program then dies when it
+    // touches the memory.
     if (!call.driver.supports(CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS, call.current())) {
       violation_log().add(Rule::Managed, call.entry.name, "the device lacks concurrent access");
     } else if (size > call.driver.memory.free_bytes(call.current())) {

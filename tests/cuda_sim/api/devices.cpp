@@ -17,7 +17,8 @@ CUresult cuInit(unsigned flags) {
   return serve({"cuInit", NeedsNoInit}, [&](Call& call) {
     require_flags(flags, 0);
     Driver& driver = call.driver;
-    // No violation: only by this answer can a child learn that another library used CUDA before.
+    // This is not a violation, because the error is a forked child's only way to learn that another
+    // library has already used CUDA.
     if (driver.phase == Driver::Phase::Forked) refuse(CUDA_ERROR_NOT_INITIALIZED);
     if (driver.phase == Driver::Phase::Initialized) return;
     if (driver.profile.init_result != CUDA_SUCCESS) refuse(driver.profile.init_result);
@@ -56,7 +57,8 @@ CUresult cuDeviceGetName(char* name, int length, CUdevice device) {
 CUresult cuDeviceGetPCIBusId(char* id, int length, CUdevice device) {
   return serve({"cuDeviceGetPCIBusId"}, [&](Call& call) {
     const int bus = *call.driver.attribute(CU_DEVICE_ATTRIBUTE_PCI_BUS_ID, call.device(device));
-    // The documentation does not fix the case of the digits, and sysfs knows only the lower.
+    // The documentation does not fix the case of the hexadecimal digits, and sysfs accepts only
+    // lower case.
     std::snprintf(id, buffer_size(id, length), "0000:%02X:00.0", static_cast<unsigned>(bus));
   });
 }

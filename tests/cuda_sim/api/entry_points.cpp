@@ -137,7 +137,8 @@ CUdriverProcAddressQueryResult resolve(std::string_view name, int version, int d
   address = best ? best->address : nullptr;
   if (!best) return status;
 
-  // The signature that a caller goes on to use cannot be seen, but this habit can.
+  // The simulator cannot see which signature the caller will use, but it can require the caller to
+  // ask for the exact version of a typedef.
   if (best->version != version) {
     violation_log().add(Rule::Version, "cuGetProcAddress",
                         text(name, " is asked for at ", version,

@@ -4,7 +4,7 @@ using namespace ferry::sim;
 
 namespace {
 
-/// The outcome of a marker that has been reached, of which the host is now being told.
+/// Returns the result of a marker that has been reached, and records that the host has observed it.
 CUresult outcome(Call& call, const Operation& marker) {
   call.scheduler.observe(marker.frontier);
   if (const auto stream = call.scheduler.find(marker.stream)) {

@@ -4,7 +4,8 @@ using namespace ferry::sim;
 
 namespace {
 
-/// The plain functions come here too: they do not promise to wait for a fill of device memory.
+/// Queues a fill. The functions without `Async` use this too, because they do not promise to wait
+/// for a fill of device memory.
 template <class Element>
 CUresult fill(std::string_view name, CUdeviceptr address, Element value, size_t count,
               CUstream handle) {

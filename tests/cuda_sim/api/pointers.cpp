@@ -12,7 +12,7 @@ void put(void* out, T value) {
   std::memcpy(out, static_cast<const void*>(&value), sizeof(T));
 }
 
-/// What pointer queries can say about an address. All is zero for pageable memory.
+/// The answers to pointer queries about an address. They are all zero for pageable memory.
 struct PointerFacts {
   PointerFacts(const Memory& memory, Address address) {
     const Span span = memory.find(address);

@@ -21,7 +21,8 @@ Pointer pointer_to(Address address) {
   return reinterpret_cast<Pointer>(address);  // NOLINT(performance-no-int-to-ptr)
 }
 
-/// Handles rise, never repeat, and point at nothing. Needs the driver's lock.
+/// Returns a new handle. Handles increase, never repeat, and point at nothing. The caller holds the
+/// driver's lock.
 template <class Handle>
 Handle new_handle() {
   static Address last = Address{0xdead} << 48;

@@ -16,7 +16,8 @@ struct Access {
   Operation* operation;
   Address end;
   bool writes;
-  std::optional<std::uint64_t> checksum;  // Of host bytes that should stay as they are.
+  // The checksum of host bytes that must not change while the operation is pending.
+  std::optional<std::uint64_t> checksum;
 };
 
 using Accesses = std::multimap<Address, Access>;

@@ -176,16 +176,16 @@ std::shared_ptr<Operation> Call::enqueue(Stream& stream, Operation operation,
 }
 
 void Call::wait(const Frontier& goal, const Context& context) {
-  // Waking others after a look that changed nothing would have two waiters wake each other for
+  // Other threads are woken only after progress. Otherwise two waiters would wake each other for
   // ever.
-  bool news = true;
+  bool progressed = true;
   while (context.loss == CUDA_SUCCESS && !scheduler.reached(goal)) {
     if (scheduler.advance(goal)) {
-      news = true;
+      progressed = true;
       continue;
     }
     ++driver.counters.blocked_threads;
-    if (std::exchange(news, false)) process_.changed.notify_all();
+    if (std::exchange(progressed, false)) process_.changed.notify_all();
     process_.changed.wait(lock_);
     --driver.counters.blocked_threads;
   }
@@ -208,7 +208,7 @@ CUresult Call::poll(const void* handle, const Frontier& goal, const Context& con
   }
   if (context.loss != CUDA_SUCCESS) {
     if (++driver.polls_after_loss[handle] < most_polls_after_loss) refuse(context.loss);
-    // Success is the one answer that ends the caller's loop, so that the test can fail.
+    // Only success ends the caller's polling loop, which lets the test fail instead of hanging.
     driver.polls_after_loss.erase(handle);
     reject(Rule::IgnoredLoss, CUDA_SUCCESS,
            text("asked ", most_polls_after_loss, " times despite sticky error ",

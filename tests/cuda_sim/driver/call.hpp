@@ -23,7 +23,8 @@ enum Trait : std::uint8_t {
 struct Entry {
   std::string_view name;
   unsigned traits = 0;
-  int since = 0;  // The first driver that has this symbol, if a supported one lacks it.
+  // The first driver version with this symbol, or 0 if every supported version has it.
+  int since = 0;
 };
 
 /// One call into the driver. It holds the lock, except while it waits. Its members throw `Refusal`.
@@ -35,7 +36,7 @@ class Call {
   explicit Call(const Entry& called) : entry(called) {}
   ~Call() { process_.changed.notify_all(); }
 
-  /// Makes the checks that come before a function's own.
+  /// Makes the checks that all functions share, as the entry's traits select them.
   void admit();
   CUresult finish(CUresult result);
   CUresult fail(const Refusal& refusal) const;
@@ -46,7 +47,7 @@ class Call {
   std::shared_ptr<Stream> stream(CUstream handle);
   std::shared_ptr<Event> event(CUevent handle);
 
-  /// A stream that is to be given work or waited for, which a capture forbids.
+  /// Returns a stream that is about to be given work or waited for. A capture forbids both.
   std::shared_ptr<Stream> usable_stream(CUstream handle);
 
   /// The blocking stream whose capture makes a legacy stream unusable, if any.
@@ -57,7 +58,7 @@ class Call {
   std::shared_ptr<Operation> enqueue(Stream& stream, Operation operation = {},
                                      const Frontier& after = {});
 
-  /// Blocks until `goal` is reached. That alone gives the host no right to rely on it.
+  /// Blocks until `goal` is reached. It does not mark the work as observed by the host.
   void wait(const Frontier& goal, const Context& context);
 
   /// Waits for a stream, observes its work, and returns its failure.
@@ -66,7 +67,7 @@ class Call {
   /// Lets some work run, and observes `goal` if it is reached. Returns `NOT_READY` if not.
   CUresult poll(const void* handle, const Frontier& goal, const Context& context);
 
-  /// Stands for the wait for a whole device that some calls may make, but do not promise.
+  /// Simulates the wait for the whole device that some calls may make but do not promise.
   void stall(const Context& context);
 
   const Entry entry;
@@ -74,7 +75,7 @@ class Call {
   Scheduler& scheduler = driver.scheduler;
   ThreadState& thread = process_.thread();
 
-  /// Refuses the call, and breaks the capture, if one in progress forbids it.
+  /// Refuses the call and invalidates the capture, if a capture in progress forbids the call.
   void check_captures(bool in_any_mode = false) const;
 
  private:

@@ -16,7 +16,7 @@ struct Context {
   int retains = 0;
   CUresult loss = CUDA_SUCCESS;  // The sticky error, once there is one.
   std::size_t used_bytes = 0;
-  std::set<const Context*> peers;  // Those whose memory this one may use.
+  std::set<const Context*> peers;  // The contexts whose memory this context may use.
   CUstream legacy_stream = nullptr;
 };
 
@@ -24,7 +24,7 @@ struct Context {
 struct ThreadState {
   struct Current {
     Context* context;
-    bool pushed;  // As against set, which needs no undoing.
+    bool pushed;  // True if the context was pushed. A context that was set needs no undoing.
 
     bool operator==(const Current&) const = default;
   };

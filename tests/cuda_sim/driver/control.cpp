@@ -8,7 +8,7 @@
 namespace ferry::sim {
 namespace {
 
-/// Runs `action(Driver&)` under the lock, and lets waiting threads look again.
+/// Runs `action(Driver&)` under the lock, and wakes waiting threads to check their conditions.
 template <class Action>
 auto with_driver(Action action) {
   Process& process = Process::get();

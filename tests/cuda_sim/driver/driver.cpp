@@ -41,7 +41,8 @@ std::optional<int> Driver::attribute(CUdevice_attribute which, const Context& co
     case CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID:
       return 0;
     case CU_DEVICE_ATTRIBUTE_ASYNC_ENGINE_COUNT:
-    case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT:  // Few, to keep grids that scale with it small.
+    // A small count keeps the grids that scale with it small.
+    case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT:
       return 2;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR:
       return 8;

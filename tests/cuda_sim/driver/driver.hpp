@@ -31,7 +31,7 @@ struct Function {
   std::string name;
 };
 
-/// All that `restart` replaces. Guarded by the lock in `Process`.
+/// The state of the simulated driver, which `restart` replaces. The lock in `Process` guards it.
 struct Driver {
   enum class Phase : std::uint8_t { Loaded, Initialized, Forked, ShuttingDown };
 

@@ -16,7 +16,8 @@ struct Environment {
   bool print_counters = false;
 };
 
-/// Ends the process on an unknown variable or a bad value, lest a typo weaken a test unnoticed.
+/// Reads the variables. An unknown variable or a bad value ends the process, so that a typo cannot
+/// silently weaken a test.
 Environment read_environment();
 
 /// The places in the machine of the devices that are not hidden, in the order of their ordinals.

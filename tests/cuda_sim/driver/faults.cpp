@@ -17,7 +17,7 @@ bool is_sticky(CUresult error) {
     case CUDA_ERROR_TENSOR_MEMORY_LEAK:
     case CUDA_ERROR_MPS_CLIENT_TERMINATED:
     case CUDA_ERROR_EXTERNAL_DEVICE:
-    // The documentation is silent on these two, so the worse is assumed.
+    // The documentation does not say whether these two are sticky, so they are assumed to be.
     case CUDA_ERROR_ECC_UNCORRECTABLE:
     case CUDA_ERROR_NVLINK_UNCORRECTABLE:
       return true;

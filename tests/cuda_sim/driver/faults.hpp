@@ -10,7 +10,7 @@ namespace ferry::sim {
 /// Whether an error leaves its context unusable for good.
 bool is_sticky(CUresult error);
 
-/// Errors that wait for their turn.
+/// The injected errors, each with a count of the uses that remain before it is due.
 struct FaultPlan {
   /// Counts one use of a function, and returns the error that is due, if any.
   CUresult next(std::string_view function);

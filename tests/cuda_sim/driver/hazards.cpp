@@ -9,7 +9,8 @@
 namespace ferry::sim {
 namespace {
 
-// Every uploaded byte passes through here three times, and the copy itself is instrumented.
+// Sanitizers are off here for speed: every uploaded byte is summed three times, and the copy itself
+// is still instrumented.
 __attribute__((no_sanitize("address", "thread", "undefined"))) std::uint64_t checksum(Address begin,
                                                                                       Address end) {
   using Word [[gnu::may_alias, gnu::aligned(1)]] = std::uint64_t;
@@ -135,7 +136,7 @@ const Operation* Hazards::user_of(const Allocation& allocation) {
   return nullptr;
 }
 
-void Hazards::excuse(Operation& operation) {
+void Hazards::stop_watching(Operation& operation) {
   for (const auto& touch : operation.touches) touch.access->second.checksum.reset();
 }
 

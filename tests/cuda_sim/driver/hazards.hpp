@@ -10,29 +10,30 @@ namespace ferry::sim {
 
 /// Finds accesses that nothing orders, whichever way the schedule happened to run them.
 ///
-/// The host counts as one party: once any thread has observed an operation, whatever is queued
-/// later follows it. How threads tell one another is ThreadSanitizer's business.
+/// All host threads count as one: once any thread has observed an operation, whatever is queued
+/// later follows that operation. Synchronisation between host threads is left to ThreadSanitizer.
 class Hazards {
  public:
   void queued(Operation& operation);
   void done(Operation& operation);
   void observed(const std::shared_ptr<Operation>& operation);
 
-  /// Notes an access by a copy or a fill as it is queued. Host bytes that it reads are summed, and
-  /// those that it writes are poisoned, so that the host cannot use either too early by luck.
+  /// Records an access by a copy or a fill as it is queued. The host bytes that it reads get a
+  /// checksum, and those that it writes are poisoned, so that a host that uses either too early
+  /// cannot succeed by luck.
   void declare(Operation& operation, const Span& span, bool writes) const;
 
   /// Notes an access, and reports a conflict. Returns whether the bytes have no other user.
   static bool track(Operation& operation, const Span& span, bool writes);
 
-  /// The device is changing these bytes, which is not the host's doing.
+  /// Records that the device is changing these bytes, so that the change is not blamed on the host.
   static void note_write(const Span& span);
 
   /// An operation that uses the allocation and has not been observed, if there is one.
   static const Operation* user_of(const Allocation& allocation);
 
   /// Stops watching the host bytes of an operation that will never be waited for.
-  static void excuse(Operation& operation);
+  static void stop_watching(Operation& operation);
 
  private:
   std::uint64_t tick_ = 0;

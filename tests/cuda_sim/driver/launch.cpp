@@ -70,7 +70,7 @@ class RangeSet {
   static constexpr std::size_t recent = 4;
 
   std::vector<Range> ranges_;
-  std::size_t sorted_ = 0;  // So many at the front are sorted and disjoint.
+  std::size_t sorted_ = 0;  // The number of ranges at the front that are sorted and disjoint.
 };
 
 /// Checks and collects the ranges that a kernel's threads ask for.

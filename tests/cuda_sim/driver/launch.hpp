@@ -20,7 +20,8 @@ struct Launch {
   std::vector<std::byte> parameters;
   Dim3 grid;
   Dim3 block;
-  bool backwards;  // Threads have no order, so a kernel must work in either.
+  // Runs the threads last to first. Real threads have no order, so a kernel must work either way.
+  bool backwards;
   const Memory* memory;
   const Context* context;
 };

@@ -18,7 +18,8 @@ constexpr std::size_t most_quarantined_bytes = std::size_t{32} << 30;
          text("the range of ", size, " bytes at ", hex(address), " ", problem));
 }
 
-/// What an allocation takes from the device. Small ones share pages, and others have whole ones.
+/// Returns the device memory that an allocation uses up. Small allocations share pages, and the
+/// others take whole pages.
 std::size_t charged_size(std::size_t size) {
   constexpr std::size_t device_page = std::size_t{2} << 20;
   if (size <= device_page / 2 || size > SIZE_MAX - device_page) return size;

@@ -28,7 +28,7 @@ class Memory {
   std::size_t free_bytes(const Context& context) const;
   std::vector<std::shared_ptr<Allocation>> allocations() const;
 
-  /// The byte at a host or device address; pageable if the driver does not know it.
+  /// Finds the byte at a host or device address. An unknown address counts as pageable memory.
   Span find(Address address) const;
 
   /// Checks a range that a copy on a stream of `user` names.
@@ -46,7 +46,8 @@ class Memory {
 
   const Behaviour& behaviour_;
   Counters& counters_;
-  std::map<Address, std::shared_ptr<Allocation>> by_address_;  // Under both of its bases.
+  // Each allocation is listed under its host base and its device base.
+  std::map<Address, std::shared_ptr<Allocation>> by_address_;
   std::deque<Reservation> quarantine_;  // Freed addresses, kept from reuse for a while.
   std::size_t quarantined_bytes_ = 0;
   std::uint64_t last_id_ = 0;

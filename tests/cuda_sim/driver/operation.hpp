@@ -14,7 +14,7 @@ namespace ferry::sim {
 
 inline constexpr std::uint64_t never = std::numeric_limits<std::uint64_t>::max();
 
-/// A set of operations: for each stream, all those up to a number. A vector clock.
+/// A vector clock. It stands for the operations of each stream up to that stream's number.
 using Frontier = std::map<CUstream, std::uint64_t>;
 
 inline void merge(Frontier& into, const Frontier& other) {
@@ -47,14 +47,16 @@ struct Operation {
 
   CUstream stream = nullptr;
   std::uint64_t number = 0;  // Its place in the stream, from 1.
-  Frontier frontier;         // Itself, and whatever it follows that was unobserved when queued.
+  // The operation itself, and the operations before it that were unobserved when it was queued.
+  Frontier frontier;
   CUresult error = CUDA_SUCCESS;
   std::uint64_t done_at = never;  // On the virtual clock.
 
   std::uint64_t queued_tick = 0;  // Ticks put the host's actions in order.
   std::uint64_t observed_tick = never;
   std::vector<Touch> touches;
-  bool blamed = false;  // One violation for each operation is enough.
+  // Set once a violation has been reported, so that each operation gets at most one.
+  bool blamed = false;
 };
 
 }  // namespace ferry::sim

@@ -9,7 +9,8 @@
 
 namespace ferry::sim {
 
-/// What memory holds before it is written. Repeated, it is no plausible value of any dtype.
+/// The byte that memory holds before it is written. Repeated, it is not a plausible value of any
+/// dtype.
 inline constexpr int poison = 0xfb;
 
 std::size_t page_size();
@@ -17,7 +18,7 @@ std::size_t page_size();
 /// Addresses that fault when the host touches them, with an unused page at either end.
 class Reservation {
  public:
-  /// Refuses with `OUT_OF_MEMORY`, as do the other members.
+  /// Reserves addresses. This and the other members refuse with `OUT_OF_MEMORY` on failure.
   explicit Reservation(std::size_t size);
   Reservation(Reservation&& other) noexcept
       : start_(std::exchange(other.start_, 0)), length_(other.length_) {}
@@ -50,19 +51,20 @@ class SparseBytes {
   void read(std::size_t offset, std::size_t size, std::byte* out) const;
   void write(std::size_t offset, std::size_t size, const std::byte* in);
 
-  /// Gives direct access to a range, at the cost of storing its poison.
+  /// Gives direct access to a range. Its unwritten parts are filled with poison, which uses RAM.
   std::byte* expose(std::size_t offset, std::size_t size);
 
  private:
   std::byte* at(std::size_t offset) const { return pointer_to(pages_.base() + offset); }
 
   Reservation pages_;
-  std::vector<bool> written_;  // For each granule. The others are zero, and read as poison.
+  // One flag for each granule. An unwritten granule is stored as zeros and read as poison.
+  std::vector<bool> written_;
 };
 
 enum class HostAccess : std::uint8_t { None, Read, ReadWrite };
 
-/// The least that the process may do with any byte of a range.
+/// Returns the access that the process has to every byte of a range.
 HostAccess host_access(Address address, std::size_t size);
 
 }  // namespace ferry::sim

@@ -32,7 +32,8 @@ void enter_child() {
   if (driver.phase == Driver::Phase::Initialized) driver.phase = Driver::Phase::Forked;
   driver.counters.blocked_threads = 0;
   violation_log().unclaimed.clear();
-  std::construct_at(&process.changed);  // The old one counts waiters that do not exist here.
+  // The old condition variable counts waiters that do not exist in the child.
+  std::construct_at(&process.changed);
   process.mutex.unlock();
 }
 
@@ -83,7 +84,8 @@ Process& Process::get() {
 }
 
 ThreadState& Process::thread() const {
-  // The state itself is not thread-local, for that would be destroyed before exit handlers run.
+  // The state itself is not thread-local, because it would then be destroyed before exit handlers
+  // run.
   thread_local const char key = 0;
   pthread_setspecific(thread_key_, &key);
   return driver->threads[&key];

@@ -12,10 +12,10 @@ namespace ferry::sim {
 struct Ptx {
   int version = 0;                                          // 70 for 7.0.
   int target = 0;                                           // 80 for sm_80.
-  std::map<std::string, std::vector<std::size_t>> entries;  // The sizes of their parameters.
+  std::map<std::string, std::vector<std::size_t>> entries;  // The sizes of each entry's parameters.
 };
 
-/// Refuses with `INVALID_PTX`.
+/// Parses a module. Refuses with `INVALID_PTX` if the text is malformed.
 Ptx parse_ptx(std::string_view source);
 
 /// The newest PTX version that a driver compiles.

@@ -177,7 +177,7 @@ void Scheduler::abandon(const Context& context) {
   Frontier abandoned;
   for (const auto& [handle, stream] : streams_) {
     if (stream->context != &context) continue;
-    for (const auto& operation : stream->unobserved) Hazards::excuse(*operation);
+    for (const auto& operation : stream->unobserved) Hazards::stop_watching(*operation);
     while (stream->done < stream->queued) finish(*stream);
     abandoned[handle] = stream->queued;
   }

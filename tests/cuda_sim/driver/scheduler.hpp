@@ -19,13 +19,14 @@ class Scheduler {
 
   Stream& create(Stream::Kind kind, Context& context, unsigned flags);
 
-  /// The stream's work goes on, and it stays in `streams` until that has been observed.
+  /// Destroys a stream. Its work goes on, and it stays in `streams` until the host has observed
+  /// that work.
   void destroy(Stream& stream);
 
   std::shared_ptr<Stream> find(CUstream handle) const;
   const std::map<CUstream, std::shared_ptr<Stream>>& streams() const { return streams_; }
 
-  /// What an operation would follow if it were queued now.
+  /// Returns the work that an operation would follow if it were queued on the stream now.
   Frontier frontier(const Stream& stream) const;
   Frontier frontier(const Context& context) const;
 
@@ -64,7 +65,7 @@ class Scheduler {
   Counters& counters_;
   std::vector<Context>& contexts_;
   std::map<CUstream, std::shared_ptr<Stream>> streams_;
-  std::map<CUstream, Stream*> busy_;  // Those with work that is not done.
+  std::map<CUstream, Stream*> busy_;  // The streams that have unfinished work.
   bool all_held_ = false;
   std::uint64_t now_ = 0;  // The virtual clock, in nanoseconds.
   std::uint64_t copies_in_flight_ = 0;

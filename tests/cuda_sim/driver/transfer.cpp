@@ -21,7 +21,8 @@ void store(const Span& to, const std::byte* bytes) {
 }
 
 void move_bytes(const Span& to, const Span& from) {
-  if (to.freed() || from.freed()) return;  // That was reported when it happened.
+  // Freeing memory that is in use was reported when it happened.
+  if (to.freed() || from.freed()) return;
   if (!from.on_device()) {
     store(to, pointer_to(from.address));
     return;

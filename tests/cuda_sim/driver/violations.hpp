@@ -17,13 +17,13 @@ struct Refusal {
   std::string reason;
 };
 
-/// Fails in a way that a correct program may meet.
+/// Ends the call with an error that a correct program may meet.
 [[noreturn]] void refuse(CUresult code);
 
-/// Fails because the caller broke a rule.
+/// Ends the call with an error, because the caller broke a rule.
 [[noreturn]] void reject(Rule rule, CUresult code, std::string reason);
 
-/// `expectation` says what the argument should have been.
+/// Rejects a bad argument. `expectation` says what the argument should have been.
 [[noreturn]] void reject_argument(std::string_view expectation);
 
 inline void require(bool holds, const char* expectation) {

@@ -39,7 +39,8 @@ TEST_F(Mistake, RefillingASlotBeforeItsCopyHasFinished) {
 TEST_F(Mistake, CompletingADownloadBeforeItsBytesHaveArrived) {
   set_behaviour({.lazy = true});
   const CUdeviceptr memory = device_memory();
-  const auto slot = pinned_memory(7);  // Right by luck, which must not help.
+  // The slot starts with the right bytes, which must not hide the mistake.
+  const auto slot = pinned_memory(7);
   CUstream stream = new_stream();
   fill(memory, 7, stream);
   CUevent too_early = record(stream);

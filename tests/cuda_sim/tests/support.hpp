@@ -30,7 +30,7 @@ CUcontext start(const Profile& profile = {}, const Behaviour& behaviour = {});
 /// Runs `scenario` on a fresh driver under a number of schedules, lazy ones among them.
 void for_each_schedule(const std::function<void()>& scenario);
 
-/// Claims the violations, and gives the rules that they broke.
+/// Takes the logged violations, and returns the rules that they broke.
 Rules broken();
 
 /// Checks that `scenario(false)` is clean and that `scenario(true)` breaks `rule` and no other,
