@@ -68,7 +68,8 @@ class _Contender:
 
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
-        kind = transformers.AutoModelForCausalLM
+        config = transformers.AutoConfig.from_pretrained(folder)
+        kind = transformers.MODEL_FOR_CAUSAL_LM_MAPPING[type(config)]
         cls.peak_before = _peak_bytes()
         cls.model = make(kind, folder, budget, scratch)
 
@@ -139,6 +140,7 @@ def token_of_mixture(turns: int) -> Outcome:
     """A Qwen3-MoE with random weights, which routes to 2 of 16 experts. A quarter is resident."""
     import transformers
 
+    transformers.logging.disable_progress_bar()
     torch.manual_seed(0)
     config = transformers.Qwen3MoeConfig(
         vocab_size=32_000,

@@ -25,4 +25,8 @@ if(FERRY_XXHASH_INCLUDE_DIR)
 endif()
 target_link_libraries(ferry_cli PRIVATE
   ferry::ferry fmt::fmt-header-only nlohmann_json::nlohmann_json Threads::Threads)
+# Apart from the checksums, the library does the work. Optimising the rest fully would double the
+# command's build time.
+target_compile_options(ferry_cli PRIVATE $<$<CONFIG:Release>:-O1>)
+set_source_files_properties(verify.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 ferry_enable_warnings(ferry_cli)

@@ -175,7 +175,7 @@ const fs::path* AtomicSave::first_replaced(std::span<const fs::path> files) cons
 
 const Sink& AtomicSave::next_file(std::uint64_t size) {
   partial_ ? finish_file() : write_shard_list();
-  return partial_.emplace(create_partial(size));
+  return partial_.emplace(create_partial(), partial_path_, size, durable_);
 }
 
 void AtomicSave::finish_file() {
@@ -204,7 +204,7 @@ void AtomicSave::commit(Index index, std::size_t total_size) {
   } else {
     index.shards = new_shards_;
     const std::string json = format_index(index, total_size);
-    const FileSink file = create_partial(json.size());
+    const FileSink file(create_partial(), partial_path_, json.size(), durable_);
     file.write(0, bytes_of_text(json));
     file.flush();
     flush_folder();
@@ -219,7 +219,7 @@ void AtomicSave::commit(Index index, std::size_t total_size) {
 
 /// The new file gets the permissions of the checkpoint that it replaces, and is never more
 /// accessible than that checkpoint.
-FileSink AtomicSave::create_partial(std::uint64_t size) const {
+Descriptor AtomicSave::create_partial() const {
   struct stat old{};
   const bool has_old = ::stat(index_path_.c_str(), &old) == 0 || ::stat(target_.c_str(), &old) == 0;
   const mode_t mode = old.st_mode & 0666U;
@@ -231,7 +231,7 @@ FileSink AtomicSave::create_partial(std::uint64_t size) const {
   if (has_old && ::fchown(file.number(), static_cast<uid_t>(-1), old.st_gid) == 0) {
     ::fchmod(file.number(), mode);
   }
-  return {std::move(file), partial_path_, size, durable_};
+  return file;
 }
 
 void AtomicSave::rename_partial_to(const fs::path& path) const {

@@ -63,7 +63,7 @@ class AtomicSave {
   void remove_shards_of_killed_save() const;
   void write_shard_list();
 
-  [[nodiscard]] FileSink create_partial(std::uint64_t size) const;
+  [[nodiscard]] Descriptor create_partial() const;
   void rename_partial_to(const std::filesystem::path& path) const;
   void flush_folder() const;
 

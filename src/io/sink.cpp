@@ -16,6 +16,8 @@ namespace {
 constexpr std::uint64_t smallest_direct_file = 256 * MiB;
 /// Shorter writes are left to accumulate in the page cache.
 constexpr std::size_t shortest_eager_write = 512 * KiB;
+/// The ends of direct writes that are kept in memory, each under `direct_alignment` bytes.
+constexpr std::size_t most_held_back = 1024;
 
 }  // namespace
 
@@ -45,7 +47,8 @@ void FileSink::write(std::uint64_t offset, std::span<const std::byte> bytes) con
 }
 
 /// Writes the aligned middle of `bytes` directly. The two ends share their pages with other writes,
-/// so they go through the page cache.
+/// so they go through the page cache. Such a write waits for every direct one in flight and holds
+/// up the next, so the ends are collected and written together.
 bool FileSink::try_direct(std::uint64_t offset, std::span<const std::byte> bytes) const {
   const auto address = reinterpret_cast<std::uintptr_t>(bytes.data());
   if (!direct_ || (address - offset) % direct_alignment != 0) return false;
@@ -57,9 +60,26 @@ bool FileSink::try_direct(std::uint64_t offset, std::span<const std::byte> bytes
     if (error.error_number() == EINVAL || error.error_number() == EFAULT) return false;
     throw;
   }
-  file_.write(offset, bytes.first(head));
-  file_.write(offset + head + body, bytes.subspan(head + body));
+  hold_back(offset, bytes.first(head));
+  hold_back(offset + head + body, bytes.subspan(head + body));
   return true;
+}
+
+void FileSink::hold_back(std::uint64_t offset, std::span<const std::byte> bytes) const {
+  if (bytes.empty()) return;
+  const std::lock_guard lock(mutex_);
+  held_back_.emplace_back(offset, std::vector(bytes.begin(), bytes.end()));
+  if (held_back_.size() == most_held_back) write_held_back();
+}
+
+void FileSink::write_held_back() const {
+  for (const auto& [offset, bytes] : std::exchange(held_back_, {})) file_.write(offset, bytes);
+}
+
+void FileSink::flush() const {
+  const std::lock_guard lock(mutex_);
+  write_held_back();
+  if (durable_) file_.flush();
 }
 
 }  // namespace ferry::detail

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <mutex>
 #include <span>
 #include <utility>
+#include <vector>
 
 #include "base/descriptor.hpp"
 
@@ -31,16 +33,18 @@ class FileSink final : public Sink {
   void write(std::uint64_t offset, std::span<const std::byte> bytes) const override;
   [[nodiscard]] bool prefers_alignment() const noexcept override { return !!direct_; }
   /// If the file must be durable, blocks until what was written would survive a power cut.
-  void flush() const {
-    if (durable_) file_.flush();
-  }
+  void flush() const;
 
  private:
   [[nodiscard]] bool try_direct(std::uint64_t offset, std::span<const std::byte> bytes) const;
+  void hold_back(std::uint64_t offset, std::span<const std::byte> bytes) const;
+  void write_held_back() const;  // The caller holds `mutex_`.
 
   Descriptor file_;
   Descriptor direct_;
   bool durable_;
+  mutable std::mutex mutex_;  // Guards `held_back_`.
+  mutable std::vector<std::pair<std::uint64_t, std::vector<std::byte>>> held_back_;
 };
 
 /// A sink that writes to memory, which must have room for the whole file.

@@ -24,10 +24,10 @@ inline std::size_t file_thread_count() { return std::clamp<std::size_t>(worker_c
 
 inline constexpr std::size_t most_reads_in_flight = 128;
 
-/// How many direct reads of a load are in flight at once. Each has a slot and a thread that mostly
+/// How many direct reads or writes are in flight at once. Each has a slot and a thread that mostly
 /// sleeps. The slots add up to a thirty-second of the load, between 64 and 512 MiB. They are cut to
 /// a thirty-second of this rank's memory, but there are never fewer than `file_thread_count()`.
-inline std::size_t direct_read_depth(std::size_t load_bytes) {
+inline std::size_t direct_io_depth(std::size_t load_bytes) {
   const std::size_t wanted =
       std::clamp<std::size_t>(load_bytes / 32 / staging_slot_size, 16, most_reads_in_flight);
   const std::size_t affordable = usable_memory() / local_ranks() / 32 / staging_slot_size;

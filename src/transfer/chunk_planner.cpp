@@ -175,7 +175,7 @@ std::size_t depth_for(std::span<const Chunk> chunks) {
     (chunk.method == ReadMethod::Direct ? direct_bytes : other_bytes) += chunk.stored.size();
   }
   if (direct_bytes + other_bytes == 0) return 1;
-  return direct_bytes > other_bytes ? direct_read_depth(direct_bytes) : file_thread_count();
+  return direct_bytes > other_bytes ? direct_io_depth(direct_bytes) : file_thread_count();
 }
 
 }  // namespace ferry::detail

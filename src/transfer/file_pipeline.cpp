@@ -154,8 +154,10 @@ void write_tensors(const Sink& sink, std::span<const FileMove> moves, ProgressTr
   const std::vector<FileMove> chunks = ChunkWriter::plan(moves);
   const std::vector<std::span<const FileMove>> batches = ChunkWriter::batch(chunks);
   FirstFailure failure;
+  // Direct writes leave the threads asleep, so it takes more of them to keep the disk busy.
+  const std::size_t depth = sink.prefers_alignment() ? direct_io_depth(0) : file_thread_count();
   share_out(
-      std::span(batches), file_thread_count(), [&] { return ChunkWriter(sink); },
+      std::span(batches), depth, [&] { return ChunkWriter(sink); },
       [&](ChunkWriter& writer, std::span<const FileMove> batch) {
         if (failure.get()) return;
         failure.note(attempt([&] {

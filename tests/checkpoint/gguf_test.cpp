@@ -123,8 +123,11 @@ TEST_F(Gguf, PartsMustBelongTogether) {
   EXPECT_EQ(read(Checkpoint::open(folder.path()).load(stream).at("b")), pattern(4, 1));
   EXPECT_TRUE(refused(part(0, "a"), {"NAME-00001-of-00003.gguf"}));
 
-  const auto endless = folder.write("x-00001-of-4000000000.gguf", gguf({entry("split.count", 4, number(4'000'000'000, 4))}, {}, {}));
-  EXPECT_TRUE(throws(BadFormat, [&] { static_cast<void>(Checkpoint::open(endless)); }, {"the limit is 65535"}));
+  const auto endless =
+      folder.write("x-00001-of-4000000000.gguf",
+                   gguf({entry("split.count", 4, number(4'000'000'000, 4))}, {}, {}));
+  EXPECT_TRUE(throws(BadFormat, [&] { static_cast<void>(Checkpoint::open(endless)); },
+                     {"the limit is 65535"}));
 }
 
 }  // namespace

@@ -41,6 +41,7 @@ class Expression(ABC):
         self.shape = tuple(shape)
         self.dtype = dtype
         self.nbytes: int = math.prod(self.shape) * dtype.itemsize
+        self.expert_views: dict[object, dict[int, View]] = {}  # For `View.experts`.
         self._cuts: dict[tuple[int, int], Expression] = {}
 
     def rows(self, start: int, stop: int) -> "Expression":
@@ -150,6 +151,19 @@ class View:
     def rows(self, start: int, stop: int) -> "View":
         """The view `self[start:stop]`, narrowed."""
         return View(self.expression, self.meta[start:stop]).narrowed()
+
+    def experts(self, indices: Sequence[int]) -> list["View"]:
+        """The view `self[i]` for each index, narrowed. Each token asks, so they are remembered."""
+        meta = self.meta
+        layout = meta.shape, meta.stride(), meta.storage_offset()
+        known = self.expression.expert_views.setdefault(layout, {}) if self.is_plain else {}
+        for index in indices:
+            if index not in known:
+                view = View(self.expression, meta[index]).narrowed()
+                if view.expression is self.expression:  # Remembering it would make a cycle.
+                    return [View(self.expression, meta[i]).narrowed() for i in indices]
+                known[index] = view
+        return [known[index] for index in indices]
 
 
 class Read(Expression):

@@ -26,14 +26,14 @@ def _for_each_expert(
     experts: Sequence[int],
     use: Callable[[int, torch.Tensor], object],
 ) -> None:
-    views = [stack.rows(expert, expert + 1) for expert in experts]
+    views = stack.experts(experts)
     largest = max((view.expression.nbytes for view in views), default=1)
     step = max(weights.budget // _BATCHES_PER_BUDGET // max(largest, 1), 1)
     for start in range(0, len(views), step):
         batch = range(start, min(start + step, len(views)))
         values = weights.values_of([views[i].expression for i in batch])
         for i in batch:
-            use(experts[i], views[i].of(values[i - start])[0])
+            use(experts[i], views[i].of(values[i - start]))
         del values  # Their leases end before the next batch needs the room.
 
 

@@ -1,5 +1,6 @@
 """A read-only tensor that has no memory, and gets its values only when an operator needs them."""
 
+import functools
 import traceback
 from collections.abc import Sequence
 from typing import Any, NoReturn, Self
@@ -130,14 +131,19 @@ class VirtualTensor(torch.Tensor):  # type: ignore[misc]  # mypy does not read P
 
     def _view(self, func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         # In inference mode, operators that only may return a view, such as `to`, arrive whole.
-        if (result := func.decompose(self, *args, **kwargs)) is not NotImplemented:
-            return result
+        if _is_composite(func):
+            return func.decompose(self, *args, **kwargs)
         # A view shares its base's version counter, which an inference tensor cannot have.
-        with torch.inference_mode(self.is_inference()):
+        with torch._C._InferenceMode(self.is_inference()):
             views = func(self.stored.meta, *args, **kwargs)
             if isinstance(views, torch.Tensor):
                 return self._with_view(views, func)
             return [self._with_view(view, func) for view in views]
+
+
+@functools.cache
+def _is_composite(func: Any) -> bool:
+    return bool(func._can_decompose())
 
 
 def _run(func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:

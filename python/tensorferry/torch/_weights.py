@@ -44,7 +44,7 @@ class PagedWeights:
         """The pager keeps its memory for as long as the tensor or any view of it exists."""
         if (kept := self._kept.get((expression, self._stream()))) is not None:
             return kept
-        return expression.evaluate(lambda readable: self._lease([readable])[0], self.device)
+        return expression.evaluate(self._lease_one, self.device)
 
     def values_of(self, expressions: Sequence[Expression]) -> list[torch.Tensor]:
         """The same for several, which are fetched together."""
@@ -67,12 +67,13 @@ class PagedWeights:
         """A lease ends on PyTorch's stream, so after the kernels that use it."""
         return None if self._is_on_cpu else ferry.Stream.borrow(self.pager.device, self._stream())
 
+    def _lease_one(self, expression: Expression) -> torch.Tensor:
+        return self._lease([expression])[0]
+
     def _lease(self, expressions: Sequence[Expression]) -> list[torch.Tensor]:
         stream = self._stream()
-        kept = [self._kept.get((expression, stream)) for expression in expressions]
-        if all(value is not None for value in kept):
-            return kept
-        del kept
+        if self._kept and all((each, stream) in self._kept for each in expressions):
+            return [self._kept[each, stream] for each in expressions]
         keys = [self._key_of(expression) for expression in expressions]
         try:
             leases = self.pager.acquire_all(keys, self._borrowed_stream())
