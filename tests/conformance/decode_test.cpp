@@ -93,7 +93,9 @@ TEST_P(Decoding, APagerJoinsPartsAndKeepsThemAllEncoded) {
                       std::back_inserter(expected));
   }
   ASSERT_GT(parts.size(), 1);
-  const Pager pager(device, {.device_budget = 2 * expected.size(), .host_budget = 1 * MiB});
+  const Pager pager(device, {.device_budget = 2 * expected.size(),
+                             .host_budget = 1 * MiB,
+                             .policy = PagerPolicy::Recency});
   pager.add_joined("joined", checkpoint, parts, options);
   pager.add("other", {expected.size()}, DType::BF16);
   for (int round = 0; round < 2; ++round) {
