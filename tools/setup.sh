@@ -176,4 +176,7 @@ build() {
 }
 
 # pytest_in_parallel ARGUMENT...: each process takes whole files, whose tests share their servers.
-pytest_in_parallel() { pytest --numprocesses auto --maxprocesses 4 --dist loadfile "$@"; }
+# Many tests wait for servers and children, so there is one process more than there are cores.
+pytest_in_parallel() {
+  pytest --numprocesses $(($(getconf _NPROCESSORS_ONLN) + 1)) --maxprocesses 4 --dist loadfile "$@"
+}
