@@ -96,8 +96,9 @@ class BufferView {
   /// them are complete, and throws the error of any work that failed to write them. Throws
   /// `UsageViolation` unless the memory is host-visible and has `MapRead`.
   ///
-  /// Inside a task that declared the view, the call does not wait. The gaps of a strided view are
-  /// then not the task's to use.
+  /// Inside a task that declared the view, the call waits for no other work, except that inside
+  /// `launch` it waits for the native queue. The gaps of a strided view are then not the task's to
+  /// use.
   [[nodiscard]] std::span<const std::byte> as_bytes() const;
   /// Returns the bytes in place for writing. It works as `as_bytes` does, but also waits for
   /// pending reads, and needs `MapWrite`.

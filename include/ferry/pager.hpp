@@ -160,8 +160,8 @@ class Pager {
                  const LoadOptions& options = {}) const;
   /// Adds a read-only group of one tensor with one axis, which holds the parts' elements end to
   /// end, as a fused weight holds the matrices that are stored for it. The parts' names are not
-  /// used. Throws `InvalidArgument` if they would load as different dtypes, or if only some of them
-  /// are quantised.
+  /// used. Throws `InvalidArgument` if there are none, if they would load as different dtypes or as
+  /// one narrower than a byte, or if only some of them are quantised.
   void add_joined(std::string_view key, const Checkpoint& checkpoint, List<GroupPart> parts,
                   const LoadOptions& options = {}) const;
   /// Adds a read-only group of one tensor, which is copied from `buffer` whenever it is fetched. No
@@ -177,7 +177,7 @@ class Pager {
   /// Returns whether the pager has a group with that key.
   [[nodiscard]] bool contains(std::string_view key) const;
 
-  /// Asks for a group to be fetched as soon as there is room. Never blocks. Throws
+  /// Asks for a group to be fetched as soon as there is room, and does not wait for it. Throws
   /// `InvalidArgument` if there is no such group.
   void prefetch(std::string_view key) const;
   /// Withdraws a `prefetch`, and returns whether that was in time to avoid the transfer. If it was

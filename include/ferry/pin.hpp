@@ -15,7 +15,8 @@ namespace ferry {
 /// at any moment: the memory stays pinned until the transfers that use it are complete.
 class [[nodiscard]] PinToken {
  public:
-  /// Returns whether the memory was pinned, which is false if the device had no need to pin it.
+  /// Returns whether the memory was pinned, which is false if the device had no need to pin it, or
+  /// could not.
   [[nodiscard]] bool is_pinned() const;
 
  private:

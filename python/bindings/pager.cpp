@@ -279,7 +279,7 @@ void bind_pager(nb::module_& module) {
            "Removes a group and its contents. Leases on it stay valid.")
       .def("__contains__", &Pager::contains, "key"_a, ReleasesGil())
       .def("prefetch", &Pager::prefetch, "key"_a, ReleasesGil(),
-           "Asks for a group to be fetched as soon as there is room. Never blocks.")
+           "Asks for a group to be fetched as soon as there is room, and does not wait for it.")
       .def("cancel_prefetch", &Pager::cancel_prefetch, "key"_a, ReleasesGil(),
            "Cancels a `prefetch`, and returns whether that was in time to avoid the transfer.")
       .def("acquire", &acquire, "key"_a, "stream"_a = nb::none(), "mode"_a = LeaseMode::ReadWrite,

@@ -203,9 +203,9 @@ void bind_transfers(nb::module_& module) {
 
   bind_class<PinToken>(module, "PinToken",
                        "Keeps host memory pinned until it is dropped. It is made by `pin`.")
-      .def_prop_ro(
-          "is_pinned", &PinToken::is_pinned,
-          "Whether the memory was pinned. It is false if the device had no need to pin it.");
+      .def_prop_ro("is_pinned", &PinToken::is_pinned,
+                   "Whether the memory was pinned. It is false if the device had no need to pin "
+                   "it, or could not.");
   module.def("pin", &pin_object, "tensor"_a, "device"_a,
              "Pins a tensor's host memory, so that `device` copies to and from it with no staging. "
              "The memory stays pinned until the returned token is dropped.");

@@ -32,7 +32,8 @@ class FileSink final : public Sink {
 
   void write(std::uint64_t offset, std::span<const std::byte> bytes) const override;
   [[nodiscard]] bool prefers_alignment() const noexcept override { return !!direct_; }
-  /// If the file must be durable, blocks until what was written would survive a power cut.
+  /// Writes what was held back, so it must always be called. If the file must be durable, it then
+  /// blocks until what was written would survive a power cut.
   void flush() const;
 
  private:

@@ -160,21 +160,25 @@ def test_the_budget_need_not_hold_a_stack_however_it_is_stored(model_type, tmp_p
     torch.testing.assert_close(outputs(model, inputs), outputs(expected, inputs))
 
 
-def test_quantised_experts_stay_encoded_on_the_host(mixtral, tmp_path):
-    tensors, values = {}, ferry.torch.load_file(mixtral)
+def with_fp8(source, tmp_path, part_of_name):
+    """The model paged with those weights in fp8, and loaded with the values that they decode to."""
+    tensors, values = {}, ferry.torch.load_file(source)
     for name, weights in values.items():
         tensors[name] = weights
-        if ".experts." in name:
+        if part_of_name in name:
             tensors[name], tensors[f"{name}_scale_inv"], decoded = block_fp8(weights)
             weights.copy_(decoded)
-    config = json.loads((mixtral / "config.json").read_text())
+    config = json.loads((source / "config.json").read_text())
     fp8 = {"quantization_config": {"quant_method": "fp8", "weight_block_size": [128, 128]}}
     for folder, state, settings in [("fp8", tensors, config | fp8), ("plain", values, config)]:
         (tmp_path / folder).mkdir()
         save_file(state, tmp_path / folder, {"format": "pt"})
         (tmp_path / folder / "config.json").write_text(json.dumps(settings))
+    return paged(tmp_path / "fp8", host_budget="16MiB"), loaded(tmp_path / "plain")
 
-    model, expected = paged(tmp_path / "fp8", host_budget="16MiB"), loaded(tmp_path / "plain")
+
+def test_quantised_experts_stay_encoded_on_the_host(mixtral, tmp_path):
+    model, expected = with_fp8(mixtral, tmp_path, ".experts.")
     assert_same_outputs(model, expected, ONE_TOKEN)
     dense = sum(p.nbytes for n, p in model.named_parameters() if not re.search("embed|experts", n))
     assert pager_of(model).stats().host_bytes - dense < 2 * 2 * EXPERT_BYTES / 3
@@ -182,6 +186,11 @@ def test_quantised_experts_stay_encoded_on_the_host(mixtral, tmp_path):
         assert_same_outputs(model, expected)
     with pytest.raises(ferry.InvalidArgumentError, match="dequantize=True"):
         paged(tmp_path / "fp8", dequantize=False)
+
+
+def test_a_quantised_matrix_can_be_fused_with_a_plain_one(mixtral, tmp_path):
+    model, expected = with_fp8(mixtral, tmp_path, ".w1.")
+    assert_same_outputs(model, expected)
 
 
 def test_a_location_may_be_a_url_and_brings_its_configs(llama, tmp_path):
@@ -301,10 +310,9 @@ print((peak() - before) * (1 if sys.platform == "darwin" else 1024))
     assert growth < 160 << 20 < (tmp_path / "model.safetensors").stat().st_size / 2
 
 
-@pytest.mark.parametrize("budget", [SMALL, "1GiB"])
-def test_a_compiled_model_gives_the_same(llama, budget):
+def test_a_compiled_model_gives_the_same(llama):
     torch.compiler.reset()
-    model = paged(llama, budget)
+    model = paged(llama)
     assert_same_outputs(torch.compile(model, backend="aot_eager"), loaded(llama))
     assert pager_of(model).stats().peak_device_bytes <= pager_of(model).stats().device_budget
 

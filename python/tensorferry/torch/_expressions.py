@@ -41,6 +41,9 @@ class Expression(ABC):
         self.shape = tuple(shape)
         self.dtype = dtype
         self.nbytes: int = math.prod(self.shape) * dtype.itemsize
+        # What a loader has written over its value, which only `LazyTensor` heeds. That is lazy if
+        # a lazy tensor was copied over all of it, and otherwise in memory.
+        self.written: torch.Tensor | None = None
         self.expert_views: dict[object, dict[int, View]] = {}  # For `View.experts`.
         self._cuts: dict[tuple[int, int], Expression] = {}
 

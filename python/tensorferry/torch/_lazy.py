@@ -4,7 +4,6 @@ A loader that is given these runs its own rules for stacking, fusing, transposin
 reads nothing. What it puts into the model is an expression for each weight.
 """
 
-import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,10 +16,6 @@ from tensorferry.torch._virtual import VirtualTensor
 aten = torch.ops.aten
 
 _COMPARED_AT_ONCE = 16 << 20  # Bytes.
-
-# What has been written over an expression's value. It is lazy if a lazy tensor was copied over all
-# of it, and otherwise in memory, as when a loader zeroes an embedding's row for padding.
-_written: weakref.WeakKeyDictionary[Expression, torch.Tensor] = weakref.WeakKeyDictionary()
 
 
 class _Placeholder(Read):
@@ -58,7 +53,7 @@ class LazyTensor(VirtualTensor):
     def is_as_stored(self) -> bool:
         """Whether its expression still gives its values."""
         expression = self.stored.expression
-        return expression not in _written and not isinstance(expression, _Placeholder)
+        return expression.written is None and not isinstance(expression, _Placeholder)
 
     def _fetch(self) -> torch.Tensor:
         if self.is_as_stored:
@@ -67,14 +62,14 @@ class LazyTensor(VirtualTensor):
 
     def _value_of_expression(self) -> torch.Tensor:
         expression = self.stored.expression
-        if (value := _written.get(expression)) is not None:
+        if (value := expression.written) is not None:
             return value._fetch() if isinstance(value, LazyTensor) else value
         if isinstance(expression, _Placeholder):
             return expression.value()
         return self.reader.value_of(expression)
 
     def _prepare_write(self, func: Any) -> None:
-        _written[self.stored.expression] = self._value_of_expression()
+        self.stored.expression.written = self._value_of_expression()
 
     @classmethod
     def _run_without_fetching(cls, func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -112,7 +107,7 @@ def final_value(tensor: torch.Tensor) -> torch.Tensor | None:
     """
     if not isinstance(tensor, LazyTensor) or tensor.is_as_stored:
         return None if tensor.is_meta else tensor
-    value = _written.get(tensor.stored.expression)
+    value = tensor.stored.expression.written
     return value if value is None or tensor.stored.is_whole else tensor._fetch()
 
 
@@ -122,7 +117,7 @@ def _assign(target: torch.Tensor, source: torch.Tensor) -> Any:
     if target.shape != source.shape:
         return NotImplemented
     copy = Copy(source.stored, target.dtype)
-    _written[target.stored.expression] = LazyTensor(source.reader, View.whole(copy))
+    target.stored.expression.written = LazyTensor(source.reader, View.whole(copy))
     return target
 
 

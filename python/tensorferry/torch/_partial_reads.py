@@ -63,10 +63,14 @@ def _grouped_mm(
     return result
 
 
-def _bmm(weights: PagedWeights, stack: View, batches: torch.Tensor) -> Any:
+def _bmm(
+    weights: PagedWeights, stack: View, batches: torch.Tensor, out_dtype: torch.dtype | None = None
+) -> Any:
     """It reads every expert, so it is taken apart only if they do not fit together."""
     meta = stack.meta
     if stack.expression.nbytes <= weights.budget or batches.shape[:1] != meta.shape[:1]:
+        return NotImplemented
+    if out_dtype is not None:
         return NotImplemented
     result = batches.new_empty(*batches.shape[:2], meta.shape[2])
 

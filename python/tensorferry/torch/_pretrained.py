@@ -138,6 +138,8 @@ def _download(
         return cached_file(name, file, _raise_exceptions_for_missing_entries=False, **options)
 
     optional("generation_config.json")
+    if optional("adapter_config.json") and not optional("adapter_model.safetensors"):
+        optional("adapter_model.bin")
     infix = f".{variant}" if variant else ""
     named = _named_weights(config)
     usual = (

@@ -20,6 +20,7 @@ class Reader:
 
     def parts(self) -> list[Part]:
         """Each of the checkpoint's tensors that PyTorch has a dtype for."""
+        plain = {info.name for info in self.checkpoint.tensors() if not info.encoding}
         parts = []
         for info in self.checkpoint.tensors(dequantize=self.dequantize):
             try:
@@ -27,7 +28,7 @@ class Reader:
             except (BufferError, ferry.UnsupportedError):
                 continue
             parts.append(
-                Part(info.name, dtype, tuple(shape), self.dequantize and bool(info.encoding))
+                Part(info.name, dtype, tuple(shape), self.dequantize and info.name not in plain)
             )
         return parts
 
