@@ -1071,7 +1071,7 @@ class PinToken:
     @property
     def is_pinned(self) -> bool:
         """
-        Whether the memory was pinned. It is false if the device had no need to pin it.
+        Whether the memory was pinned. It is false if the device had no need to pin it, or could not.
         """
 
 def pin(tensor: tensorferry._types.TensorLike, device: tensorferry._types.DeviceLike) -> PinToken:
@@ -1980,7 +1980,9 @@ class Pager:
     def __contains__(self, key: str) -> bool: ...
 
     def prefetch(self, key: str) -> None:
-        """Asks for a group to be fetched as soon as there is room. Never blocks."""
+        """
+        Asks for a group to be fetched as soon as there is room, and does not wait for it.
+        """
 
     def cancel_prefetch(self, key: str) -> bool:
         """
