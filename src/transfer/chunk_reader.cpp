@@ -30,7 +30,10 @@ void ChunkReader::read(const Chunk& chunk, Parts parts) {
     file.counters().zero_copy += chunk.stored.size();
     return;
   }
-  if (settings_.into_new_memory) populate_for_writing(parts.front().move->host_bytes());
+  // Populating holds the lock on the address space, for which other threads' mappings would wait.
+  if (settings_.into_new_memory && chunk.method != ReadMethod::Mapped) {
+    populate_for_writing(parts.front().move->host_bytes());
+  }
   read_parts(chunk, parts);
 }
 
