@@ -35,10 +35,14 @@ Checkpoint::Metadata metadata_of(const Metadata& given) {
 
 SaveOptions save_options(const Metadata& metadata,
                          const std::optional<Like<ByteCount>>& max_shard_size,
-                         const Progress& progress, StopToken stop) {
+                         const Progress& progress, StopToken stop, bool only_this_file, bool flush,
+                         bool keep_empty_metadata) {
   SaveOptions options{.metadata = metadata_of(metadata),
                       .progress = callback_for(progress),
-                      .stop = std::move(stop)};
+                      .stop = std::move(stop),
+                      .only_this_file = only_this_file,
+                      .flush = flush,
+                      .keep_empty_metadata = keep_empty_metadata};
   if (max_shard_size) options.max_shard_size = max_shard_size->get().bytes;
   return options;
 }
@@ -55,10 +59,8 @@ void save_now(const std::filesystem::path& path, const SavedTensors& tensors,
               const std::optional<Stream>& stream, bool only_this_file, bool flush,
               bool keep_empty_metadata) {
   const Cancellation cancellation{stop};
-  SaveOptions options = save_options(metadata, max_shard_size, progress, cancellation);
-  options.only_this_file = only_this_file;
-  options.flush = flush;
-  options.keep_empty_metadata = keep_empty_metadata;
+  const SaveOptions options = save_options(metadata, max_shard_size, progress, cancellation,
+                                           only_this_file, flush, keep_empty_metadata);
   NamedViews views = import_mapping(tensors, pointer_to(stream));
   const Stream on = placement_for(views, stream).stream;
 
@@ -91,8 +93,10 @@ PendingSave save_later(const std::filesystem::path& path, const SavedTensors& te
                        const Metadata& metadata,
                        const std::optional<Like<ByteCount>>& max_shard_size,
                        const Progress& progress, const std::optional<StopFlag>& stop,
-                       const std::optional<Stream>& stream) {
-  const SaveOptions options = save_options(metadata, max_shard_size, progress, Cancellation{stop});
+                       const std::optional<Stream>& stream, bool only_this_file, bool flush,
+                       bool keep_empty_metadata) {
+  const SaveOptions options = save_options(metadata, max_shard_size, progress, Cancellation{stop},
+                                           only_this_file, flush, keep_empty_metadata);
   const NamedViews views = import_mapping(tensors, pointer_to(stream));
   const Stream on = placement_for(views, stream).stream;
   return without_gil([&] { return save_async(path, views, on, options); });
@@ -139,7 +143,8 @@ void bind_saves(nb::module_& module) {
              "Returns the bytes of the safetensors file that `save` would write.");
   module.def("save_async", &save_later, "path"_a, "tensors"_a, "metadata"_a = nb::none(),
              "max_shard_size"_a = nb::none(), nb::kw_only(), "progress"_a = nb::none(),
-             "stop"_a = nb::none(), "stream"_a = nb::none(),
+             "stop"_a = nb::none(), "stream"_a = nb::none(), "only_this_file"_a = false,
+             "flush"_a = true, "keep_empty_metadata"_a = false,
              "Starts a `save` in the background, and returns without waiting, even if there is no "
              "stream. Wait for `captured` before another library changes the tensors. A normal "
              "exit waits for the save.");

@@ -1709,7 +1709,7 @@ def save(path: str | os.PathLike, tensors: Mapping[str, Any], *, metadata: Mappi
 def serialize(tensors: Mapping[str, Any], *, metadata: Mapping[str, str] | None = None, keep_empty_metadata: bool = False, stream: Stream | None = None) -> bytes:
     """Returns the bytes of the safetensors file that `save` would write."""
 
-def save_async(path: str | os.PathLike, tensors: Mapping[str, Any], metadata: Mapping[str, str] | None = None, max_shard_size: int | str | None = None, *, progress: Callable[[int, int], object] | None = None, stop: StopToken | None = None, stream: Stream | None = None) -> PendingSave:
+def save_async(path: str | os.PathLike, tensors: Mapping[str, Any], metadata: Mapping[str, str] | None = None, max_shard_size: int | str | None = None, *, progress: Callable[[int, int], object] | None = None, stop: StopToken | None = None, stream: Stream | None = None, only_this_file: bool = False, flush: bool = True, keep_empty_metadata: bool = False) -> PendingSave:
     """
     Starts a `save` in the background, and returns without waiting, even if there is no stream. Wait for `captured` before another library changes the tensors. A normal exit waits for the save.
     """

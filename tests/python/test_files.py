@@ -192,6 +192,14 @@ def test_nested_dictionaries_are_saved_with_dotted_names(tmp_path, in_background
         ferry.save(tmp_path, {"optimizer": {"lr": 0.1}})
 
 
+def test_a_background_save_takes_the_options_of_a_blocking_one(tmp_path):
+    options = {"only_this_file": True, "flush": False, "keep_empty_metadata": True}
+    ferry.save(tmp_path / "now", {"x": CUBE}, **options)
+    ferry.save_async(tmp_path / "later", {"x": CUBE}, **options).completion.synchronize()
+    assert (tmp_path / "later").read_bytes() == (tmp_path / "now").read_bytes()
+    assert b"__metadata__" in (tmp_path / "later").read_bytes()
+
+
 def test_exit_waits_for_a_save_and_its_callback(tmp_path):
     program = """
         import time
