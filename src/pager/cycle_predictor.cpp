@@ -7,7 +7,7 @@
 namespace ferry::detail {
 namespace {
 
-constexpr int most_trust = 4;
+constexpr int most_confidence = 4;
 constexpr std::size_t uses_compared = 8;
 constexpr std::size_t longest_context = 16;
 
@@ -25,7 +25,7 @@ void CyclePredictor::record(Subject& subject, std::size_t bytes, std::size_t sub
   history_.back().subject = &subject;
   bytes_ += bytes;
   next_ = first_use ? now() : like + 1;
-  if (predicted) trust_ = std::clamp(trust_ + (right ? 1 : -1), -1, most_trust);
+  if (predicted) confidence_ = std::clamp(confidence_ + (right ? 1 : -1), -1, most_confidence);
 }
 
 void CyclePredictor::forget(Subject& subject) noexcept {

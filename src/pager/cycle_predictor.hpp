@@ -33,7 +33,7 @@ class CyclePredictor {
   [[nodiscard]] std::size_t guessed_uses() const noexcept { return now() - next_; }
   /// The number of future uses that are predicted. 0 while no cycle is known, or if recent guesses
   /// were more often wrong than right.
-  [[nodiscard]] std::size_t period() const noexcept { return trust_ > 0 ? guessed_uses() : 0; }
+  [[nodiscard]] std::size_t period() const noexcept { return confidence_ > 0 ? guessed_uses() : 0; }
   /// The total size of the next `period()` uses.
   [[nodiscard]] std::size_t period_bytes() const noexcept;
 
@@ -63,7 +63,7 @@ class CyclePredictor {
   std::uint64_t first_ = 0;  // The position of the oldest use that is kept.
   std::uint64_t next_ = 0;   // The position of the use that should repeat next, or `now()`.
   std::size_t bytes_ = 0;
-  int trust_ = 2;
+  int confidence_ = 2;
 };
 
 }  // namespace ferry::detail

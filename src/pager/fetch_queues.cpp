@@ -18,7 +18,7 @@ bool reads_file(std::span<Page* const> pages) {
 
 }  // namespace
 
-FetchQueues::FetchQueues(OpenDevice& device) : device_(device), foreseen_(device) {}
+FetchQueues::FetchQueues(OpenDevice& device) : device_(device), predicted_(device) {}
 
 bool FetchQueues::admits_request(std::span<Page* const> pages) {
   note_idle_queues();
@@ -37,7 +37,7 @@ bool FetchQueues::admits_request(std::span<Page* const> pages) {
 }
 
 Timeline& FetchQueues::assign(std::span<Page* const> pages, FetchReason reason) {
-  if (reason.kind == FetchReason::Kind::Foreseen) return foreseen_;
+  if (reason.kind == FetchReason::Kind::Predicted) return predicted_;
   note_idle_queues();
   Queue* queue = &least_loaded(reason.kind == FetchReason::Kind::Needed ? needed_ : requested_);
   for (Queue& other : needed_) {

@@ -15,7 +15,7 @@ namespace ferry::detail {
 struct FetchReason {
   enum class Kind : std::uint8_t {
     Needed,     ///< By a lease.
-    Foreseen,   ///< By the policy, in the order in which they will be needed.
+    Predicted,  ///< By the policy, in the order in which they will be needed.
     Requested,  ///< By `Pager::prefetch`, in any order.
   };
 
@@ -56,7 +56,7 @@ class FetchQueues {
 
   OpenDevice& device_;
   Queues needed_;
-  Timeline foreseen_;
+  Timeline predicted_;
   Queues requested_;
 };
 

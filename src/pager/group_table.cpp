@@ -43,7 +43,7 @@ const Group& GroupTable::add(std::string_view key, Group::Pages pages, std::size
   }
   std::set<const Page*> taken;  // Two equal parts of one group must stay separate pages.
   for (auto& [name, page] : pages) {
-    if (auto twin = twin_of(page); taken.insert(twin.get()).second) page = std::move(twin);
+    if (auto equal = find_equal(page); taken.insert(equal.get()).second) page = std::move(equal);
   }
   const auto group = std::make_shared<Group>(std::string(key), std::move(pages));
   if (group->nbytes > budget) {
@@ -67,7 +67,7 @@ bool GroupTable::let_go(Page& page) noexcept {
   return true;
 }
 
-std::shared_ptr<Page> GroupTable::twin_of(const std::shared_ptr<Page>& page) const {
+std::shared_ptr<Page> GroupTable::find_equal(const std::shared_ptr<Page>& page) const {
   for (auto [entry, end] = by_origin_.equal_range(hash_of_origin(*page)); entry != end; ++entry) {
     const Page& other = *entry->second;
     if (origin_of(other) == origin_of(*page) && other.dtype == page->dtype &&

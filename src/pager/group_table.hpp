@@ -28,7 +28,7 @@ class GroupTable {
   bool let_go(Page& page) noexcept;
 
  private:
-  [[nodiscard]] std::shared_ptr<Page> twin_of(const std::shared_ptr<Page>& page) const;
+  [[nodiscard]] std::shared_ptr<Page> find_equal(const std::shared_ptr<Page>& page) const;
 
   std::unordered_map<std::string_view, std::shared_ptr<Group>> groups_;
   // Keyed by `hash_of_origin`.

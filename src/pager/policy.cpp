@@ -47,7 +47,7 @@ class SequencePolicy final : public ResidencyPolicy {
   [[nodiscard]] double distance(const Subject& subject) const noexcept override {
     return as_distance(predictor_.distance(subject));
   }
-  [[nodiscard]] Forecast forecast() const noexcept override {
+  [[nodiscard]] Prediction prediction() const noexcept override {
     return {predictor_.period(), predictor_.period_bytes(), predictor_.period() > 0};
   }
   [[nodiscard]] Subject* upcoming(std::size_t steps) const noexcept override {
@@ -85,10 +85,10 @@ class AutoPolicy final : public ResidencyPolicy {
     return as_distance(sequence_.predictor().guessed_distance(subject));
   }
 
-  [[nodiscard]] Forecast forecast() const noexcept override {
-    if (follows_sequence()) return sequence_.forecast();
+  [[nodiscard]] Prediction prediction() const noexcept override {
+    if (follows_sequence()) return sequence_.prediction();
     if (uses_since_regular_ > longest_irregular_run) return {};
-    return {.uses = guessed_uses(), .is_cycle = sequence_.forecast().is_cycle};
+    return {.uses = guessed_uses(), .is_cycle = sequence_.prediction().is_cycle};
   }
   [[nodiscard]] Subject* upcoming(std::size_t steps) const noexcept override {
     Subject* subject = sequence_.upcoming(steps);
@@ -102,9 +102,9 @@ class AutoPolicy final : public ResidencyPolicy {
   };
 
   // The sequence policy is abandoned once more than one guess in 33 has been wrong for a while.
-  static constexpr int doubt_per_error = 32;
-  static constexpr int tolerated_doubt = 4 * doubt_per_error;
-  static constexpr int most_doubt = 2 * tolerated_doubt;
+  static constexpr int score_per_error = 32;
+  static constexpr int tolerated_error_score = 4 * score_per_error;
+  static constexpr int most_error_score = 2 * tolerated_error_score;
 
   // A group is regular after three right guesses, and stays so after one wrong guess if it has been
   // regular for long. Credit can go negative, because experts too are guessed right while a token
@@ -120,7 +120,9 @@ class AutoPolicy final : public ResidencyPolicy {
   static bool is_regular(const Subject& subject) noexcept {
     return subject.credit >= regular_credit;
   }
-  [[nodiscard]] bool follows_sequence() const noexcept { return doubt_ < tolerated_doubt; }
+  [[nodiscard]] bool follows_sequence() const noexcept {
+    return error_score_ < tolerated_error_score;
+  }
   [[nodiscard]] std::size_t guessed_uses() const noexcept {
     return sequence_.predictor().guessed_uses();
   }
@@ -135,7 +137,7 @@ class AutoPolicy final : public ResidencyPolicy {
 
     Subject* const guessed = sequence_.upcoming(0);
     if (guessed == &used) {
-      doubt_ = std::max(doubt_ - 1, 0);
+      error_score_ = std::max(error_score_ - 1, 0);
       used.credit = std::min(used.credit + 1, most_credit);
     } else if (guessed_uses() < 2 || sequence_.upcoming(1) != &used) {
       last_error_ = {guessed, &used};
@@ -143,7 +145,7 @@ class AutoPolicy final : public ResidencyPolicy {
   }
 
   void count_error(const WrongGuess& error) noexcept {
-    doubt_ = std::min(doubt_ + doubt_per_error, most_doubt);
+    error_score_ = std::min(error_score_ + score_per_error, most_error_score);
     for (Subject* wrong : {error.guessed, error.used}) {
       if (wrong == nullptr) continue;
       wrong->credit = std::max(wrong->credit - credit_per_error, least_credit);
@@ -153,7 +155,7 @@ class AutoPolicy final : public ResidencyPolicy {
   SequencePolicy sequence_;
   FrequencyPolicy frequency_;
   WrongGuess last_error_{};  // The latest use's wrong guess, not yet counted.
-  int doubt_ = 0;
+  int error_score_ = 0;
   std::size_t uses_since_regular_ = 0;
 };
 

@@ -23,7 +23,7 @@ class ResidencyPolicy {
     UseRates::Subject rate;
   };
 
-  struct Forecast {
+  struct Prediction {
     std::size_t uses = 0;         ///< How many steps `upcoming` can look ahead.
     std::size_t cycle_bytes = 0;  ///< The size of one full cycle of uses, or 0 if unknown.
     bool is_cycle = false;        ///< Whether most uses are predicted correctly.
@@ -44,7 +44,7 @@ class ResidencyPolicy {
   /// `never`, the least recently used is evicted first.
   [[nodiscard]] virtual double distance(const Subject& subject) const noexcept = 0;
 
-  [[nodiscard]] virtual Forecast forecast() const noexcept { return {}; }
+  [[nodiscard]] virtual Prediction prediction() const noexcept { return {}; }
   /// The subject that will be used after `steps` others. Null if that is too uncertain to prefetch.
   [[nodiscard]] virtual Subject* upcoming(std::size_t /*steps*/) const noexcept { return nullptr; }
 };

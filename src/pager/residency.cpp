@@ -18,12 +18,12 @@ namespace {
 
 /// How long `acquire` waits for the best victim's memory while nothing finishes. After that it
 /// evicts any group that is not in use.
-constexpr std::chrono::milliseconds patience{100};
+constexpr std::chrono::milliseconds stall_timeout{100};
 /// If nothing changes for this long, `acquire` grows the arena instead of waiting for a gap.
 constexpr std::chrono::seconds longest_wait_for_gap{2};
 /// How long freed room is reserved for an earlier waiting call. The time is limited because that
 /// call's stream may be stuck.
-constexpr std::chrono::seconds longest_deference{1};
+constexpr std::chrono::seconds longest_reservation{1};
 
 constexpr std::size_t farthest_prefetch = 64;
 
@@ -332,8 +332,9 @@ void Residency::await_turn(Lock& held, GroupSet& set, const LeaseRequest& reques
     const Clock::duration left = deadline - Clock::now();
     if (fits_beside_leases(set) && (left.count() <= 0 || place.has_turn())) return;
     if (left.count() <= 0) break;
-    const Failure stopped = attempt(
-        [&] { await_change(held, seen, std::min<Clock::duration>(left, patience), request.stop); });
+    const Failure stopped = attempt([&] {
+      await_change(held, seen, std::min<Clock::duration>(left, stall_timeout), request.stop);
+    });
     if (stopped) fail_again(*stopped, request.call, ": ", set.name(), ": ", stopped->what());
     set = find(request);  // A group may have been removed meanwhile.
   }
@@ -349,7 +350,7 @@ void Residency::await_room(Lock& held, const GroupSet& set, const LeaseRequest& 
   // When the host runs ahead of its stream, the least recently used memory is free first. In a
   // cycle that is needed soonest, so evicting it would miss every time. So in a known cycle the
   // call waits for the group that is needed last.
-  bool wait_for_best_victim = policy_->forecast().is_cycle;
+  bool wait_for_best_victim = policy_->prediction().is_cycle;
   Clock::time_point last_change = Clock::now();
   for (bool stalled = false;;) {
     const Ledger::Epoch seen = ledger_->epoch();
@@ -365,7 +366,7 @@ void Residency::await_room(Lock& held, const GroupSet& set, const LeaseRequest& 
                  "device: ", save_failure_->what());
     }
 
-    if (await_change(held, seen, patience, request.stop)) {
+    if (await_change(held, seen, stall_timeout, request.stop)) {
       last_change = Clock::now();
       continue;
     }
@@ -404,7 +405,7 @@ bool Residency::leaves_room_for_earlier_calls(const GroupSet& set) const noexcep
   std::size_t bytes = unallocated_bytes(set);
   for (const auto& [waiting, since] : awaiting_room_) {
     if (waiting == &set) break;
-    if (now - since < longest_deference) bytes += unallocated_bytes(*waiting);
+    if (now - since < longest_reservation) bytes += unallocated_bytes(*waiting);
   }
   if (bytes == unallocated_bytes(set)) return true;
   return ledger_->device.has_room(bytes);
@@ -529,7 +530,7 @@ void Residency::synchronize() {
     advance();
     if (were_done && ledger_->transfers == 0 && ledger_->epoch() == seen) return;
     held.unlock();
-    ledger_->await_change(seen, Clock::now() + patience);
+    ledger_->await_change(seen, Clock::now() + stall_timeout);
   }
 }
 
@@ -544,11 +545,11 @@ void Residency::advance() noexcept {
     continue_saves();
     const Failure failure = attempt([this] {
       fetch_ahead(requested_, FetchReason::Kind::Requested);
-      fetch_ahead(foreseen_, FetchReason::Kind::Foreseen);
+      fetch_ahead(predicted_, FetchReason::Kind::Predicted);
     });
     if (failure) backed_off_ = true;
   }
-  const bool has_unfetched = !requested_.empty() || !foreseen_.empty();
+  const bool has_unfetched = !requested_.empty() || !predicted_.empty();
   if (!lists_.saving().empty() || (has_unfetched && awaiting_room_.empty() && !backed_off_)) {
     ledger_->watch(seen);
   }
@@ -586,15 +587,15 @@ void Residency::plan_ahead() noexcept {
 
   // An early fetch takes the room of a group that might have been a hit. So beyond the next group,
   // the pager looks ahead only by a small share of the cycle, or of the leased bytes.
-  const ResidencyPolicy::Forecast forecast = policy_->forecast();
-  const std::size_t horizon = std::max(stats_.leased_bytes, forecast.cycle_bytes / 16) / 2;
+  const ResidencyPolicy::Prediction prediction = policy_->prediction();
+  const std::size_t horizon = std::max(stats_.leased_bytes, prediction.cycle_bytes / 16) / 2;
   std::size_t before = 0;
-  for (std::size_t step = 0; step < std::min(forecast.uses, farthest_prefetch); ++step) {
+  for (std::size_t step = 0; step < std::min(prediction.uses, farthest_prefetch); ++step) {
     auto* group = static_cast<Group*>(policy_->upcoming(step));
     if (group == nullptr) continue;
     before += unleased_bytes(*group);
     if (before > budget_ - stats_.leased_bytes) return;
-    if (!try_admit(*group, foreseen_) || before >= horizon) return;
+    if (!try_admit(*group, predicted_) || before >= horizon) return;
   }
 }
 

@@ -138,7 +138,7 @@ class Residency {
 
   GroupQueue prefetch_requests_;  // Passed to `prefetch`, and not yet admitted.
   GroupQueue requested_;          // Admitted for a `prefetch`, and not yet fetched.
-  GroupQueue foreseen_;           // Admitted on the policy's prediction, and not yet fetched.
+  GroupQueue predicted_;          // Admitted on the policy's prediction, and not yet fetched.
   // Pauses prefetching, from a failure until the user's next `acquire` or `prefetch`.
   bool backed_off_ = false;
   Failure save_failure_;  // The latest failure to write a block back.
