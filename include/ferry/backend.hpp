@@ -15,7 +15,7 @@
 #include <ferry/device.hpp>
 #include <ferry/error.hpp>
 #include <ferry/memory_location.hpp>
-#include <ferry/quantised_rows.hpp>
+#include <ferry/quantized_rows.hpp>
 #include <ferry/strided_copy.hpp>
 
 #pragma GCC visibility push(default)
@@ -133,7 +133,7 @@ class Queue {
   /// works as `copy_strided` would if its source were the decoded weights as one f32 array, with
   /// the first element `origin` bytes into that array. It is called only where
   /// `Backend::can_decode` returns true.
-  virtual void decode(Region dst, Region src, const QuantisedRows& rows, std::size_t origin,
+  virtual void decode(Region dst, Region src, const QuantizedRows& rows, std::size_t origin,
                       const StridedCopy& copy);
 };
 
@@ -253,7 +253,7 @@ class Backend {
 
   /// Returns whether `Queue::decode` can decode these weights from `Device` memory. If not, as by
   /// default, they are decoded on the host.
-  virtual bool can_decode(Region dst, const QuantisedRows& rows, const StridedCopy& copy) const;
+  virtual bool can_decode(Region dst, const QuantizedRows& rows, const StridedCopy& copy) const;
 };
 
 /// Finds and opens the devices of one kind. Pass one to `register_driver`.

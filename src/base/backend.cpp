@@ -46,7 +46,7 @@ void* Queue::native_handle() { return nullptr; }
 
 void Queue::launch(const std::function<void(void*)>& launch) { launch(native_handle()); }
 
-void Queue::decode(Region /*dst*/, Region /*src*/, const QuantisedRows& /*rows*/,
+void Queue::decode(Region /*dst*/, Region /*src*/, const QuantizedRows& /*rows*/,
                    std::size_t /*origin*/, const StridedCopy& /*copy*/) {
   missing("Queue::decode");
 }
@@ -93,7 +93,7 @@ void Backend::synchronize_context() {
                " cannot wait for the work of other libraries");
 }
 
-bool Backend::can_decode(Region /*dst*/, const QuantisedRows& /*rows*/,
+bool Backend::can_decode(Region /*dst*/, const QuantizedRows& /*rows*/,
                          const StridedCopy& /*copy*/) const {
   return false;
 }

@@ -17,7 +17,7 @@
 namespace ferry::detail {
 namespace {
 
-using backend::QuantisedRows;
+using backend::QuantizedRows;
 using encodings::Encoding;
 using encodings::Packing;
 using encodings::Part;
@@ -46,21 +46,21 @@ std::size_t tile_budget(const Encoding& encoding) noexcept {
 }
 
 /// Describes a tile for a device's decoder. Empty if the encoding is beyond what devices decode.
-std::optional<QuantisedRows> describe_for_device(const Tile& tile) {
+std::optional<QuantizedRows> describe_for_device(const Tile& tile) {
   const Encoding& encoding = tile.encoding();
   const Part& codes = encoding.codes();
   const auto narrow = [](std::size_t value) { return static_cast<std::uint32_t>(value); };
-  QuantisedRows rows{.code_dtype = codes.dtype,
+  QuantizedRows rows{.code_dtype = codes.dtype,
                      .columns = narrow(tile.columns().size()),
                      .pitch = narrow(tile.window(codes).pitch)};
   if (encoding.gguf_type) {
-    rows.codes = QuantisedRows::Codes::GgufBlocks;
+    rows.codes = QuantizedRows::Codes::GgufBlocks;
     rows.gguf_type = encoding.gguf_type->id;
     return encoding.parts.size() == 1 ? std::optional(rows) : std::nullopt;
   }
   const bool is_e2m1 = codes.packing == Packing::E2M1;
   if (encoding.parts.size() != 2 || (!is_e2m1 && codes.packing != Packing::None)) return {};
-  rows.codes = is_e2m1 ? QuantisedRows::Codes::E2M1 : QuantisedRows::Codes::Bytes;
+  rows.codes = is_e2m1 ? QuantizedRows::Codes::E2M1 : QuantizedRows::Codes::Bytes;
 
   const Part& scales = *encoding.find(Role::Scales);
   const std::size_t height = encoding.matrix_rows();
@@ -207,7 +207,7 @@ Move DecodeMove::from_tile(const Tile& tile) const {
 bool DecodeMove::device_can_decode() const {
   if (memory().host_visible()) return false;
   const Tile whole = tile();
-  const std::optional<QuantisedRows> rows = describe_for_device(whole);
+  const std::optional<QuantizedRows> rows = describe_for_device(whole);
   const Move move = from_tile(whole);
   return rows && memory().device().backend().can_decode(memory().region(move.dst.offset), *rows,
                                                         move.geometry());

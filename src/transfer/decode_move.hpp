@@ -6,7 +6,7 @@
 #include <vector>
 
 #include <ferry/buffer_view.hpp>
-#include <ferry/quantised_rows.hpp>
+#include <ferry/quantized_rows.hpp>
 
 #include "encodings/encoding.hpp"
 #include "transfer/file_move.hpp"

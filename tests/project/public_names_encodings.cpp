@@ -9,24 +9,24 @@
 namespace public_names {
 namespace {
 
-using ferry::backend::QuantisedRows;
+using ferry::backend::QuantizedRows;
 
 // They are only compiled: tests/conformance runs these calls on every back end.
 
 [[maybe_unused]] void decode_on(ferry::backend::Backend& backend, ferry::backend::Region region) {
-  const QuantisedRows rows{.codes = QuantisedRows::Codes::Bytes,
+  const QuantizedRows rows{.codes = QuantizedRows::Codes::Bytes,
                            .code_dtype = ferry::DType::F8E4M3,
                            .gguf_type = 0,
                            .columns = 1,
                            .pitch = 1,
-                           .scales = QuantisedRows::Scales{.dtype = ferry::DType::F32,
+                           .scales = QuantizedRows::Scales{.dtype = ferry::DType::F32,
                                                            .offset = 16,
                                                            .pitch = 4,
                                                            .block_rows = 1,
                                                            .block_columns = 1,
                                                            .rows_before = 0,
                                                            .columns_before = 0}};
-  check(rows.codes != QuantisedRows::Codes::GgufBlocks && rows.codes != QuantisedRows::Codes::E2M1);
+  check(rows.codes != QuantizedRows::Codes::GgufBlocks && rows.codes != QuantizedRows::Codes::E2M1);
   const ferry::backend::StridedCopy copy{ferry::DType::BF16, ferry::DType::F32};
   if (backend.can_decode(region, rows, copy))
     backend.make_queue()->decode(region, region, rows, 0, copy);

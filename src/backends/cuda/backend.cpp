@@ -102,7 +102,7 @@ bool Backend::can_copy(Region dst, Region src, const backend::StridedCopy& copy)
   return kernels_.should_copy(dst, src, copy);
 }
 
-bool Backend::can_decode(Region dst, const backend::QuantisedRows& rows,
+bool Backend::can_decode(Region dst, const backend::QuantizedRows& rows,
                          const backend::StridedCopy& copy) const {
   return kernels_.can_decode(dst, rows, copy);
 }

@@ -48,7 +48,7 @@ class Backend final : public backend::Backend {
                 std::size_t element_size) const override;
   bool can_copy(backend::Region dst, backend::Region src,
                 const backend::StridedCopy& copy) const override;
-  bool can_decode(backend::Region dst, const backend::QuantisedRows& rows,
+  bool can_decode(backend::Region dst, const backend::QuantizedRows& rows,
                   const backend::StridedCopy& copy) const override;
   bool reaches(const backend::Backend& peer) const override;
 

@@ -49,13 +49,13 @@ bool can_cast(DType dtype) noexcept {
   return CastElements::select(dtype, [](auto /*element*/) {});
 }
 
-bool can_read(const backend::QuantisedRows& rows) noexcept {
+bool can_read(const backend::QuantizedRows& rows) noexcept {
   const auto is_term = [](DType dtype) {
     return TermElements::select(dtype, [](auto /*term*/) {});
   };
-  if (rows.codes != backend::QuantisedRows::Codes::GgufBlocks) {
+  if (rows.codes != backend::QuantizedRows::Codes::GgufBlocks) {
     return is_term(rows.scales.dtype) &&
-           (rows.codes == backend::QuantisedRows::Codes::E2M1 || is_term(rows.code_dtype));
+           (rows.codes == backend::QuantizedRows::Codes::E2M1 || is_term(rows.code_dtype));
   }
   bool is_described = false;
   gguf::for_each_type([&]<class Type>(Type) { is_described |= Type::id == rows.gguf_type; });
@@ -110,7 +110,7 @@ bool Kernels::should_copy(Region dst, Region src, const StridedCopy& copy) const
   return run * detail::element_size(copy.dst_dtype) < shortest_engine_run && has(move_);
 }
 
-bool Kernels::can_decode(Region dst, const backend::QuantisedRows& rows,
+bool Kernels::can_decode(Region dst, const backend::QuantizedRows& rows,
                          const StridedCopy& copy) const {
   return is_mapped(dst) && can_read(rows) &&
          DecodedElements::select(copy.dst_dtype, [](auto /*element*/) {}) &&
@@ -151,7 +151,7 @@ void Kernels::copy(CUstream stream, Region dst, Region src, const StridedCopy& c
   }
 }
 
-void Kernels::decode(CUstream stream, Region dst, Region src, const backend::QuantisedRows& rows,
+void Kernels::decode(CUstream stream, Region dst, Region src, const backend::QuantizedRows& rows,
                      std::size_t origin, const StridedCopy& copy) const {
   const DecodeItem item{kernel_address(src),
                         rows,

@@ -30,7 +30,7 @@ class Kernels {
   /// Whether a kernel can make the copy, and the copy engines would not be faster.
   [[nodiscard]] bool should_copy(backend::Region dst, backend::Region src,
                                  const backend::StridedCopy& copy) const;
-  [[nodiscard]] bool can_decode(backend::Region dst, const backend::QuantisedRows& rows,
+  [[nodiscard]] bool can_decode(backend::Region dst, const backend::QuantizedRows& rows,
                                 const backend::StridedCopy& copy) const;
 
   // The caller of the next three holds a `Context::Scope`.
@@ -39,7 +39,7 @@ class Kernels {
   void copy(CUstream stream, backend::Region dst, backend::Region src,
             const backend::StridedCopy& copy) const;
   void decode(CUstream stream, backend::Region dst, backend::Region src,
-              const backend::QuantisedRows& rows, std::size_t origin,
+              const backend::QuantizedRows& rows, std::size_t origin,
               const backend::StridedCopy& copy) const;
 
  private:

@@ -60,7 +60,7 @@ class Queue final : public backend::Queue {
   void copy_strided(Region dst, Region src, const backend::StridedCopy& copy) override {
     submit([&] { kernels_.copy(stream_, dst, src, copy); });
   }
-  void decode(Region dst, Region src, const backend::QuantisedRows& rows, std::size_t origin,
+  void decode(Region dst, Region src, const backend::QuantizedRows& rows, std::size_t origin,
               const backend::StridedCopy& copy) override {
     submit([&] { kernels_.decode(stream_, dst, src, rows, origin, copy); });
   }

@@ -47,8 +47,8 @@ constexpr float weight_in_block(Memory& memory, std::uint32_t type, std::uint64_
 
 template <class Memory>
 constexpr float weight_at(Memory& memory, const DecodeItem& item, std::uint32_t index) {
-  using Codes = backend::QuantisedRows::Codes;
-  const backend::QuantisedRows& rows = item.rows;
+  using Codes = backend::QuantizedRows::Codes;
+  const backend::QuantizedRows& rows = item.rows;
   const std::uint32_t row = item.columns.quotient(index);
   const std::uint32_t column = index - row * rows.columns;
   const std::uint64_t codes = item.src + std::uint64_t{row} * rows.pitch;

@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include <ferry/quantised_rows.hpp>
+#include <ferry/quantized_rows.hpp>
 #include <ferry/strided_copy.hpp>
 
 /// What the host passes to the kernels.
@@ -103,7 +103,7 @@ struct CastItem {
 
 struct DecodeItem {
   std::uint64_t src;
-  backend::QuantisedRows rows;
+  backend::QuantizedRows rows;
   Divisor columns;
   Divisor block_rows;
   Divisor block_columns;

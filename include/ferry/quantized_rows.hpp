@@ -11,7 +11,7 @@ namespace ferry::backend {
 /// Describes how a few MiB of quantised weights are laid out, without naming the memory, for a
 /// device that decodes them. The weights form a matrix, are numbered row by row, and are each
 /// computed in f32.
-struct QuantisedRows {
+struct QuantizedRows {
   /// Says how the quantised values, or codes, are stored.
   enum class Codes : std::uint8_t {
     GgufBlocks,  ///< GGUF's blocks of `gguf_type`, which hold their own scales.
