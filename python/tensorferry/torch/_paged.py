@@ -92,6 +92,8 @@ class FastPagedTensor(PagedTensor):
             ):
                 return func(*args, **kwargs)
             try:
+                if not kwargs:
+                    return func(*map(_leased, args))
                 return func(*map(_leased, args), **{k: _leased(kwargs[k]) for k in kwargs})
             except BaseException as error:
                 traceback.clear_frames(error.__traceback__)
@@ -101,6 +103,9 @@ class FastPagedTensor(PagedTensor):
 def _leased(argument: Any) -> Any:
     if not isinstance(argument, PagedTensor):
         return argument
+    if not argument.requires_grad:
+        return argument._fetch()
     # PyTorch picks some kernels by `requires_grad`, so keeping it keeps the results' last bits.
-    value = argument._fetch()
-    return value.detach().requires_grad_() if argument.requires_grad else value
+    if argument.stored.is_whole:
+        return argument.weights.operand_of(argument.stored.expression)
+    return argument._fetch().detach().requires_grad_()

@@ -34,6 +34,7 @@ class PagedWeights:
         self._keys: dict[Expression, str] = {}
         self._keys_by_value: dict[tuple[tuple[Part, ...], torch.dtype], str] = {}
         self._kept: dict[tuple[Expression, int], torch.Tensor] = {}  # By expression and stream.
+        self._kept_operands: dict[tuple[Expression, int], torch.Tensor] = {}
 
     def add(self, expression: Expression) -> None:
         """Makes the groups that its value needs. Raises if one is larger than the budget."""
@@ -45,6 +46,15 @@ class PagedWeights:
         if (kept := self._kept.get((expression, self._stream()))) is not None:
             return kept
         return expression.evaluate(self._lease_one, self.device)
+
+    def operand_of(self, expression: Expression) -> torch.Tensor:
+        """As `value_of`, but the tensor requires a gradient. Use it only while autograd is off."""
+        key = expression, self._stream()
+        if (operand := self._kept_operands.get(key)) is None:
+            operand = self.value_of(expression).detach().requires_grad_()
+            if key in self._kept:
+                self._kept_operands[key] = operand
+        return operand
 
     def values_of(self, expressions: Sequence[Expression]) -> list[torch.Tensor]:
         """The same for several, which are fetched together."""
@@ -83,6 +93,7 @@ class PagedWeights:
             # A stack that is used both whole and by experts takes its room twice.
             self.keeps_leases = False
             self._kept.clear()
+            self._kept_operands.clear()
             leases = self.pager.acquire_all(keys, self._borrowed_stream())
         if not self.keeps_leases:
             return list(map(self._tensor_of, leases, expressions))
