@@ -190,17 +190,12 @@ void AtomicSave::finish_file() {
 void AtomicSave::commit(Index index, std::size_t total_size) {
   Names outdated = old_shards_;
   std::erase_if(outdated, [](const auto& name) { return !name.ends_with(safetensors_extension); });
-  if (!new_shards_.empty()) outdated.insert(target_.filename());
-  if (!outdated.empty()) {
-    for (const std::string& name : named_by_other_indexes()) outdated.erase(name);
-  }
+  const bool replaces_file = !new_shards_.empty() && file_id(target_);
+  const Names in_use = replaces_file || !outdated.empty() ? named_by_other_indexes() : Names();
 
   if (new_shards_.empty()) {
     rename_partial_to(target_);
-    if (!old_shards_.empty()) flush_folder();
-    if (::unlink(index_path_.c_str()) != 0 && errno != ENOENT && errno != ENAMETOOLONG) {
-      fail_to("remove", index_path_);
-    }
+    remove_replaced(index_path_);
   } else {
     index.shards = new_shards_;
     const std::string json = format_index(index, total_size);
@@ -210,11 +205,24 @@ void AtomicSave::commit(Index index, std::size_t total_size) {
     flush_folder();
     rename_partial_to(index_path_);
     uncommitted_.clear();
+    if (!in_use.contains(target_.filename())) remove_replaced(target_);
   }
   flush_folder();
 
-  // Errors are ignored: an outdated file that stays only wastes space.
-  for (const std::string& name : outdated) ::unlink(beside(name).c_str());
+  // Errors are ignored: an outdated shard that stays only wastes space.
+  outdated.erase(target_.filename());
+  for (const std::string& name : outdated) {
+    if (!in_use.contains(name)) ::unlink(beside(name).c_str());
+  }
+}
+
+/// Removes the index that a single file replaces, or the file that an index replaces. Some paths
+/// open the old checkpoint for as long as it is there.
+void AtomicSave::remove_replaced(const fs::path& old) const {
+  if (std::error_code absent; !fs::exists(fs::symlink_status(old, absent))) return;
+  flush_folder();
+  // With no lock, a later save may have removed this save's file, and put its own at `old`.
+  if (file_id(path()) && !try_remove(old)) fail_to("remove", old);
 }
 
 /// The new file gets the permissions of the checkpoint that it replaces, and is never more

@@ -19,10 +19,10 @@ namespace ferry::detail {
 /// Replaces a checkpoint atomically: at every moment, either the old or the new one is complete on
 /// disk.
 ///
-/// Each file is written under a hidden name, flushed and renamed. Readers prefer an index to the
-/// files beside it, and new shards never take a name that an index uses. So a single step commits
-/// the save: renaming the new index if there is one, else removing the old index if there is one,
-/// else renaming the file.
+/// Each file is written under a hidden name, flushed and renamed, and new shards never take a name
+/// that an index uses. So a single step commits the save: renaming the new index or the single
+/// file. Where one of these two replaces the other, readers of the folder prefer the index and
+/// readers of `target` prefer the file, so the save ends by removing the old one.
 class AtomicSave {
  public:
   /// `target` is the path that the checkpoint would have as a single file. An index is written if
@@ -65,6 +65,7 @@ class AtomicSave {
 
   [[nodiscard]] Descriptor create_partial() const;
   void rename_partial_to(const std::filesystem::path& path) const;
+  void remove_replaced(const std::filesystem::path& old) const;
   void flush_folder() const;
 
   [[nodiscard]] std::filesystem::path beside(const std::string& name) const;

@@ -14,6 +14,7 @@
 #include "runtime/internal.hpp"
 #include "runtime/registry.hpp"
 #include "runtime/timeline.hpp"
+#include "runtime/wait_graph.hpp"
 #include "transfer/copy.hpp"
 #include "transfer/file_pipeline.hpp"
 #include "transfer/operand.hpp"
@@ -39,8 +40,8 @@ std::vector<FileMove> moves_for(const SavePlan::Shard& shard, const NamedViews& 
   return moves;
 }
 
-/// One save, in two steps: `write`, then `commit`. The caller of `write` must keep the tensors
-/// alive and unchanged until it returns.
+/// One save, in three steps: `wait_for_earlier_saves`, `write` and `commit`. The caller of `write`
+/// must keep the tensors alive and unchanged until it returns.
 class SaveJob {
  public:
   SaveJob(SaveTarget target, SavePlan plan, const NamedViews& tensors, SaveOptions options)
@@ -52,8 +53,16 @@ class SaveJob {
     for (const SavePlan::Shard& shard : plan_.shards) moves_.push_back(moves_for(shard, tensors));
   }
 
+  /// Throws `InvalidState` in a task that one of the saves is ordered after.
+  void wait_for_earlier_saves() {
+    for (const auto& earlier : std::exchange(earlier_saves_, {})) {
+      std::optional<BlockedTask> blocked;
+      if (const Operation* task = Operation::current()) blocked.emplace(*task, *earlier);
+      while (!earlier->wait(Clock::now() + std::chrono::milliseconds(10))) progress_.check();
+    }
+  }
+
   void write() {
-    wait_for_earlier_saves();
     if (!target_.folder.empty()) prepare_folder_for(target_.file);
     files_.emplace(target_.file, plan_.shards.size(), target_.indexed, options_);
     for (std::size_t i = 0; i < plan_.shards.size(); ++i) {
@@ -70,12 +79,6 @@ class SaveJob {
   }
 
  private:
-  void wait_for_earlier_saves() {
-    for (const auto& earlier : std::exchange(earlier_saves_, {})) {
-      while (!earlier->wait(Clock::now() + std::chrono::milliseconds(10))) progress_.check();
-    }
-  }
-
   const SaveTarget target_;
   SavePlan plan_;
   const SaveOptions options_;
@@ -113,6 +116,7 @@ void save(const fs::path& path, const NamedViews& tensors, const Stream& stream,
           const SaveOptions& options) {
   with_save_context([&] {
     SaveJob job({path, options}, {tensors, options}, tensors, options);
+    job.wait_for_earlier_saves();
     write_now(tensors, stream, [&] {
       job.write();
       job.commit();
@@ -153,8 +157,12 @@ PendingSave save_async(const fs::path& path, const NamedViews& tensors, const St
     // they complete.
     auto job = std::make_shared<SaveJob>(target, std::move(plan), written, options);
     Timeline background(host_device());
-    const auto write =
-        make_blocking("save", background, [job] { with_save_context([&] { job->write(); }); });
+    const auto write = make_blocking("save", background, [job] {
+      with_save_context([&] {
+        job->wait_for_earlier_saves();
+        job->write();
+      });
+    });
     const auto commit = make_blocking("commit", background, [job = std::move(job)] {
       with_save_context([&] { job->commit(); });
     });

@@ -141,6 +141,18 @@ TEST_F(AsyncSaves, ThoseToOnePathEndInTheOrderOfTheirCallsHoweverItIsSpelled) {
   EXPECT_EQ(saved(), Bytes{4});
 }
 
+TEST_F(AsyncSaves, ATaskCannotSaveAfterOneThatWaitsForTheTask) {
+  const Gate gate(stream);
+  const Event task = stream.submit([&] {
+    EXPECT_TRUE(throws(ErrorCode::InvalidState, [&] { save(file, {}, Stream(cpu)); }, {"never"}));
+  });
+  const PendingSave pending = save_async(file, {{"x", tensor_of(cpu, Bytes{1})}}, stream);
+  gate.open();
+  task.synchronize();
+  pending.completion.synchronize();
+  EXPECT_EQ(saved(), Bytes{1});
+}
+
 TEST_F(AsyncSaves, AFolderThatAnEarlierOneWillMakeCountsAsThere) {
   const Gate gate(stream);
   const std::filesystem::path place = folder.path() / "step";

@@ -376,22 +376,42 @@ TEST_F(Saves, OneThatWaitsItsTurnCanBeStopped) {
 }
 
 TEST_F(Saves, WithNoLocksOneAtAnyStepOfAnotherDoesNotMixWithIt) {
-  for (const unsigned shards : {1U, 3U}) {
-    for (int step = 1, calls = 1; step <= calls; ++step) {
+  using Shards = std::array<unsigned, 3>;  // Of the old checkpoint, and of the two saves.
+  for (const Shards shards : {Shards{1, 1, 1}, {3, 3, 3}, {1, 3, 1}, {3, 3, 1}, {3, 1, 3}}) {
+    for (int step = 1;; ++step) {
+      SCOPED_TRACE(::testing::PrintToString(std::pair(shards, step)));
+      save_version(file, 3, shards[0]);
       std::atomic<int> count = 0;
       const SystemCallHook hook([&](SystemCall& call) {
         if (call.name == "flock") return ENOLCK;
         const bool is_step = call.name == "fsync" || call.name == "rename";
         if (is_step && ++count == step) {
-          std::thread([&] { save_version(file, 2, shards); }).join();
+          std::thread([&] { save_version(file, 2, shards[2]); }).join();
         }
         return 0;
       });
-      save_version(file, 1, shards);
-      calls = shards == 1 ? 3 : 10;
-      EXPECT_NE(version_at(file), 0) << step;
+      save_version(file, 1, shards[1]);
+      const unsigned version = version_at(file);
+      EXPECT_TRUE(version == 1 || version == 2) << version;
+      if (count < step) break;
     }
   }
+}
+
+TEST_F(Saves, ShardsHaveReplacedAFileOnlyOnceItsRemovalIsOnTheDisk) {
+  save_version(file, 1, 1);
+  {
+    const SystemCallHook sticky([](SystemCall& call) { return call.name == "unlink" ? EPERM : 0; });
+    EXPECT_TRUE(throws(Io, [&] { save_version(file, 2, 3); }, {"remove", "model.safetensors"}));
+  }
+  std::atomic<bool> flushed_without_it = false;
+  const SystemCallHook hook([&](SystemCall& call) {
+    if (call.name == "fsync") flushed_without_it = !fs::exists(file);
+    return 0;
+  });
+  save_version(file, 3, 3);
+  EXPECT_TRUE(flushed_without_it);
+  EXPECT_EQ(version_at(file), 3);
 }
 
 TEST_F(Saves, NoFileThatAnotherIndexNamesIsRemoved) {
