@@ -32,6 +32,9 @@ class StoreTransfer final : public Transfer {
     blocks_.reset();
   }
 
+  /// The keys can be loaded from the moment of the call, while their slots still hold other keys.
+  [[nodiscard]] bool marks_if_withdrawn() const noexcept override { return true; }
+
   std::optional<UnwrittenBlocks> blocks_;
 };
 

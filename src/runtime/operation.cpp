@@ -285,8 +285,9 @@ void Operation::retire() noexcept {
     }
   }
 
+  const bool leaves_marks = !withdrawn_ || marks_if_withdrawn();
   for (const Access& access : accesses_) {
-    if (access.writes && !withdrawn_) update_marks(access, failure);
+    if (access.writes && leaves_marks) update_marks(access, failure);
   }
 
   if (span_) span_->end([this](trace::Arguments& details) { return describe(details); }, failure);

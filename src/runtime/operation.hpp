@@ -135,7 +135,7 @@ class Operation : private Job {
 
   /// Calls `wait`, which must call `Operation::wait` or `wait_until_issued`. If the wait is
   /// refused, the operation cannot have begun, so it is withdrawn before the error is rethrown: it
-  /// touches no memory and leaves no failure marks.
+  /// touches no memory, and by default leaves no failure marks.
   void withdraw_unless(FunctionRef<void()> wait);
 
  protected:
@@ -151,6 +151,10 @@ class Operation : private Job {
   /// Whether, in the `Queue` lane, the operation waits for its queue even when it is skipped. That
   /// matters if the user has their own commands on the queue, which are never skipped.
   [[nodiscard]] virtual bool drains_queue() const noexcept { return false; }
+
+  /// Whether the bytes that the operation would have written are marked as failed even if it is
+  /// withdrawn. They must be if other work may already rely on the write.
+  [[nodiscard]] virtual bool marks_if_withdrawn() const noexcept { return false; }
 
   /// Whether the operation's marker must record the time.
   [[nodiscard]] virtual bool is_timed() const noexcept { return false; }

@@ -101,6 +101,24 @@ TEST_F(BlockCacheTest, ALoadBehindAWriteThatFailsGetsNoOtherKeysBytes) {
   EXPECT_TRUE(throws(ErrorCode::Io, [&] { read(layer); }));
 }
 
+TEST_F(BlockCacheTest, NorDoesALoadBehindAStoreThatIsRefused) {
+  const Device device = make_test_device(Abilities::Full).device;
+  const BufferView blocks = tensor_of(device, Ints{0, 1, 2});
+  const BlockCache cache({blocks}, {sizeof(int)});
+  const Stream owner(device);
+  const Stream borrowed = Stream::borrow(device, owner.native_handle());
+  cache.store({0}, {0}, owner).synchronize();
+
+  std::optional<Event> loaded;
+  const auto store_what_this_task_writes = [&] {
+    EXPECT_TRUE(throws(ErrorCode::InvalidState, [&] { cache.store({1}, {1}, borrowed); }));
+    loaded = cache.load({1}, {2}, Stream(device));
+  };
+  Stream(device).submit({}, {blocks.sliced(0, 1, 2)}, store_what_this_task_writes).synchronize();
+  EXPECT_TRUE(fails(loaded.value(), ErrorCode::InvalidState));
+  EXPECT_EQ(keys_in(cache), Ints{});
+}
+
 TEST_F(BlockCacheTest, AFailedReadLosesItsKey) {
   const BlockCache cache = make_cache(1, 2);
   cache.store({0, 1, 2}, {0, 1, 2}, stream).synchronize();
