@@ -39,7 +39,9 @@ bool LeaseQueue::Place::has_turn() const noexcept {
     if (held != queue_.held_bytes_.end()) held_by_waiters += held->second;
   }
   return std::all_of(queue_.waiters_.begin(), waiter_, [&](const Waiter& earlier) {
-    return held_by_waiters > queue_.ledger_.device.budget - earlier.bytes;
+    const bool only_waits_its_turn =
+        &earlier != &queue_.waiters_.front() && !queue_.held_bytes_.contains(earlier.thread);
+    return only_waits_its_turn || held_by_waiters > queue_.ledger_.device.budget - earlier.bytes;
   });
 }
 

@@ -30,8 +30,8 @@ class LeaseQueue {
     ~Place();
 
     /// Whether this thread is first in the queue. A thread that holds leases also overtakes waiters
-    /// whose requests do not fit beside the leases that waiting threads hold, because waiting
-    /// behind them could deadlock.
+    /// whose requests do not fit beside the leases that waiting threads hold, and those that
+    /// are queued behind such a waiter, because waiting behind them could deadlock.
     [[nodiscard]] bool has_turn() const noexcept;
 
    private:

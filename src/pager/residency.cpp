@@ -46,6 +46,12 @@ bool is_allocated(const Group& group) {
   return std::ranges::all_of(group.pages, [](const auto& named) { return !!named.second->memory; });
 }
 
+bool has_failed_to_arrive(const Group& group) {
+  return std::ranges::any_of(group.pages, [](const auto& named) {
+    return named.second->memory && named.second->has_failed_to_arrive();
+  });
+}
+
 Residency::Grant grant(Group& group, LeaseMode mode) {
   Residency::Grant granted{group.shared_from_this()};
   for (const auto& [name, page] : group.pages) {
@@ -506,7 +512,12 @@ void Residency::prefetch(std::string_view key) {
   Lock held = lock();
   backing_.set_memory_aside(held);
   Group& group = *groups_.find("prefetch", key);
-  if (!group.is_admitted()) prefetch_requests_.push_back(group.weak_from_this());
+  if (!group.is_admitted()) {
+    prefetch_requests_.push_back(group.weak_from_this());
+  } else if (group.leases == 0 && has_failed_to_arrive(group)) {
+    requested_.push_back(group.weak_from_this());
+    admit(group, State::Expected);
+  }
   // The request expires if the user goes on acquiring other groups.
   group.wanted_until = uses_ + 2 * (prefetch_requests_.size() + lists_.expected().size()) + 8;
   backed_off_ = false;

@@ -155,6 +155,20 @@ TEST_F(Pagers, APrefetchMakesAHitAndWaitsForRoomByItself) {
   EXPECT_EQ(pager.stats().hits, 1);
 }
 
+TEST_F(Pagers, APrefetchThatFailedIsTriedAgainByTheNext) {
+  const Pager pager = layers(2, 2);
+  {
+    const SystemCallHook hook([](SystemCall& call) { return call.name == "pread" ? EIO : 0; });
+    pager.prefetch("1");
+    pager.synchronize();
+  }
+  EXPECT_FALSE(pager.try_acquire("1", stream));
+  pager.prefetch("1");
+  pager.synchronize();
+  ASSERT_TRUE(pager.try_acquire("1", stream));
+  EXPECT_EQ(contents(pager, 1), pattern(group_size, 1));
+}
+
 TEST_F(Pagers, ANeededReadPassesEveryPrefetch) {
   const Pager pager = layers(12, 12);
   HeldReads reads(9 * group_size);

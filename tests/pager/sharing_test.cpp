@@ -114,6 +114,18 @@ TEST_F(SharedPagers, AThreadPassesAWaiterThatNeedsItsLease) {
   EXPECT_EQ(read(large.get().back().view()), pattern(size, 2));
 }
 
+TEST_F(SharedPagers, AndPassesThoseWhoWaitBehindThatOne) {
+  const Pager pager = pager_with(2, std::chrono::seconds(20));
+  Lease held = pager.acquire("0", own);
+  auto large = waiting_for(pager, {"1", "2"});
+  auto small = waiting_for(pager, {"4"});
+  EXPECT_EQ(read(pager.acquire("3", own).view()), pattern(size, 3));
+  EXPECT_TRUE(is_waiting(small));
+  held.release();
+  EXPECT_EQ(read(large.get().back().view()), pattern(size, 2));
+  EXPECT_EQ(read(small.get().front().view()), pattern(size, 4));
+}
+
 TEST_F(SharedPagers, RoomThatComesFreeGoesToTheEarliestCall) {
   const Pager pager = pager_with(3, {});
   const Stream other(cpu);
