@@ -1,6 +1,8 @@
 #include "sources.hpp"
 
 #include <algorithm>
+#include <cerrno>
+#include <functional>
 #include <stdexcept>
 #include <vector>
 
@@ -42,6 +44,34 @@ class MemorySource final : public Source {
   Py_buffer buffer_{};
 };
 
+/// The `errno` of an `OSError`, or 0. Cloud file systems raise `PermissionError` without one.
+int error_number_of(const nb::python_error& error) {
+  int number = 0;
+  if (error.matches(PyExc_OSError) && nb::try_cast(error.value().attr("errno"), number)) {
+    return number;
+  }
+  return error.matches(PyExc_PermissionError) ? EACCES : 0;
+}
+
+/// Runs a callback and keeps the `errno` of its exception, by which the library tells a folder that
+/// may not be listed from one that is broken.
+void call_storage(const std::function<void()>& function) {
+  int number = 0;
+  try {
+    Callback::run([&] {
+      try {
+        function();
+      } catch (const nb::python_error& error) {
+        number = error_number_of(error);
+        throw;
+      }
+    });
+  } catch (const std::runtime_error& error) {
+    if (number == 0) throw;
+    throw Error(ErrorCode::Io, error.what(), number);
+  }
+}
+
 /// A source that calls a `_sources.Source`. The bytes that it returns are copied, so that Python
 /// never holds the library's memory.
 class CallingSource final : public Source {
@@ -59,7 +89,7 @@ class CallingSource final : public Source {
     return {.depth = 1, .largest_gap = MiB / 16};
   }
   void read(std::span<const ReadRequest> requests, const StopToken& /*stop*/) const override {
-    Callback::run([&] {
+    call_storage([&] {
       for (const auto& [offset, bytes] : requests) {
         const nb::bytes got(read_(offset, bytes.size()));
         if (got.size() != bytes.size()) {
@@ -84,7 +114,7 @@ class CallingFileSystem final : public FileSystem {
 
   std::shared_ptr<Source> open(std::string_view name, const StopToken& /*stop*/) override {
     std::shared_ptr<Source> source;
-    Callback::run([&] {
+    call_storage([&] {
       const nb::object opened = files_.attr("open")(name);
       if (!opened.is_none()) source = share<CallingSource>(opened);
     });
@@ -93,7 +123,7 @@ class CallingFileSystem final : public FileSystem {
 
   std::vector<std::string> list(std::string_view folder, const StopToken& /*stop*/) override {
     std::vector<std::string> names;
-    Callback::run([&] { names = nb::cast<std::vector<std::string>>(files_.attr("list")(folder)); });
+    call_storage([&] { names = nb::cast<std::vector<std::string>>(files_.attr("list")(folder)); });
     return names;
   }
 

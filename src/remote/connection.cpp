@@ -74,6 +74,7 @@ class Exchange {
   Reply run(std::chrono::seconds timeout, const StopToken& stop) && {
     const std::optional<curl::Code> code = transfer(timeout, stop);
     if (thrown_) std::rethrow_exception(thrown_);
+    check_proxy_did_not_refuse();
     if (!code) {
       reply_.interruption = concat("the connection stalled for ", timeout.count(), " s");
     } else if (code != curl::Code::Ok && !reply_.body_is_over_limit) {
@@ -105,6 +106,15 @@ class Exchange {
 
   void check(int multi_code) const {
     if (multi_code != 0) fail(ErrorCode::Io, "libcurl failed: ", api_.multi_strerror(multi_code));
+  }
+
+  /// For https, a proxy's answer is not part of the reply, and a refusal looks like a broken link.
+  void check_proxy_did_not_refuse() const {
+    const long status = info<long>(curl::Info::ProxyResponseCode);
+    if (status != 403 && status != 407) return;
+    fail(ErrorCode::Io, "HTTP ", status, ": the proxy ",
+         status == 407 ? "wants credentials, or does not accept these, for " : "denies access to ",
+         printable(request_.url.origin));
   }
 
   void add_headers(const std::vector<std::string>& lines) {

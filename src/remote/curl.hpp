@@ -48,6 +48,7 @@ enum class Option : int {
 enum class Info : int {
   RedirectUrl = 0x10001F,
   ResponseCode = 0x200002,
+  ProxyResponseCode = 0x200016,
   OsErrno = 0x200019,
   RetryAfter = 0x600039,
 };

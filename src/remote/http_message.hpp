@@ -26,7 +26,7 @@ struct Reply {
   [[nodiscard]] bool is_success() const noexcept { return status / 100 == 2; }
   /// Whether the request failed in a way that a retry may fix.
   [[nodiscard]] bool is_transient() const noexcept {
-    if (status == 0 || is_success()) return !interruption.empty();
+    if (status < 400) return !interruption.empty();
     return status == 408 || status == 429 || status / 100 == 5;
   }
 

@@ -35,7 +35,7 @@ milliseconds backoff(std::size_t earlier_failures) {
 }
 
 std::string cause_of(const Reply& reply) {
-  if (reply.status == 0 || reply.is_success()) return reply.interruption;
+  if (reply.status < 400 && !reply.interruption.empty()) return reply.interruption;
   if (reply.status == 429) return "HTTP 429: the server is limiting requests";
   return concat("HTTP ", reply.status,
                 reply.is_transient() ? ": the server is failing or busy"

@@ -52,6 +52,7 @@ TEST(CurlInterface, ResultsAreThoseOfItsHeaders) {
                                {Code::BadCaFile, CURLE_SSL_CACERT_BADFILE}});
   expect_same<Info, CURLINFO>({{Info::RedirectUrl, CURLINFO_REDIRECT_URL},
                                {Info::ResponseCode, CURLINFO_RESPONSE_CODE},
+                               {Info::ProxyResponseCode, CURLINFO_HTTP_CONNECTCODE},
                                {Info::OsErrno, CURLINFO_OS_ERRNO},
                                {Info::RetryAfter, CURLINFO_RETRY_AFTER}});
   EXPECT_EQ(offsetof(Message, result), offsetof(CURLMsg, data));

@@ -49,7 +49,7 @@ class Request(http.server.BaseHTTPRequestHandler):
         if reply := self.server.intercept(self, self.server.reply_to(self)):
             self.wfile.write(reply.encode())
 
-    do_HEAD = do_GET  # noqa: N815
+    do_HEAD = do_CONNECT = do_GET  # noqa: N815
 
     def hang_up(self, after=b"", reset=False):
         self.wfile.write(after)

@@ -62,6 +62,19 @@ def test_a_change_is_noticed_though_listings_are_cached():
         checkpoint.load("cpu")
 
 
+def test_a_bucket_that_may_not_be_listed_can_be_converted(tmp_path):
+    class GetOnly(MemoryFileSystem):
+        def ls(self, path, detail=True):
+            raise PermissionError("Access Denied")
+
+    files = GetOnly()
+    files.pipe({f"/unlisted/{name}": contents for name, contents in sharded().items()})
+    checkpoint = ferry.open(f"/unlisted/{INDEX}", filesystem=files)
+    with pytest.warns(UserWarning, match="Access Denied"):
+        ferry.convert(checkpoint, f"{tmp_path}/")
+    assert_loads(ferry.open(tmp_path))
+
+
 def test_what_is_lacking_is_named(monkeypatch):
     with pytest.raises(ferry.UnsupportedError, match="unheard:// is read through fsspec"):
         ferry.open("unheard://user:SECRET@host/file")

@@ -210,6 +210,29 @@ def test_a_proxy_is_used(server, other_server, monkeypatch):
     assert not server.log
 
 
+@pytest.mark.parametrize(("status", "cause"), [(407, "wants credentials"), (403, "denies access")])
+def test_a_proxys_refusal_is_named_and_not_retried(nginx, server, monkeypatch, status, cause):
+    monkeypatch.delenv("no_proxy")
+    monkeypatch.setenv("https_proxy", server.url.replace("//", "//user:SECRET@"))
+    server.intercept = lambda request, reply: Reply(status)
+    with pytest.raises(ferry.IoError, match=f"the proxy {cause}") as refused:
+        ferry.open(f"{nginx.https}/file")
+    assert len(server.log) == 1 and "SECRET" not in str(refused.value)
+
+
+def test_a_redirect_whose_body_is_cut_short_is_retried(server):
+    server.add("cut", ONE_FILE)
+    redirect = Reply(302, {"Location": "/bucket/cut/model.safetensors"}, b"Found elsewhere")
+
+    def cut_the_first(request, reply):
+        if len(server.log) == 1:
+            return request.hang_up(redirect.encode()[:-5])
+        return redirect if request.name == "/moved" else reply
+
+    server.intercept = cut_the_first
+    assert_loads(ferry.open(f"{server.url}/moved"))
+
+
 def test_what_is_missing_empty_or_without_ranges_is_named(nginx, publish):
     files = sharded() | {"empty": b""}
     del files["model-00002-of-00002.safetensors"]
