@@ -74,6 +74,7 @@ class Conversion {
     files.commit(std::move(plan.index), plan.total_size);
     if (small_files) result_.copied_files = small_files->commit();
     const Checkpoint converted = Checkpoint::open(files.path());
+    warn_if_config_is_needed(*Internal::catalog(converted));
     result_.path = files.path();
     result_.tensors = converted.tensors();
     result_.files = converted.files();
@@ -179,6 +180,20 @@ class Conversion {
       std::string warning = describe_overflow(source_, *read_[tensor], written_[tensor].dtype,
                                               options_.dequantize, options_.stop);
       if (!warning.empty()) result_.warnings.push_back(std::move(warning));
+    }
+  }
+
+  void warn_if_config_is_needed(const Catalog& converted) {
+    const auto decodes = [](const Catalog& catalog, const TensorInfo& codes) {
+      const DecodedTensor* decoded = catalog.decoded.with_codes(codes);
+      return decoded != nullptr && !decoded->failure;
+    };
+    for (const TensorInfo* tensor : read_) {
+      if (!decodes(catalog_, *tensor) || decodes(converted, converted.tensor(tensor->name)))
+        continue;
+      return result_.warnings.push_back(
+          concat("quantised weights such as ", quote(tensor->name), " cannot be decoded without ",
+                 "the source's config; copy it beside them, or convert a folder to a folder"));
     }
   }
 

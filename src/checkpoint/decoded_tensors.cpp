@@ -137,9 +137,10 @@ void DecodedTensors::refuse_codes_without_scales(const Catalog& catalog, bool is
   }
   for (const TensorInfo& tensor : catalog.contents.tensors) {
     if (!may_hold_codes(tensor) || with_codes(tensor) || absorbs(tensor)) continue;
-    const auto [module, last] = split_name(tensor.name);
-    if (contains_any(last, {"scale"}) ||
-        (is_integer(tensor.dtype) && !contains_any(last, {"weight"}))) {
+    const std::string_view module = module_of(tensor.name);
+    const std::string_view in_module = std::string_view(tensor.name).substr(module.size());
+    if (contains_any(in_module, {"scale"}) ||
+        (is_integer(tensor.dtype) && !contains_any(in_module, {"weight"}))) {
       continue;
     }
     const auto scale = scale_in_module.find(module);

@@ -113,6 +113,10 @@ void build_scaled_bytes(Builder& builder, const Config& config, std::string_view
     add_e2m1_codes(builder, widened(codes.shape, 2));
     return add_scales(builder, builder.need(scales_ending, exponent_dtypes), {{}, {32}});
   }
+  if (config.method == QuantMethod::FbgemmFp8 && codes.shape.rank() > 2) {
+    fail(ErrorCode::Unsupported, "fbgemm_fp8 scales stacked experts by column, as in ",
+         describe_stored(codes), ", and this version cannot decode that");
+  }
   if (codes.dtype == DType::I8) expect_method(builder, config, {QuantMethod::CompressedTensors});
   builder.encoding.shape = codes.shape;
   builder.add(Role::Codes, codes, {});
@@ -140,9 +144,11 @@ void build_scaled_bytes(Builder& builder, const Config& config, std::string_view
   }
 }
 
+/// gpt-oss's own code keeps these weights as they are stored, and transformers transposes them.
 void build_mxfp4(Builder& builder, const Config& /*config*/) {
-  const TensorInfo& scales = builder.need("_scales", exponent_dtypes);
-  builder.encoding = {.name = "mxfp4", .is_transposed = true};
+  const bool is_original = builder.codes().name.ends_with(".blocks");
+  const TensorInfo& scales = builder.need(is_original ? ".scales" : "_scales", exponent_dtypes);
+  builder.encoding = {.name = "mxfp4", .is_transposed = !is_original};
   if (scales.shape.rank() != 3) {
     fail(ErrorCode::BadFormat, describe_stored(scales), " should have three axes");
   }
@@ -307,6 +313,10 @@ bool has_dtype(const Builder& builder) {
   return builder.codes().dtype == Type;
 }
 
+bool holds_stacked_blocks(const Builder& builder) {
+  return has_dtype<DType::U8>(builder) && builder.codes().shape.rank() == 4;
+}
+
 constexpr std::array all_schemes{
     Scheme{".weight", ".weight",
            [](const Builder& b) { return b.codes().dtype_name == "NVFP4" && b.find(".scale"); },
@@ -315,9 +325,8 @@ constexpr std::array all_schemes{
     Scheme{"qweight", "weight", [](const Builder& /*b*/) { return true; }, build_qweight},
     Scheme{"weight_packed", "weight", has_dtype<DType::I32>, build_packed_integers},
     Scheme{"weight_packed", "weight", has_dtype<DType::U8>, build_packed_floats},
-    Scheme{"_blocks", "",
-           [](const Builder& b) { return has_dtype<DType::U8>(b) && b.codes().shape.rank() == 4; },
-           build_mxfp4},
+    Scheme{"_blocks", "", holds_stacked_blocks, build_mxfp4},
+    Scheme{".blocks", "", holds_stacked_blocks, build_mxfp4},
     Scheme{"weight", "weight",
            [](const Builder& b) { return has_dtype<DType::U8>(b) && b.find("weight_scale_2"); },
            build_model_opt_nvfp4},

@@ -181,6 +181,31 @@ def test_mxfp4_experts(tmp_path):
     checkpoint = write_model(tmp_path, tensors, {"quant_method": "mxfp4"})
     expected = convert_moe_packed_tensors(blocks, scales, dtype=torch.float32)
     assert_same_bits(only_weight(checkpoint, "mxfp4", "mlp.up"), expected)
+    original = write_model(tmp_path / "original", {"w.blocks": blocks, "w.scales": scales}, None)
+    assert_same_bits(only_weight(original, "mxfp4", "w"), expected.mT.contiguous())
+
+
+@pytest.mark.parametrize("dtype", [E4M3, torch.int8])
+def test_quantos_codes_are_not_taken_for_weights(tmp_path, dtype):
+    tensors = {"weight._data": any_bytes(4, 8, dtype=dtype), "weight._scale": torch.rand(4, 1)}
+    with pytest.raises(ferry.UnsupportedError, match=r"weight\._data.*weight\._scale"):
+        decoded(write_model(tmp_path, in_module(tensors), None))
+
+
+def test_experts_that_are_scaled_by_column_are_not_scaled_by_row(tmp_path):
+    tensors = {"down_proj": any_bytes(2, 4, 4, dtype=E4M3), "down_proj_scale": torch.rand(2, 4, 1)}
+    with pytest.raises(ferry.UnsupportedError, match="by column"):
+        decoded(write_model(tmp_path, tensors, {"quant_method": "fbgemm_fp8"}))
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_conversion_that_leaves_a_needed_config_behind_says_so(tmp_path):
+    codes, scales, _ = block_fp8(torch.randn(200, 130))
+    source = write_model(tmp_path / "source", {"w": codes, "w_scale_inv": scales}, FP8)
+    ferry.convert(source, tmp_path / "whole")
+    ferry.convert(source, tmp_path / "decoded.safetensors", dequantize=True)
+    with pytest.warns(UserWarning, match='"w" cannot be decoded without'):
+        ferry.convert(source, tmp_path / "alone.safetensors")
 
 
 def test_4_bit_floats_in_an_fp8_model(tmp_path):
