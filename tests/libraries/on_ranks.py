@@ -12,6 +12,7 @@ import torch.distributed.checkpoint as dcp
 from torch.distributed.fsdp import fully_shard
 from torch.distributed.tensor import Replicate, Shard, distribute_tensor, init_device_mesh
 from torch.distributed.tensor.parallel import ColwiseParallel, parallelize_module
+from torch.distributed.tensor.placement_types import _StridedShard
 
 import tensorferry as ferry
 from tensorferry.torch import StorageReader, save_file
@@ -51,12 +52,26 @@ def check_placement(mesh, placements, dtype):
     assert read == share if is_by_rows else share <= read <= 1.1 * share, (placements, read, share)
 
 
+def check_strided(mesh, placements):
+    """As transformers shards a fused gate and up projection."""
+    wanted = {name: spread(tensor, mesh, placements) for name, tensor in stored.items()}
+    state = {name: torch.zeros_like(tensor) for name, tensor in wanted.items()}
+    dcp.load(state, storage_reader=StorageReader(folder / "model"))
+    for name, tensor in wanted.items():
+        assert torch.equal(state[name].to_local(), tensor.to_local()), (name, placements)
+    with pytest.raises(ferry.UnsupportedError, match="strided"):
+        ferry.open(folder / "model").load_into({"even": state["even"]})
+
+
 def check_fsdp_over_tensor_parallelism(mesh):
     model = torch.nn.Sequential(torch.nn.Linear(768, 24, bias=False))
     parallelize_module(model, mesh["tp"], {"0": ColwiseParallel()})
     fully_shard(model, mesh=mesh["dp"])
     dcp.load({"even": model[0].weight}, storage_reader=StorageReader(folder / "model"))
     assert torch.equal(model[0].weight.full_tensor(), stored["even"])
+    direct = torch.zeros_like(model[0].weight)
+    ferry.open(folder / "model").load_into({"even": direct})
+    assert torch.equal(direct.full_tensor(), stored["even"])
 
 
 def check_a_planner_that_reuses_its_memory():
@@ -97,10 +112,13 @@ line = init_device_mesh("cpu", (RANKS,))
 for placement in Shard(0), Shard(1), Replicate():
     for dtype in torch.float32, torch.bfloat16:
         check_placement(line, [placement], dtype)
+for axis in 0, 1:
+    check_strided(line, [_StridedShard(axis, split_factor=2)])
 if RANKS == 4:
     grid = init_device_mesh("cpu", (2, 2), mesh_dim_names=("dp", "tp"))
     for placements in [Shard(0), Shard(1)], [Shard(0), Shard(0)], [Replicate(), Shard(1)]:
         check_placement(grid, placements, torch.float16)
+    check_strided(grid, [Shard(1), _StridedShard(0, split_factor=2)])
     check_fsdp_over_tensor_parallelism(grid)
 check_a_planner_that_reuses_its_memory()
 check_one_ranks_bad_file_fails_all()

@@ -51,3 +51,12 @@ def test_quantised_weights_are_decoded_and_never_just_cast(tmp_path):
         dcp.load(state, storage_reader=StorageReader(tmp_path))
     dcp.load(state, storage_reader=StorageReader(tmp_path, dequantize=True))
     assert torch.equal(state["up.weight"], torch.full((4, 6), 1.5))
+
+
+@pytest.mark.filterwarnings("ignore:.*single process")
+def test_a_dtype_that_pytorch_lacks_does_not_stop_the_other_tensors(tmp_path):
+    narrow = ferry.empty([4], "f6_e2m3", "cpu")
+    ferry.save(tmp_path, {"a": torch.ones(3), "narrow": narrow})
+    state = {"a": torch.zeros(3)}
+    dcp.load(state, storage_reader=StorageReader(tmp_path))
+    assert torch.equal(state["a"], torch.ones(3))

@@ -8,6 +8,7 @@ import torch
 import torch.distributed.checkpoint as dcp
 from torch.distributed.checkpoint.metadata import ChunkStorageMetadata, TensorProperties
 from torch.distributed.tensor import DTensor
+from torch.distributed.tensor.placement_types import _StridedShard
 
 import tensorferry as ferry
 from tensorferry.torch import _devices
@@ -44,7 +45,10 @@ class StorageReader(dcp.StorageReader):  # type: ignore[misc]
         self._checkpoint = None
         described = {}
         for info in self._opened().tensors(dequantize=self._dequantize):
-            dtype, shape = torch_layout(info)
+            try:
+                dtype, shape = torch_layout(info)
+            except (BufferError, ferry.UnsupportedError):
+                continue  # PyTorch has no dtype for it, and the load may not ask for it.
             size = torch.Size(shape)
             whole = ChunkStorageMetadata(torch.Size([0] * len(size)), size)
             described[info.name] = dcp.TensorStorageMetadata(TensorProperties(dtype), size, [whole])
@@ -85,13 +89,16 @@ class StorageReader(dcp.StorageReader):  # type: ignore[misc]
                     f"tensor {info.name!r} is a part of {info.encoding} weights, which a cast "
                     "does not decode; pass dequantize=True"
                 )
-            part = info.name, _region(info, item.storage_offsets, item.lengths)
-            if _devices.shared_with(target.device):
-                parts.append((*part, target))
+            is_shared = _devices.shared_with(target.device)
+            filled = target if is_shared else torch.empty_like(target, device="cpu")
+            whole = getattr(planner, "state_dict", {}).get(item.dest_index.fqn)
+            blocks = _blocks(whole, item.storage_offsets, filled)
+            own = [(info.name, _region(info, at, block.shape), block) for at, block in blocks]
+            if is_shared:
+                parts += own
             else:
-                on_host = torch.empty_like(target, device="cpu")
-                checkpoint.load_into([(*part, on_host)], dequantize=decodes)
-                target.copy_(on_host)
+                checkpoint.load_into(own, dequantize=decodes)
+                target.copy_(filled)
         checkpoint.load_into(parts, dequantize=decodes)
         for item, target in zip(items, targets, strict=True):
             planner.commit_tensor(item, target)
@@ -111,8 +118,51 @@ def local_shard(tensor: DTensor, stored: ferry.TensorInfo) -> tuple[ferry.Region
             f"{list(tensor.shape)}"
         )
     (chunk,) = tensor.__create_chunk_list__()
+    (offsets, local), *others = _blocks(tensor, chunk.offsets, tensor.detach().to_local())
+    if others:
+        raise ferry.UnsupportedError(
+            f"load_into: this rank's shard of {stored.name!r} is strided, and not one block of the "
+            "tensor; load it with StorageReader"
+        )
     torch.autograd.graph.increment_version(tensor)
-    return _region(stored, chunk.offsets, chunk.sizes), tensor.detach().to_local()
+    return _region(stored, offsets, chunk.sizes), local
+
+
+def _blocks(
+    whole: object, offsets: Sequence[int], local: torch.Tensor
+) -> list[tuple[Sequence[int], torch.Tensor]]:
+    """Cuts a rank's shard into views that are each one block of `whole`, with their offsets there.
+
+    PyTorch describes any shard as one block at `offsets`. That is wrong for a strided shard, such
+    as a rank's part of each of two fused matrices.
+    """
+    if not isinstance(whole, DTensor) or local.numel() == 0:
+        return [(offsets, local)]
+    if not any(isinstance(placement, _StridedShard) for placement in whole.placements):
+        return [(offsets, local)]
+    blocks: list[tuple[Sequence[int], torch.Tensor]] = [((), local)]
+    for axis in range(whole.ndim):
+        runs = _runs(whole, axis)
+        blocks = [
+            ((*at, run.start), piece)
+            for at, block in blocks
+            for run, piece in zip(runs, block.split([len(run) for run in runs], axis), strict=True)
+        ]
+    return blocks
+
+
+def _runs(tensor: DTensor, axis: int) -> list[range]:
+    """The indices along an axis that this rank holds, found by sharding the indices themselves."""
+    mesh = tensor.device_mesh
+    indices = torch.arange(tensor.shape[axis], device="cpu").view(*[1] * axis, -1)
+    for placement, ranks, rank in zip(
+        tensor.placements, mesh.shape, mesh.get_coordinate(), strict=True
+    ):
+        if getattr(placement, "dim", None) == axis:
+            indices = placement._split_tensor(indices, ranks, with_padding=False)[0][rank]
+    indices = indices.flatten()
+    gaps = (indices.diff() != 1).nonzero().flatten() + 1
+    return [range(int(run[0]), int(run[-1]) + 1) for run in indices.tensor_split(gaps)]
 
 
 def _region(
