@@ -27,6 +27,7 @@ _MODULES = (*_NAMES, _TRANSFORMERS_LOADING)
 class _Patch:
     def __init__(self) -> None:
         self._swaps: list[tuple[object, object]] = []  # Each original and its replacement.
+        self.holders = 0  # The calls to `patch` whose `with` blocks have not ended.
         self._is_active = True
         self._hook = ImportHook(_MODULES, self._patch_new_module)
 
@@ -60,20 +61,28 @@ def patch() -> AbstractContextManager[object]:
     """Redirects this process's calls to `safetensors` to `tensorferry.safetensors`.
 
     It applies to libraries that are imported before or after the call. As a context manager, it
-    undoes the patch at the end of the block, unless the patch was in force already.
+    undoes the patch at the end of the block, unless another call still holds it in force.
     """
     global _current
     undoing = ExitStack()
     with _lock:
         if _current is None:
             _current = _Patch()
-            undoing.callback(unpatch)
             try:
                 _current.apply()
             except BaseException:
                 unpatch()
                 raise
+        _current.holders += 1
+        undoing.callback(_release, _current)
     return undoing
+
+
+def _release(held: _Patch) -> None:
+    with _lock:
+        held.holders -= 1
+        if held is _current and held.holders == 0:
+            unpatch()
 
 
 def unpatch() -> None:

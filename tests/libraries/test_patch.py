@@ -98,6 +98,15 @@ def test_diffusers_and_the_folders_that_it_writes(tmp_path, max_shard_size):
         ferry.open(tmp_path)
 
 
+def test_a_block_that_ends_leaves_a_later_calls_patch_in_force():
+    original = safetensors.safe_open
+    with ferry.patch():
+        later = ferry.patch()
+    with later:
+        assert safetensors.safe_open is not original
+    assert safetensors.safe_open is original
+
+
 def test_libraries_imported_afterwards_are_patched_and_unpatched():
     program = """
 import sys, tensorferry
