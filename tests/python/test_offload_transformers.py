@@ -160,6 +160,27 @@ def test_the_budget_need_not_hold_a_stack_however_it_is_stored(model_type, tmp_p
     torch.testing.assert_close(outputs(model, inputs), outputs(expected, inputs))
 
 
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode, torch.enable_grad])
+def test_an_expert_that_is_called_with_no_tokens_does_not_move(tmp_path, mode):
+    model, expected = (
+        paged(written(tmp_path, "jetmoe", num_local_experts=EXPERTS)),
+        loaded(tmp_path),
+    )
+    assert max(parameter.nbytes for parameter in model.parameters()) > 200 << 10
+    with mode():
+        assert torch.equal(model(**ONE_TOKEN).logits, expected(**ONE_TOKEN).logits)
+    size = sum(parameter.nbytes for parameter in model.parameters())
+    assert pager_of(model).stats().bytes_to_device < size / 4
+
+
+def test_a_refused_cast_leaves_the_resident_weights_as_they_were(llama):
+    model = paged(llama, resident="embed_tokens")
+    with pytest.raises(ferry.UsageViolationError, match="cannot be replaced"):
+        model.to(torch.bfloat16)
+    assert model.float() is model
+    assert_same_outputs(model, loaded(llama))
+
+
 def with_fp8(source, tmp_path, part_of_name):
     """The model paged with those weights in fp8, and loaded with the values that they decode to."""
     tensors, values = {}, ferry.torch.load_file(source)
@@ -238,6 +259,10 @@ def test_the_config_may_name_the_weights_and_an_adapter_beside_them_is_applied(l
     config["transformers_weights"] = "other.safetensors"
     (tmp_path / "config.json").write_text(json.dumps(config))
     assert_same_outputs(paged(tmp_path, torch_dtype="auto"), loaded(tmp_path))
+    for adapter in tmp_path.glob("adapter_*"):
+        adapter.unlink()
+    assert_same_outputs(paged(tmp_path.as_uri()), loaded(tmp_path))
+    assert_same_outputs(paged((tmp_path / "model.safetensors").as_uri()), model)
 
 
 def test_a_name_on_the_hub_obeys_the_hubs_options(tmp_path):

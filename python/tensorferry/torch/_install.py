@@ -5,9 +5,9 @@ import re
 import warnings
 import weakref
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import torch
 from torch import nn
@@ -55,6 +55,8 @@ def install(model: Model, weights: list[Weight], paged: PagedWeights, resident: 
     for module in model.modules():
         _offloads[module] = _Offload(paged.pager, module.training, module in tops)
         _adapt_methods(module)
+        if pageable and module in tops:
+            _check_casts_first(module)
     uses = Counter(id(weight.tensor) for weight in weights)
     for weight in weights:
         new = replacements[id(weight)]
@@ -80,6 +82,7 @@ def undo_offload(model: Model) -> Model:
             continue
         for name, tensor in state.tensors.items():
             setattr(module, name, tensor)
+        vars(module).pop("_apply", None)
         if isinstance(module, nn.RNNBase):
             vars(module).pop("flatten_parameters", None)
         module.training = state.training
@@ -145,10 +148,11 @@ def _paged_parameters(
         # Groups are made for the way that a weight will be used, so that what cannot fit is refused
         # now, and the pager sets its memory aside at once. Any other use makes its own group.
         is_stack = weight.tensor.ndim == 3 and not isinstance(owners[0], nn.modules.conv._ConvNd)
-        if is_stack and "expert" in weight.names[0]:
+        fits = stored.expression.nbytes <= paged.budget
+        if is_stack and ("expert" in weight.names[0] or not fits):
             for expert in range(len(weight.tensor)):
                 paged.add(stored.rows(expert, expert + 1).expression)
-        elif not is_table or stored.expression.nbytes <= paged.budget:
+        elif fits or not is_table:
             paged.add(stored.expression)
         expressions.add(stored.expression)
 
@@ -190,3 +194,20 @@ def _adapt_methods(module: nn.Module) -> None:
         from tensorferry.torch._save_pretrained import extend_save_pretrained
 
         extend_save_pretrained()
+
+
+def _check_casts_first(model: nn.Module) -> None:
+    """Makes `to`, `half` and the like refuse a paged weight before they round a resident one."""
+    reference = weakref.ref(model)  # A cycle would keep a dropped model's memory.
+
+    def apply(convert: Callable[[torch.Tensor], torch.Tensor], *args: Any, **kwargs: Any) -> Any:
+        module = reference()
+        assert module is not None
+        for weight in module.parameters():
+            if isinstance(weight, PagedTensor):
+                sample = convert(torch.empty(0, dtype=weight.dtype, device=weight.device))
+                if (sample.dtype, sample.device) != (weight.dtype, weight.device):
+                    weight.refuse_replacement()
+        return type(module)._apply(module, convert, *args, **kwargs)
+
+    vars(model)["_apply"] = apply

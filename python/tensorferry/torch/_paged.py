@@ -89,6 +89,7 @@ class FastPagedTensor(PagedTensor):
                 or torch.is_grad_enabled()
                 or torch._C._is_any_autocast_enabled()
                 or kwargs.get("out") is not None
+                or (func is functional.linear and args and args[0].numel() == 0)  # Needs no fetch.
             ):
                 return func(*args, **kwargs)
             try:

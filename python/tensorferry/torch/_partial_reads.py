@@ -81,6 +81,21 @@ def _bmm(
     return result
 
 
+def _mm(
+    weights: PagedWeights, matrix: View, rows: torch.Tensor, *others: object, **also: object
+) -> Any:
+    """Some models call every expert, and give no rows to those that no token is routed to."""
+    if others or also or rows.shape != (0, len(matrix.meta)) or rows.dtype != matrix.meta.dtype:
+        return NotImplemented
+    return rows.new_empty(0, matrix.meta.shape[1])
+
+
+def _linear(weights: PagedWeights, matrix: View, rows: torch.Tensor, *others: object) -> Any:
+    if rows.numel() > 0 or matrix.meta.ndim != 2:
+        return NotImplemented
+    return _mm(weights, View(matrix.expression, matrix.meta.T), rows, *others)
+
+
 def _embedding(
     weights: PagedWeights, table: View, ids: torch.Tensor, *unused: object, **also_unused: object
 ) -> Any:
@@ -168,6 +183,8 @@ OPERATORS: dict[str, tuple[int, Callable[..., Any]]] = {
     "aten::_grouped_mm": (1, _grouped_mm),
     "transformers::grouped_mm_fallback": (1, _grouped_mm),
     "aten::bmm": (1, _bmm),
+    "aten::mm": (1, _mm),
+    "aten::linear": (1, _linear),
     "aten::embedding": (0, _embedding),
     "aten::index": (0, _index),
     "aten::index_select": (0, _index_select),

@@ -7,6 +7,7 @@ import re
 import tempfile
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import torch
 
@@ -120,9 +121,24 @@ def _open(
         return location
     if isinstance(location, str) and _HUB_NAME.fullmatch(location) and not Path(location).exists():
         location, revision = _download(location, variant, revision, hub_options), None
-    if (config := Path(location, "config.json")).is_file() and (named := _named_weights(config)):
+    config = Path(location, "config.json")
+    if config.is_file() and (named := _named_weights(config.read_bytes())):
         location = Path(location, named)
-    return ferry.open(location, variant=variant, revision=revision)
+    checkpoint = ferry.open(location, variant=variant, revision=revision)
+    url = None if checkpoint.path else _url_of_named_weights(os.fspath(location), checkpoint)
+    return ferry.open(url) if url else checkpoint
+
+
+def _url_of_named_weights(given: str, opened: ferry.Checkpoint) -> str | None:
+    """The URL of the weights that the config names, if `given` is a folder and its config does."""
+    url = opened.location or ""
+    is_web = url.startswith(("http://", "https://"))
+    path, mark, query = url.partition("?") if is_web else (url, "", "")
+    folder, _, name = path.rpartition("/")
+    if not url or given.removesuffix(mark + query).endswith(f"/{name}"):
+        return None
+    named = _named_weights(_read_if_there(opened, "config.json") or b"{}")
+    return named and f"{folder}/{quote(named) if is_web else named}{mark}{query}"
 
 
 def _download(
@@ -141,7 +157,7 @@ def _download(
     if optional("adapter_config.json") and not optional("adapter_model.safetensors"):
         optional("adapter_model.bin")
     infix = f".{variant}" if variant else ""
-    named = _named_weights(config)
+    named = _named_weights(config.read_bytes())
     usual = (
         f"model{infix}.safetensors",
         f"model.safetensors.index{infix}.json",
@@ -154,11 +170,11 @@ def _download(
     return config.parent
 
 
-def _named_weights(config: Path) -> str | None:
+def _named_weights(config: bytes) -> str | None:
     """The file of weights that a config names in place of the usual ones, if it does."""
-    name: str | None = json.loads(config.read_bytes()).get("transformers_weights")
+    name: str | None = json.loads(config).get("transformers_weights")
     if name and (Path(name).is_absolute() or ".." in Path(name).parts):
-        raise ferry.BadFormatError(f"from_pretrained: {config} names weights outside its folder")
+        raise ferry.BadFormatError("from_pretrained: config.json names weights outside its folder")
     return name
 
 

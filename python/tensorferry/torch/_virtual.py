@@ -88,10 +88,13 @@ class VirtualTensor(torch.Tensor):  # type: ignore[misc]  # mypy does not read P
     def data(self, value: torch.Tensor) -> None:
         # `Module.to` assigns this, past the dispatcher. The old values would go on being read.
         if value is not self:
-            self._refuse(
-                "cannot be replaced; give the model its dtype before offload(), "
-                "or name the weight in resident="
-            )
+            self.refuse_replacement()
+
+    def refuse_replacement(self) -> NoReturn:
+        self._refuse(
+            "cannot be replaced; give the model its dtype before offload(), "
+            "or name the weight in resident="
+        )
 
     def __deepcopy__(self, memo: object) -> NoReturn:
         self._refuse("cannot be copied with its module; name it in resident=")
