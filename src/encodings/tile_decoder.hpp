@@ -7,6 +7,7 @@
 #include "encodings/decoders.hpp"
 #include "encodings/encoding.hpp"
 #include "kernels/cast.hpp"
+#include "kernels/float_mode.hpp"
 
 namespace ferry::encodings {
 
@@ -49,6 +50,7 @@ class TileDecoder {
   [[nodiscard]] bool can_look_up(Range columns) const noexcept;
   void look_up(StackedRow row, Range columns, std::byte* dst) const;
 
+  const kernels::DefaultFloatMode float_mode_;
   const Tile& tile_;
   const Encoding& encoding_;
   const std::byte* const bytes_;

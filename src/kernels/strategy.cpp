@@ -10,6 +10,7 @@
 
 #include "base/error.hpp"
 #include "base/thread_pool.hpp"
+#include "kernels/float_mode.hpp"
 #include "kernels/kernels.hpp"
 #include "kernels/openmp_team.hpp"
 #include "kernels/pieces.hpp"
@@ -75,6 +76,7 @@ class alignas(cache_line) SharedWork {
 
  private:
   void take_part(std::size_t preferred) noexcept {
+    const DefaultFloatMode float_mode;
     const bool is_caller = std::this_thread::get_id() == caller_;
     const Clock::time_point start = is_caller ? Clock::now() : Clock::time_point();
     const auto start_of = [this, total = pieces_.count()](std::size_t piece) {

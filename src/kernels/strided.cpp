@@ -7,6 +7,7 @@
 
 #include "base/checked.hpp"
 #include "kernels/block_copier.hpp"
+#include "kernels/float_mode.hpp"
 #include "kernels/kernels.hpp"
 #include "kernels/plan.hpp"
 #include "kernels/read_ahead.hpp"
@@ -222,6 +223,7 @@ class StridedCopier {
 
 void copy_strided(const Machine& machine, std::byte* dst, const std::byte* src,
                   const backend::StridedCopy& copy) noexcept {
+  const DefaultFloatMode float_mode;
   StridedCopier(machine, dst, src, copy).run();
 }
 

@@ -1,6 +1,8 @@
 """The schemes of safetensors files, as their makers write and decode them."""
 
 import json
+import subprocess
+import sys
 
 import pytest
 import torch
@@ -369,3 +371,20 @@ def test_parts_are_not_in_the_result(tmp_path):
     for name in ["layer.scales", "layer.qweight"]:
         with pytest.raises(ferry.InvalidArgumentError, match="dequantize leaves it out"):
             decoded(checkpoint, names=[name])
+
+
+def test_casts_and_decoding_keep_subnormals_in_a_program_that_flushes_them():
+    program = """
+import torch, tensorferry as ferry
+tiny, cast = torch.full((1 << 22,), 1e-40, dtype=torch.float64), torch.zeros(1 << 22)
+bits = tiny[0].float().view(torch.int32)
+stored = {"w": torch.ones(64, 64).to(torch.float8_e4m3fn), "w_scale": tiny[0].float()}
+torch.set_flush_denormal(True)  # The library's workers start after this.
+for count in 8, *[len(tiny)] * 10:
+    ferry.copy(cast[:count], tiny[:count])
+    assert (cast[:count].view(torch.int32) == bits).all()
+decoded = ferry.open(memoryview(ferry.serialize(stored))).load("cpu", "f32", dequantize=True)
+assert (torch.from_dlpack(decoded["w"]).view(torch.int32) == bits).all()
+assert tiny[0].float().view(torch.int32) == 0
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
