@@ -62,7 +62,7 @@ class DeviceAllocator {
   virtual void deallocate(const BufferHandle& handle) noexcept = 0;
 
   /// Returns how many more bytes the allocator could provide, which sets the pool's default limit.
-  /// The default returns nothing, which means that the amount is unknown.
+  /// The default returns nothing, and then what the device has free counts instead.
   [[nodiscard]] virtual std::optional<std::size_t> free_bytes() const;
 };
 

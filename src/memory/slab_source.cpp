@@ -62,11 +62,8 @@ std::optional<std::size_t> SlabSource::free_bytes() const noexcept {
   std::optional<std::size_t> bytes;
   // Errors are ignored, so that statistics still work after the device has been lost.
   attempt([&] {
-    if (allocator_) {
-      bytes = allocator_->free_bytes();
-    } else if (location_ == MemoryLocation::Device) {
-      bytes = backend_->free_memory();
-    }
+    if (allocator_) bytes = allocator_->free_bytes();
+    if (!bytes && location_ == MemoryLocation::Device) bytes = backend_->free_memory();
   });
   return bytes;
 }

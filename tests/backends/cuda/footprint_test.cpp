@@ -70,6 +70,14 @@ TEST_F(Footprint, DefaultsFollowTheMemoryThatIsFree) {
   EXPECT_EQ(memory_stats(gpu()).limit_bytes, 200 * MiB);
   EXPECT_EQ(Pager(gpu()).stats().device_budget, 50 * MiB);
 
+  struct Silent final : DeviceAllocator {
+    BufferHandle allocate(std::size_t /*size*/) override { return {}; }
+    void deallocate(const BufferHandle& /*handle*/) noexcept override {}
+  };
+  set_allocator(gpu(), std::make_shared<Silent>());
+  EXPECT_EQ(Pager(gpu()).stats().device_budget, 50 * MiB);
+  set_allocator(gpu(), nullptr);
+
   others.reset();
   EXPECT_EQ(Pager(gpu()).stats().device_budget, 450 * MiB);
   set_memory_limit(gpu(), 300 * MiB);
