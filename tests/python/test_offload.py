@@ -1,5 +1,6 @@
 """Models whose weights are paged give the results of the loaded ones, bit for bit."""
 
+import copy
 import gc
 import os
 import re
@@ -133,6 +134,14 @@ def test_weights_cannot_be_replaced_behind_the_pagers_back(loaded, paged):
     with pytest.raises(ferry.UsageViolationError, match="cannot be replaced"):
         paged.layers.half()
     assert torch.equal(paged.to("cpu").float()(TOKENS), loaded(TOKENS))
+
+
+def test_a_model_can_be_emptied_and_then_copied_but_not_shared(paged):
+    with pytest.raises(BufferError, match="has no address"):
+        paged.share_memory()
+    twin = copy.deepcopy(paged.to("meta"))
+    assert twin.half() is twin
+    assert (twin.head.weight.dtype, paged.head.weight.dtype) == (torch.float16, torch.float32)
 
 
 def test_an_offloaded_model_can_be_saved(loaded, paged, tmp_path):

@@ -1,6 +1,7 @@
 """Puts paged tensors into a model, and takes them out again."""
 
 import fnmatch
+import functools
 import re
 import warnings
 import weakref
@@ -56,7 +57,7 @@ def install(model: Model, weights: list[Weight], paged: PagedWeights, resident: 
         _offloads[module] = _Offload(paged.pager, module.training, module in tops)
         _adapt_methods(module)
         if pageable and module in tops:
-            _check_casts_first(module)
+            vars(module)["_apply"] = _CheckedApply(module)
     uses = Counter(id(weight.tensor) for weight in weights)
     for weight in weights:
         new = replacements[id(weight)]
@@ -196,18 +197,24 @@ def _adapt_methods(module: nn.Module) -> None:
         extend_save_pretrained()
 
 
-def _check_casts_first(model: nn.Module) -> None:
-    """Makes `to`, `half` and the like refuse a paged weight before they round a resident one."""
-    reference = weakref.ref(model)  # A cycle would keep a dropped model's memory.
+class _CheckedApply:
+    """Stands in for a model's `_apply`, so that `to`, `half` and the like refuse a paged weight
+    before they have rounded a resident one.
+    """
 
-    def apply(convert: Callable[[torch.Tensor], torch.Tensor], *args: Any, **kwargs: Any) -> Any:
-        module = reference()
-        assert module is not None
-        for weight in module.parameters():
+    def __init__(self, model: nn.Module) -> None:
+        self._model = weakref.ref(model)  # A cycle would keep a dropped model's memory.
+
+    def __call__(self, convert: Callable[[Any], Any], *args: Any, **kwargs: Any) -> Any:
+        model: Any = self._model()
+        for weight in model.parameters():
             if isinstance(weight, PagedTensor):
-                sample = convert(torch.empty(0, dtype=weight.dtype, device=weight.device))
-                if (sample.dtype, sample.device) != (weight.dtype, weight.device):
+                new = convert(torch.empty(0, dtype=weight.dtype, device=weight.device))
+                if not new.is_meta and (new.dtype, new.device) != (weight.dtype, weight.device):
                     weight.refuse_replacement()
-        return type(module)._apply(module, convert, *args, **kwargs)
+        return type(model)._apply(model, convert, *args, **kwargs)
 
-    vars(model)["_apply"] = apply
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy of the model has no paged weights, and gets the usual `_apply` on itself."""
+        model: Any = self._model()
+        return functools.partial, (type(model)._apply, model)

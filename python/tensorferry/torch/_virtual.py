@@ -105,7 +105,7 @@ class VirtualTensor(torch.Tensor):  # type: ignore[misc]  # mypy does not read P
     def _refuse_address(self, *args: object, **kwargs: object) -> NoReturn:
         raise _NoAddressError(f'the offloaded weight "{self.label}" has no address; clone() it')
 
-    __dlpack__ = data_ptr = _refuse_address
+    __dlpack__ = data_ptr = share_memory_ = _refuse_address
 
     def tolist(self) -> Any:
         return self._fetch().tolist()
