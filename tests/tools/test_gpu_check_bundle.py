@@ -22,7 +22,7 @@ NO_RUNTIME = "skipped: the CUDA runtime does not start on the simulated driver"
 class Run:
     def __init__(self, folder, arguments, python, variables):
         result = subprocess.run(
-            [python, BUNDLE, *arguments],
+            [python, BUNDLE, "--seconds=2700", *arguments],  # Other tests share the cores.
             cwd=folder,
             env=os.environ | {"LD_LIBRARY_PATH": str(BUILD / "cuda_sim")} | variables,
             capture_output=True,

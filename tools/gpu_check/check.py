@@ -19,10 +19,13 @@ from .suite import Suite
 
 NO_GPU_STATUS = 3
 _PROBE_SECONDS = 30
+_USUAL_SECONDS = 540  # Of a whole run. The steps' own limits are chosen for this.
 
 
 class Check:
-    """Runs steps until `deadline`, on the monotonic clock. Each step has its own limit too."""
+    """Runs steps until `deadline`, on the monotonic clock. Each step has its own limit too, which
+    grows in proportion if the run has more time than usual.
+    """
 
     def __init__(
         self, report: Report, probe_environment: Mapping[str, str], deadline: float
@@ -30,6 +33,7 @@ class Check:
         self._report = report
         self._probe_environment = probe_environment
         self._deadline = deadline
+        self._stretch = max((deadline - time.monotonic()) / _USUAL_SECONDS, 1)
         self._probed: dict[str, Outcome] = {}
 
     def run(self, steps: Sequence[Step]) -> bool:
@@ -86,7 +90,7 @@ class Check:
             return Outcome(Verdict.FAILED if process.problem else Verdict.PASSED, process.problem)
 
     def _after(self, seconds: float) -> float:
-        return min(self._deadline, time.monotonic() + seconds)
+        return min(self._deadline, time.monotonic() + self._stretch * seconds)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -94,7 +98,12 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("steps", nargs="*", metavar="STEP", help="as the summary names them")
     option = parser.add_argument
     option("--report", type=Path, default=Path("gpu-check.md"), help="default: %(default)s")
-    option("--seconds", type=float, default=540, help="for the whole run; default: %(default)s")
+    option(
+        "--seconds",
+        type=float,
+        default=_USUAL_SECONDS,
+        help="for the whole run; above the default of %(default)s, each step gets longer too",
+    )
     option("--size", type=int, metavar="MIB", help="of a measured copy; default: 512")
     return parser
 
