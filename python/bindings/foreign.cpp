@@ -65,7 +65,8 @@ void ForeignTensor::take(nb::handle object, const Stream* stream) {
   if (const nb::object alias = pytorch::alias_of(object); alias.is_valid()) {
     if (take_pytorch(alias)) return;
     const pytorch::CurrentDevice current(alias);
-    return take_dlpack(alias, stream);
+    take_dlpack(alias, stream);
+    return pytorch::clear_address_if_freed(alias, tensor_);
   }
   if (!nb::hasattr(object, "__dlpack__")) refuse(object);
   take_dlpack(object, stream);

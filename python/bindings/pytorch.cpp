@@ -22,21 +22,33 @@ struct StableAbi {
     };
     const bool found = library && bind(abi.handle_of, "torch_tensor_from_pyobject") &&
                        bind(abi.is_neg, "torch_is_neg") &&
+                       bind(abi.storage_offset, "aoti_torch_get_storage_offset") &&
                        bind(abi.release, "aoti_torch_delete_tensor_object");
     return found ? std::optional(abi) : std::nullopt;
   }
 
   std::int32_t (*handle_of)(void* object, void** handle);
   std::int32_t (*is_neg)(void* handle, bool* result);
+  std::int32_t (*storage_offset)(void* handle, std::int64_t* result);
   std::int32_t (*release)(void* handle);
 };
+
+void clear_address_if_freed(std::int64_t storage_offset, DLTensor& tensor) {
+  const auto width = static_cast<std::uintptr_t>(tensor.dtype.bits * tensor.dtype.lanes / 8);
+  const auto address = reinterpret_cast<std::uintptr_t>(tensor.data);
+  if (address == static_cast<std::uintptr_t>(storage_offset) * width) tensor.data = nullptr;
+}
 
 /// The parts of `torch.Tensor` that the bindings use. The references are never released.
 struct TensorType {
   /// Returns false for a lazily negated tensor, for which DLPack would give the values before the
   /// negation.
   bool describe_unless_negated(nb::handle object, DLTensor& tensor) const {
-    if (!abi) return !is_neg(object).is(Py_True) && describe(object.ptr(), &tensor) == 0;
+    if (!abi) {
+      if (is_neg(object).is(Py_True) || describe(object.ptr(), &tensor) != 0) return false;
+      pytorch::clear_address_if_freed(object, tensor);
+      return true;
+    }
     // The C interface takes half the time: Python's `is_neg` releases the GIL, and `describe` is
     // faster while a handle exists.
     void* handle = nullptr;
@@ -44,6 +56,9 @@ struct TensorType {
     bool negated = true;
     abi->is_neg(handle, &negated);
     const bool described = !negated && describe(object.ptr(), &tensor) == 0;
+    if (std::int64_t offset = 0; described && abi->storage_offset(handle, &offset) == 0) {
+      clear_address_if_freed(offset, tensor);
+    }
     abi->release(handle);
     return described;
   }
@@ -99,6 +114,10 @@ bool describe(nb::handle object, DLTensor& tensor) {
   }
   return tensor.device.device_type == kDLCPU &&
          (tensor.dtype.code != kDLComplex || !torch->is_conj(object).is(Py_True));
+}
+
+void clear_address_if_freed(nb::handle object, DLTensor& tensor) {
+  clear_address_if_freed(nb::cast<std::int64_t>(object.attr("storage_offset")()), tensor);
 }
 
 nb::object alias_of(nb::handle object) {

@@ -13,6 +13,10 @@ namespace ferry::python::pytorch {
 /// conjugated.
 [[nodiscard]] bool describe(nanobind::handle object, DLTensor& tensor);
 
+/// Sets the address in a tensor's description to null if its storage has been freed, as FSDP does
+/// between uses. PyTorch gives such a view's offset as its address. `describe` does this itself.
+void clear_address_if_freed(nanobind::handle object, DLTensor& tensor);
+
 /// Returns a second tensor on a PyTorch tensor's storage, which keeps the memory alive even if
 /// `set_` is called on the first. Returns null for other objects. Throws `Unsupported` for a
 /// `DTensor`, and for a tensor that is lazily negated or conjugated.

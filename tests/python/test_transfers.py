@@ -227,6 +227,25 @@ def test_what_cannot_be_read_exactly_is_refused(tensor, error, words):
         ferry.copy(torch.zeros(2), tensor)
 
 
+class Subclass(torch.Tensor):
+    """Reaches the library through `__dlpack__`, as a tensor on a GPU does."""
+
+
+@pytest.mark.parametrize("kind", [torch.Tensor, Subclass])
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.bfloat16, torch.complex64])
+@pytest.mark.parametrize("start", [0, 8])
+def test_a_view_of_a_freed_storage_is_refused(kind, dtype, start):
+    view = torch.ones(16, dtype=dtype)[start : start + 4].as_subclass(kind)
+    other = torch.zeros(4, dtype=dtype)
+    ferry.copy(other, view)
+    assert other.tolist() == [1] * 4
+
+    view.untyped_storage().resize_(0)
+    for pair in (other, view), (view, other):
+        with pytest.raises(ValueError, match="no memory of its own"):
+            ferry.copy(*pair)
+
+
 def test_a_lazily_conjugated_tensor_is_refused():
     values = torch.ones(2, dtype=torch.complex64)
     with pytest.raises(ferry.UnsupportedError, match="resolve_conj"):
