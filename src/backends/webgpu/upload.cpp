@@ -16,13 +16,11 @@ class Bodies {
   Bodies(Ring& ring, WGPUBuffer dst) noexcept : ring_(ring), context_(ring.context()), dst_(dst) {}
 
   void add(std::size_t offset, std::span<const std::byte> bytes) {
-    // The whole run's size decides whether the copy bypasses the CPU's cache. One slot would fit in
-    // the cache, but only the device reads it.
-    const std::size_t whole = bytes.size();
     while (!bytes.empty()) {
       if (!slot_) open();
       const std::size_t size = std::min(bytes.size(), ring_.slot_size() - used_);
-      kernels::copy_part(memory_ + used_, bytes.data(), size, whole);
+      // No streaming stores: a device that shares the CPU's cache reads the slot from there.
+      kernels::copy_bytes(memory_ + used_, bytes.data(), size);
       copies_.push_back({offset, used_, size});
       used_ += size;
       offset += size;
