@@ -71,6 +71,8 @@ class PausedCollection {
   static inline constinit bool was_enabled = false;
 };
 
+}  // namespace
+
 std::string describe(const nb::python_error& error) {
   std::string text = nb::type_name(error.type()).c_str();
   const nb::object message = nb::steal(PyObject_Str(error.value().ptr()));
@@ -79,8 +81,6 @@ std::string describe(const nb::python_error& error) {
   if (utf8 != nullptr && *utf8 != '\0') text.append(": ").append(utf8);
   return text;
 }
-
-}  // namespace
 
 void watch_interpreter() {
   const nb::object main = nb::module_::import_("threading").attr("main_thread")();

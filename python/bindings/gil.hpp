@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <string>
 #include <utility>
 
 #include <nanobind/nanobind.h>
@@ -101,6 +102,9 @@ void drop_without_gil(T object) noexcept {
     const Dropper now(std::move(object));
   }
 }
+
+/// Returns an exception's type name and message. The caller holds the GIL.
+[[nodiscard]] std::string describe(const nb::python_error& error);
 
 /// A Python function that any thread may copy, call and drop. Its exception is thrown as a
 /// `std::runtime_error` with the same type name and message.

@@ -55,21 +55,16 @@ int error_number_of(const nb::python_error& error) {
 
 /// Runs a callback and keeps the `errno` of its exception, by which the library tells a folder that
 /// may not be listed from one that is broken.
-void call_storage(const std::function<void()>& function) {
-  int number = 0;
-  try {
-    Callback::run([&] {
-      try {
-        function();
-      } catch (const nb::python_error& error) {
-        number = error_number_of(error);
-        throw;
-      }
-    });
-  } catch (const std::runtime_error& error) {
-    if (number == 0) throw;
-    throw Error(ErrorCode::Io, error.what(), number);
-  }
+void run_keeping_errno(const std::function<void()>& function) {
+  Callback::run([&] {
+    try {
+      function();
+    } catch (const nb::python_error& error) {
+      const int number = error_number_of(error);
+      if (number == 0) throw;
+      throw Error(ErrorCode::Io, describe(error), number);
+    }
+  });
 }
 
 /// A source that calls a `_sources.Source`. The bytes that it returns are copied, so that Python
@@ -89,7 +84,7 @@ class CallingSource final : public Source {
     return {.depth = 1, .largest_gap = MiB / 16};
   }
   void read(std::span<const ReadRequest> requests, const StopToken& /*stop*/) const override {
-    call_storage([&] {
+    run_keeping_errno([&] {
       for (const auto& [offset, bytes] : requests) {
         const nb::bytes got(read_(offset, bytes.size()));
         if (got.size() != bytes.size()) {
@@ -114,7 +109,7 @@ class CallingFileSystem final : public FileSystem {
 
   std::shared_ptr<Source> open(std::string_view name, const StopToken& /*stop*/) override {
     std::shared_ptr<Source> source;
-    call_storage([&] {
+    run_keeping_errno([&] {
       const nb::object opened = files_.attr("open")(name);
       if (!opened.is_none()) source = share<CallingSource>(opened);
     });
@@ -123,7 +118,8 @@ class CallingFileSystem final : public FileSystem {
 
   std::vector<std::string> list(std::string_view folder, const StopToken& /*stop*/) override {
     std::vector<std::string> names;
-    call_storage([&] { names = nb::cast<std::vector<std::string>>(files_.attr("list")(folder)); });
+    run_keeping_errno(
+        [&] { names = nb::cast<std::vector<std::string>>(files_.attr("list")(folder)); });
     return names;
   }
 
